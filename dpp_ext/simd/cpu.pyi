@@ -1,0 +1,2 @@
+supported: tuple[str, ...]
+variant: str

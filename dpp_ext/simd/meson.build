@@ -1,0 +1,23 @@
+py.install_sources('__init__.py', 'cpu.pyi', subdir: 'dpp_ext/simd')
+py.extension_module('cpu', 'cpu.pyx', install: true, subdir: 'dpp_ext/simd')
+
+# A `*_simd.pyx` file is compiled once for each entry, into the one module that calls it.
+# See variants.h.
+instruction_sets = {'baseline': []}
+if host_machine.cpu_family() == 'x86_64'
+  instruction_sets += {
+    'avx2': ['-mavx2', '-mfma'],
+    'avx512': ['-mavx512f', '-mavx512dq', '-mavx2', '-mfma'],
+  }
+endif
+
+simd_variants = {}
+foreach name, flags : instruction_sets
+  simd_variants += {name: {
+    'c_args': flags + ['-ffp-contract=fast', '-Dfill_kernels=fill_kernels_' + name],
+    'cython_args': ['--module-name', 'kernels_' + name],
+    'dependencies': [py.dependency(), numpy],
+    'gnu_symbol_visibility': 'hidden',
+    'pic': true,
+  }}
+endforeach

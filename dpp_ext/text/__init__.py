@@ -1,0 +1,5 @@
+"""Loops over the sets of a data file."""
+
+from pkgutil import extend_path
+
+__path__ = extend_path(__path__, __name__)

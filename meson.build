@@ -1,0 +1,25 @@
+project(
+  'dppfit', 'c', 'cython',
+  meson_version: '>=1.4',
+  default_options: ['buildtype=release', 'c_std=gnu11'],
+)
+
+py = import('python').find_installation(pure: false)
+numpy = dependency('numpy')
+
+checked = get_option('b_sanitize') not in ['none', '']
+add_project_arguments(
+  '-X', 'boundscheck=@0@'.format(checked ? 'True' : 'False'),
+  '-X', 'wraparound=False,cdivision=True,initializedcheck=False,auto_pickle=False',
+  '-I', meson.project_source_root(),
+  language: 'cython',
+)
+add_project_arguments(
+  '-fno-strict-aliasing', '-fno-math-errno',
+  '-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION',
+  '-I' + meson.project_source_root(),
+  language: 'c',
+)
+
+subdir('dpp_ext')
+install_subdir('src/dppfit', install_dir: py.get_install_dir())

@@ -1,0 +1,1 @@
+"""Exact sampling and maximum-likelihood fitting of determinantal point processes."""

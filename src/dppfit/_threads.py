@@ -1,0 +1,148 @@
+"""Runs nogil kernels on several threads, with BLAS held to one.
+
+Callers cut their work into chunks that do not depend on the number of threads, and combine the
+chunks' results in order, so no result depends on it either.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+import os
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
+
+T = TypeVar("T")
+
+# Handing work to another thread costs about 50 microseconds.
+SECONDS_WORTH_A_THREAD = 5e-4
+MAX_THREADS = 256
+
+
+class _Abandoned(Exception):
+    """Unwinds a worker whose caller has failed or been interrupted."""
+
+
+class _BlasLimit:
+    """A re-entrant context in which BLAS uses one thread; the last caller out restores it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._limit: Any = None
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit = _blas_libraries().limit(limits=1)
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.restore_original_limits()
+
+    def reset_in_child(self) -> None:
+        self._lock = threading.Lock()
+        if self._users:
+            self._users = 0
+            self._limit.restore_original_limits()
+
+
+single_blas_thread = _BlasLimit()
+_running = threading.local()
+
+
+@functools.cache
+def _blas_libraries() -> Any:
+    import scipy.linalg  # noqa: F401  (loaded first, so that its BLAS is found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="dppfit")
+
+
+# A forked child inherits the pool but none of its threads.
+os.register_at_fork(after_in_child=_pool.cache_clear)
+os.register_at_fork(after_in_child=single_blas_thread.reset_in_child)
+
+
+def available_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def check_threads(threads: int | None) -> int | None:
+    if threads is None:
+        return None
+    if isinstance(threads, bool) or not hasattr(threads, "__index__"):
+        raise TypeError(f"threads must be a positive integer or None, not {threads!r}")
+    if threads < 1:
+        raise ValueError(f"threads must be at least 1, or None to choose; got {threads}")
+    return min(operator.index(threads), MAX_THREADS)
+
+
+def thread_count(threads: int | None, seconds: float) -> int:
+    """How many threads to use on work that takes one thread about `seconds`."""
+    worthwhile = int(min(seconds / SECONDS_WORTH_A_THREAD, MAX_THREADS))
+    threads = check_threads(threads)
+    if worthwhile < 2:
+        return 1
+    return min(threads or available_cores(), worthwhile)
+
+
+def raise_if_abandoned(*_: object) -> None:
+    """Called from inside a long chunk, ends it if `map_chunks` no longer wants its result."""
+    if getattr(_running, "failures", None):
+        raise _Abandoned
+
+
+def map_chunks(work: Callable[[int], T], n_chunks: int, n_threads: int) -> list[T]:
+    """`[work(0), work(1), ...]`, on up to `n_threads` threads, the caller's included.
+
+    Ctrl-C is heard between chunks, so keep them short or have them call `raise_if_abandoned`.
+    """
+    n_threads = min(n_threads, n_chunks)
+    if n_threads <= 1 or getattr(_running, "failures", None) is not None:
+        return [work(chunk) for chunk in range(n_chunks)]
+
+    results: list[Any] = [None] * n_chunks
+    waiting = iter(range(n_chunks))
+    failures: list[BaseException] = []
+
+    def drain() -> None:
+        _running.failures = failures
+        try:
+            for chunk in waiting:
+                if failures:
+                    break
+                results[chunk] = work(chunk)
+        except BaseException as error:
+            failures.append(error)
+        finally:
+            _running.failures = None
+
+    with single_blas_thread:
+        helpers = [_pool().submit(drain) for _ in range(n_threads - 1)]
+        try:
+            drain()
+            for helper in helpers:
+                helper.result()
+        except BaseException as error:
+            failures.append(error)
+            raise
+    if failures:
+        raise failures[0]
+    return results
