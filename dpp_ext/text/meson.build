@@ -1,1 +1,4 @@
-py.install_sources('__init__.py', subdir: 'dpp_ext/text')
+py.install_sources('__init__.py', 'packed.pyi', 'labels.pyi', subdir: 'dpp_ext/text')
+foreach name : ['packed', 'labels']
+  py.extension_module(name, name + '.pyx', install: true, subdir: 'dpp_ext/text')
+endforeach

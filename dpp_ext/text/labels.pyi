@@ -1,0 +1,9 @@
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+def encode_rows(
+    rows: Iterable[Iterable[Any]],
+) -> tuple[NDArray[np.int64], NDArray[np.int32], list[Any]]: ...

@@ -1,0 +1,63 @@
+"""Numbers the labels in rows of Python objects."""
+
+from cpython.dict cimport PyDict_GetItemWithError
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.object cimport PyObject
+from libc.stdint cimport INT32_MAX, int32_t, int64_t
+
+import numpy as np
+
+
+cdef object doubled(array):
+    larger = np.empty(2 * len(array), array.dtype)
+    larger[:len(array)] = array
+    return larger
+
+
+cdef inline int32_t code_of(dict codes, label) except -1:
+    cdef PyObject* known = PyDict_GetItemWithError(codes, label)
+    cdef Py_ssize_t code = len(codes)
+    if known != NULL:
+        return <object>known
+    if code == INT32_MAX:
+        raise ValueError("there are too many different labels")
+    codes[label] = code
+    return <int32_t>code
+
+
+cdef object members(row):
+    if isinstance(row, np.ndarray):
+        return row.tolist()
+    if isinstance(row, (str, bytes, dict)):
+        raise TypeError(f"it is the {type(row).__name__} {row!r:.40}")
+    return row
+
+
+def encode_rows(rows):
+    """Pack the rows as they are, numbering labels as they first appear.
+
+    Returns indptr, the numbers, and the labels in that order.
+    """
+    cdef dict codes = {}
+    cdef Py_ssize_t n_rows = 0, n_cells = 0
+    cdef int64_t[::1] indptr = np.zeros(256, np.int64)
+    cdef int32_t[::1] cells = np.empty(1024, np.int32)
+    for row in rows:
+        try:
+            for label in row if type(row) is list or type(row) is set else members(row):
+                if n_cells == cells.shape[0]:
+                    cells = doubled(cells.base)
+                cells[n_cells] = code_of(codes, label)
+                n_cells += 1
+        except TypeError as error:
+            raise TypeError(
+                f"sets[{n_rows}] must be a collection of hashable items, such as [0, 2] or "
+                f"['tea'], but {error}"
+            ) from None
+        n_rows += 1
+        if n_rows == indptr.shape[0]:
+            indptr = doubled(indptr.base)
+        indptr[n_rows] = n_cells
+        if n_rows % 256 == 0:
+            PyErr_CheckSignals()
+    return indptr.base[:n_rows + 1], cells.base[:n_cells], list(codes)

@@ -1,0 +1,248 @@
+"""Loops over packed sets: set i is `indices[indptr[i]:indptr[i + 1]]`."""
+
+from libc.float cimport DBL_MAX
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdlib cimport qsort
+
+import numpy as np
+
+cdef enum:
+    LARGEST_INSERTION_SORT = 48
+    FIRST_CAPACITY = 256
+
+
+cdef Py_ssize_t count_sets(const int64_t[::1] indptr, Py_ssize_t n_indices) except -1:
+    cdef Py_ssize_t i, n_sets = indptr.shape[0] - 1
+    cdef bint bad = n_sets < 0 or indptr[0] != 0 or indptr[n_sets] != n_indices
+    for i in range(n_sets):
+        bad |= indptr[i] > indptr[i + 1]
+    if bad:
+        raise ValueError("indptr must rise from 0 to the number of indices")
+    return n_sets
+
+
+def total_weight(const double[::1] weights not None):
+    """The sum, which is NaN if a weight is negative or not finite, and whether all are whole."""
+    cdef Py_ssize_t i, lane, n = weights.shape[0]
+    # Independent running values in each lane let the compiler use vectors.
+    cdef double[4] total = [0, 0, 0, 0], lowest = [0, 0, 0, 0], fraction = [0, 0, 0, 0]
+    for i in range(n // 4):
+        for lane in range(4):
+            add_weight(weights[4 * i + lane], &total[lane], &lowest[lane], &fraction[lane])
+    for i in range(n - n % 4, n):
+        add_weight(weights[i], total, lowest, fraction)
+    cdef double result = (total[0] + total[1]) + (total[2] + total[3])
+    if lowest[0] + lowest[1] + lowest[2] + lowest[3] < 0 or not result <= DBL_MAX:
+        return float("nan"), False
+    return result, fraction[0] + fraction[1] + fraction[2] + fraction[3] == 0
+
+
+cdef inline void add_weight(
+    double weight, double* total, double* lowest, double* fraction
+) noexcept nogil:
+    # Doubles from 2^52 on are whole, so adding and removing it rounds a smaller one.
+    cdef double large = 4503599627370496.0
+    cdef double capped = weight if weight < large else large
+    total[0] += weight
+    lowest[0] = lowest[0] if lowest[0] < weight else weight
+    fraction[0] += abs((capped + large) - large - capped)
+
+
+cdef int compare_items(const void* a, const void* b) noexcept nogil:
+    cdef int32_t left = (<const int32_t*>a)[0], right = (<const int32_t*>b)[0]
+    return (left > right) - (left < right)
+
+
+cdef inline void sort_items(int32_t* items, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef int32_t item
+    for i in range(1, size):
+        item = items[i]
+        if item < items[i - 1] and size > LARGEST_INSERTION_SORT:
+            qsort(items, size, sizeof(int32_t), compare_items)
+            return
+        j = i
+        while j and items[j - 1] > item:
+            items[j] = items[j - 1]
+            j -= 1
+        items[j] = item
+
+
+def sort_sets(int64_t[::1] indptr not None, int32_t[::1] indices not None):
+    """Sort each set and drop its repeats, in place. Returns the number of indices left."""
+    cdef Py_ssize_t i, j, start = 0, kept = 0, n_sets = count_sets(indptr, indices.shape[0])
+    with nogil:
+        for i in range(n_sets):
+            if indptr[i + 1] > start:
+                sort_items(&indices[start], indptr[i + 1] - start)
+            for j in range(start, indptr[i + 1]):
+                if j == start or indices[j] != indices[kept - 1]:
+                    indices[kept] = indices[j]
+                    kept += 1
+            start = indptr[i + 1]
+            indptr[i + 1] = kept
+    return kept
+
+
+def take_sets(
+    const int64_t[::1] indptr not None,
+    const int32_t[::1] indices not None,
+    const int64_t[::1] rows not None,
+):
+    """The indptr and indices of the sets numbered `rows`."""
+    cdef Py_ssize_t i, j, row, start
+    new_indptr = np.zeros(rows.shape[0] + 1, np.int64)
+    cdef int64_t[::1] ends = new_indptr
+    for i in range(rows.shape[0]):
+        row = rows[i]
+        if not 0 <= row < indptr.shape[0] - 1:
+            raise ValueError(f"there is no set {row}")
+        if not 0 <= indptr[row] <= indptr[row + 1] <= indices.shape[0]:
+            raise ValueError(f"set {row} lies outside the indices")
+        ends[i + 1] = ends[i] + indptr[row + 1] - indptr[row]
+    new_indices = np.empty(ends[rows.shape[0]], np.int32)
+    cdef int32_t[::1] taken = new_indices
+    with nogil:
+        for i in range(rows.shape[0]):
+            start = indptr[rows[i]] - ends[i]
+            for j in range(ends[i], ends[i + 1]):
+                taken[j] = indices[start + j]
+    return new_indptr, new_indices
+
+
+cdef inline uint64_t hash_set(const int32_t* items, Py_ssize_t size) noexcept nogil:
+    cdef uint64_t state = size
+    cdef Py_ssize_t i
+    for i in range(size):
+        state = (state + <uint64_t>items[i]) * 0x9E3779B97F4A7C15ULL
+        state ^= state >> 32
+    return state
+
+
+cdef inline bint same_items(const int32_t* a, const int32_t* b, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef int32_t difference = 0
+    for i in range(size):
+        difference |= a[i] ^ b[i]
+    return difference == 0
+
+
+cdef class DistinctSets:
+    """An open-addressed hash table, at most half full, of the first copy of each set."""
+
+    cdef int64_t[::1] slots  # the number of a distinct set plus 1; 0 is free
+    cdef int64_t[::1] rows
+    cdef uint64_t[::1] hashes
+    cdef double[::1] weights
+    cdef Py_ssize_t count
+
+    def __cinit__(self, Py_ssize_t n_sets):
+        # Pages of these that are never written take no memory.
+        self.rows = np.empty(n_sets, np.int64)
+        self.hashes = np.empty(n_sets, np.uint64)
+        self.weights = np.empty(n_sets)
+        self.resize(FIRST_CAPACITY)
+
+    cdef int resize(self, Py_ssize_t capacity) except -1:
+        cdef Py_ssize_t i, slot
+        self.slots = np.zeros(capacity, np.int64)
+        for i in range(self.count):
+            slot = self.hashes[i] & (capacity - 1)
+            while self.slots[slot]:
+                slot = (slot + 1) & (capacity - 1)
+            self.slots[slot] = i + 1
+        return 0
+
+
+cdef inline void add_set(
+    DistinctSets seen, const int64_t* indptr, const int32_t* indices, Py_ssize_t row, double weight
+) noexcept nogil:
+    cdef const int32_t* items = indices + indptr[row]
+    cdef Py_ssize_t size = indptr[row + 1] - indptr[row], mask = seen.slots.shape[0] - 1
+    cdef uint64_t code = hash_set(items, size)
+    cdef Py_ssize_t known, first, slot = code & mask
+    while seen.slots[slot]:
+        known = seen.slots[slot] - 1
+        if seen.hashes[known] == code:
+            first = seen.rows[known]
+            if (
+                indptr[first + 1] - indptr[first] == size
+                and same_items(indices + indptr[first], items, size)
+            ):
+                seen.weights[known] += weight
+                return
+        slot = (slot + 1) & mask
+    seen.rows[seen.count] = row
+    seen.hashes[seen.count] = code
+    seen.weights[seen.count] = weight
+    seen.count += 1
+    seen.slots[slot] = seen.count
+
+
+def merge_equal_sets(
+    const int64_t[::1] indptr not None,
+    const int32_t[::1] indices not None,
+    const double[::1] weights,
+):
+    """For each distinct set of positive weight: its first row, its hash and its total weight."""
+    cdef Py_ssize_t row = 0, n_sets = count_sets(indptr, indices.shape[0])
+    cdef bint weighted = weights is not None
+    if weighted and weights.shape[0] != n_sets:
+        raise ValueError("there must be one weight for each set")
+    cdef int32_t nothing = 0
+    cdef const int32_t* items = &indices[0] if indices.shape[0] else &nothing
+    cdef DistinctSets seen = DistinctSets(n_sets)
+    while True:
+        with nogil:
+            while row < n_sets and 2 * seen.count < seen.slots.shape[0]:
+                if not weighted or weights[row] > 0:
+                    add_set(seen, &indptr[0], items, row, weights[row] if weighted else 1)
+                row += 1
+        if row == n_sets:
+            break
+        seen.resize(4 * seen.slots.shape[0])
+    cdef Py_ssize_t count = seen.count
+    return seen.rows.base[:count], seen.hashes.base[:count], seen.weights.base[:count]
+
+
+def add_to_table(
+    const int64_t[::1] indptr not None,
+    const int32_t[::1] indices not None,
+    const double[::1] weights,
+    double[::1] table not None,
+):
+    """Add each set's weight, or 1, to its entry of the table."""
+    cdef Py_ssize_t i, j, n_sets = count_sets(indptr, indices.shape[0])
+    cdef bint weighted = weights is not None
+    cdef uint64_t entry
+    if weighted and weights.shape[0] != n_sets:
+        raise ValueError("there must be one weight for each set")
+    with nogil:
+        for i in range(n_sets):
+            entry = 0
+            for j in range(indptr[i], indptr[i + 1]):
+                entry |= 1ULL << min(<uint64_t>indices[j], 63ULL)
+            if entry >= <uint64_t>table.shape[0]:
+                raise ValueError("a set has no entry in the table")
+            table[entry] += weights[i] if weighted else 1
+
+
+def pack_rows(const uint8_t[:, :] mask not None):
+    """The indptr and indices of the columns that are not zero in each row."""
+    cdef Py_ssize_t i, j, filled = 0, n_entries = np.count_nonzero(mask)
+    if mask.shape[1] >= 2**31:
+        raise ValueError("there are too many columns")
+    indptr = np.zeros(mask.shape[0] + 1, np.int64)
+    # Every column is written and only those present are kept, which needs a row to spare.
+    indices = np.empty(n_entries + mask.shape[1], np.int32)
+    cdef int64_t[::1] ends = indptr
+    cdef int32_t[::1] columns = indices
+    with nogil:
+        for i in range(mask.shape[0]):
+            for j in range(mask.shape[1]):
+                columns[filled] = <int32_t>j
+                filled += mask[i, j] != 0
+            if filled > n_entries:
+                raise ValueError("the array changed while it was being read")
+            ends[i + 1] = filled
+    return indptr, indices[:filled]

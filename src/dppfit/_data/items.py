@@ -1,0 +1,178 @@
+"""The labels of the items, and their rows in a kernel."""
+
+from __future__ import annotations
+
+import numbers
+import reprlib
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from dppfit import _checks
+from dppfit._data.limits import MAX_ITEMS
+
+ItemsLike: TypeAlias = "int | Iterable[Hashable] | Items | None"
+
+# NumPy pads every string of an array to the longest, so long labels are kept as objects.
+_LONGEST_PADDED_LABEL = 64
+
+
+class _ReadOnlyList(list[Any]):
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("the items cannot be changed; list(items) gives a copy that can")
+
+    append = extend = insert = remove = pop = clear = sort = reverse = _refuse
+    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _ReadOnlyList, (list(self),)
+
+
+class Items:
+    """N distinct labels in order. Build one with `Items.coerce`."""
+
+    def __init__(self, labels: Sequence[Any]) -> None:
+        self.labels: Sequence[Any] = labels if type(labels) is range else _ReadOnlyList(labels)
+
+    @staticmethod
+    def coerce(items: ItemsLike, n_items: int | None = None) -> Items:
+        """From None, a number of items, or labels; there must be `n_items` if that is given."""
+        if items is None:
+            return _numbered(n_items or 0)
+        if isinstance(items, Items):
+            result = items
+        elif isinstance(items, numbers.Number):
+            result = _numbered(_checks.integer(items, "items"))
+        elif isinstance(items, range) and items.start == 0 and items.step == 1:
+            result = _numbered(max(items.stop, 0))
+        else:
+            result = Items(_distinct_labels(items))
+        if n_items is not None and len(result) != n_items:
+            raise ValueError(f"items names {len(result)} items, but there are {n_items}")
+        return result
+
+    @property
+    def is_numbered(self) -> bool:
+        """Whether no labels were given, so that they are `range(N)`."""
+        return type(self.labels) is range
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Items):
+            return NotImplemented
+        if self.is_numbered == other.is_numbered:
+            return self is other or self.labels == other.labels
+        return len(self) == len(other) and list(self.labels) == list(other.labels)
+
+    def __hash__(self) -> int:
+        return len(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Items, (self.labels,)
+
+    def __repr__(self) -> str:
+        return repr(self.labels) if self.is_numbered else reprlib.repr(list(self.labels[:7]))
+
+    def positions(self, labels: Iterable[Any], name: str) -> NDArray[np.intp]:
+        """The row of each label; `name` is the argument that an error should blame."""
+        listed = _as_list(labels, name)
+        if not {bool, np.bool_}.isdisjoint(map(type, listed)):
+            raise TypeError(f"{name} must list items by their labels, not as True and False")
+        find = self._number if self.is_numbered else self._rows.get
+        try:
+            rows = list(map(find, listed))
+        except TypeError as error:
+            raise TypeError(f"{name} must be a flat list of items: {error}") from None
+        if None in rows:
+            raise ValueError(self._unknown(listed[rows.index(None)], name))
+        return np.array(rows, dtype=np.intp)
+
+    def take(self, positions: ArrayLike) -> NDArray[Any]:
+        """A new array of the labels of these rows."""
+        rows = np.array(positions, dtype=np.intp)
+        return rows if type(self.labels) is range else self._array[rows]
+
+    @cached_property
+    def _rows(self) -> dict[Any, int]:
+        return dict(zip(self.labels, range(len(self)), strict=True))
+
+    @cached_property
+    def _array(self) -> NDArray[Any]:
+        kinds = set(map(type, self.labels))
+        is_short_text = kinds == {str} and max(map(len, self.labels)) <= _LONGEST_PADDED_LABEL
+        if is_short_text or kinds in ({int}, {float}):
+            array = np.array(self.labels)
+            if array.tolist() == self.labels:
+                return array
+        return np.fromiter(self.labels, dtype=object, count=len(self))
+
+    def _number(self, label: Any) -> int | None:
+        return int(label) if is_whole_number(label) and 0 <= label < len(self) else None
+
+    def _unknown(self, label: Any, name: str) -> str:
+        message = f"{name} contains the unknown item {reprlib.repr(label)}"
+        if self.is_numbered:
+            known = f"0 to {len(self) - 1}" if len(self) else "none"
+            return f"{message}; the {len(self)} items have no labels, only numbers ({known})"
+        if str(label) in self._rows:
+            return f"{message}; the labels are strings, so write {str(label)!r}"
+        return f"{message}; the {len(self)} items are {self!r}"
+
+
+_FEW_NUMBERED = [Items(range(n)) for n in range(65)]
+
+
+def _numbered(n_items: int) -> Items:
+    if n_items < len(_FEW_NUMBERED):
+        return _FEW_NUMBERED[n_items]
+    if n_items > MAX_ITEMS:
+        raise ValueError(
+            f"items numbered up to {n_items - 1} are past the limit of {MAX_ITEMS:,} items; "
+            "if the numbers are ids, list those in use as items=[...]"
+        )
+    return Items(range(n_items))
+
+
+def is_whole_number(label: object) -> bool:
+    if isinstance(label, int | np.integer):
+        return True
+    return isinstance(label, float | np.floating) and float(label).is_integer()
+
+
+def _as_list(labels: Any, name: str) -> list[Any]:
+    listed = labels.tolist() if hasattr(labels, "tolist") else labels
+    if isinstance(listed, str | bytes) or not isinstance(listed, Iterable):
+        raise TypeError(f"{name} must be a list of items, such as [{reprlib.repr(listed)}]")
+    return list(listed)
+
+
+def _distinct_labels(items: Any) -> list[Any]:
+    if isinstance(items, set | frozenset):
+        raise TypeError("items must be in order, which a set is not; pass sorted(items)")
+    if isinstance(items, range) and items[MAX_ITEMS:]:
+        raise ValueError(f"items is past the limit of {MAX_ITEMS:,} items")
+    labels = _as_list(items, "items")
+    if not set(map(type, labels)) <= {str, int}:
+        labels = [label.item() if isinstance(label, np.generic) else label for label in labels]
+        require_present(labels, "items")
+    try:
+        is_distinct = len(set(labels)) == len(labels)
+    except TypeError as error:
+        raise TypeError(f"items must be a flat list of hashable labels: {error}") from None
+    if not is_distinct:
+        [(label, count)] = Counter(labels).most_common(1)
+        raise ValueError(f"items must be distinct, but {label!r} appears {count} times")
+    return labels
+
+
+def require_present(labels: list[Any], name: str) -> None:
+    for label in labels:
+        is_nan = isinstance(label, float | np.floating) and label != label
+        if label is None or is_nan or type(label).__name__ in ("NAType", "NaTType"):
+            raise ValueError(f"{name} contains the missing value {label!r}; remove or name it")

@@ -1,0 +1,83 @@
+"""Turns whatever is passed as data into `Samples`, on a model's items if there is a model."""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from dppfit._data import inputs, packed
+from dppfit._data.items import Items
+from dppfit._data.samples import Samples
+
+if TYPE_CHECKING:
+    from scipy.sparse import sparray, spmatrix
+
+Data: TypeAlias = "Samples | Iterable[Any] | sparray[Any, Any] | spmatrix[Any]"
+
+
+def as_samples(data: Data, items: Items | None = None) -> Samples:
+    """Labelled data is matched to `items` by label, and bare columns or bits by position."""
+    if not isinstance(data, Samples):
+        data = _converted(data, items)
+    if items is None or data._items is items:
+        return data
+    if data._is_positional and data.n_items != len(items):
+        raise ValueError(
+            f"the data has {data.n_items} items, but the model has {len(items)}; "
+            "give it one column for each of the model's items, or label its columns"
+        )
+    if data._is_positional or data._items == items:
+        same = copy.copy(data)
+        same._items, same._sets, same._merged = items, data._sets, data._merged
+        same._is_positional = data._is_positional and items.is_numbered
+        return same
+    return _matched_by_label(data, items)
+
+
+def _converted(data: Any, items: Items | None) -> Samples:
+    if isinstance(data, str | bytes | os.PathLike):
+        raise TypeError("data must hold the sets themselves; read a file with read_samples(path)")
+    if inputs.is_frame(data) or inputs.is_sparse(data):
+        return Samples.from_indicator(data)
+    if hasattr(data, "__array__"):
+        array = np.asanyarray(data)
+        # A column of lists, as from groupby, holds sets.
+        if array.ndim != 1 or array.dtype != object:
+            return Samples.from_indicator(array)
+    elif isinstance(data, list | tuple) and data and isinstance(data[0], int | float | np.number):
+        raise TypeError(
+            "data is a flat list of numbers. Counts of all 2^N subsets go to Samples.from_table; "
+            "a list of sets is nested, such as [[0, 2], [1]]"
+        )
+    return Samples.from_sets(data, items)
+
+
+def _matched_by_label(data: Samples, items: Items) -> Samples:
+    sets = data._packed()
+    used = packed.used_items(sets, data.n_items)
+    labels = data._items.take(used).tolist()
+    rows = np.zeros(data.n_items, dtype=np.int32)
+    rows[used] = items.positions(_as_in_model(labels, items), "the data")
+    indptr, indices, weights = packed.renumbered(sets, rows)
+    return Samples._from_packed(indptr, indices, items, weights)
+
+
+def _as_in_model(labels: list[Any], items: Items) -> list[Any]:
+    """A file holds labels as text, so its "7" is the item 7 of a model with no text labels."""
+    if not all(isinstance(label, str) for label in labels):
+        return labels
+    if items.is_numbered:
+        return [_number_or_text(label) for label in labels]
+    if any(isinstance(label, str) for label in items.labels):
+        return labels
+    by_text = {str(label): label for label in items.labels}
+    return [by_text.get(label, label) for label in labels]
+
+
+def _number_or_text(label: str) -> int | str:
+    is_plain = label.isdecimal() and len(label) < 19 and str(int(label)) == label
+    return int(label) if is_plain else label

@@ -1,0 +1,82 @@
+"""Sets of row numbers, packed end to end as in a compressed sparse row matrix."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpp_ext.text import packed as loops
+from dppfit._typing import BoolArray, FloatArray
+
+
+class PackedSets(NamedTuple):
+    """Set i is `indices[indptr[i]:indptr[i + 1]]`, sorted, and has weight `weights[i]` or 1."""
+
+    indptr: NDArray[np.int64]
+    indices: NDArray[np.int32]
+    weights: FloatArray | None = None
+
+
+def sorted_sets(indptr: NDArray[np.int64], indices: NDArray[np.int32]) -> PackedSets:
+    """Sorts each set and drops its repeats, overwriting both arrays."""
+    return PackedSets(indptr, indices[: loops.sort_sets(indptr, indices)])
+
+
+def renumbered(sets: PackedSets, new_rows: NDArray[np.integer[Any]]) -> PackedSets:
+    """The sets with item i replaced by `new_rows[i]`."""
+    indices = new_rows.astype(np.int32, copy=False).take(sets.indices)
+    return sorted_sets(sets.indptr.copy(), indices)._replace(weights=sets.weights)
+
+
+def take(
+    sets: PackedSets, rows: NDArray[np.integer[Any]], weights: FloatArray | None = None
+) -> PackedSets:
+    chosen = np.ascontiguousarray(rows, dtype=np.int64)
+    return PackedSets(*loops.take_sets(sets.indptr, sets.indices, chosen), weights)
+
+
+def distinct(sets: PackedSets) -> PackedSets:
+    """Equal sets merged, ordered by size and then by a hash of their items."""
+    rows, hashes, weights = loops.merge_equal_sets(*sets)
+    order = hashes.argsort()
+    sizes = (sets.indptr[rows + 1] - sets.indptr[rows])[order]
+    # NumPy sorts 16-bit integers in linear time.
+    if sizes.max(initial=0) < 2**16:
+        sizes = sizes.astype(np.uint16)
+    order = order[sizes.argsort(kind="stable")]
+    return take(sets, rows[order], weights[order])
+
+
+def used_items(sets: PackedSets, n_items: int) -> NDArray[np.intp]:
+    used = np.zeros(n_items, dtype=bool)
+    used[sets.indices] = True
+    return np.flatnonzero(used)
+
+
+def from_mask(mask: BoolArray) -> PackedSets:
+    return PackedSets(*loops.pack_rows(mask.view(np.uint8)))
+
+
+def to_indicator(sets: PackedSets, n_items: int) -> NDArray[np.int32]:
+    # With bool or int8, a user's X.T @ X would silently miscount.
+    n_sets = len(sets.indptr) - 1
+    rows = np.zeros((n_sets, n_items), dtype=np.int32)
+    cells = np.repeat(np.arange(n_sets) * n_items, np.diff(sets.indptr))
+    cells += sets.indices
+    rows.reshape(-1)[cells] = 1
+    return rows
+
+
+def from_table(table: FloatArray, n_items: int) -> PackedSets:
+    entries = np.flatnonzero(table)
+    octets = entries.astype("<u4").view(np.uint8).reshape(-1, 4)
+    bits = np.unpackbits(octets, bitorder="little").reshape(-1, 32)[:, :n_items]
+    return PackedSets(*loops.pack_rows(bits), table[entries])
+
+
+def to_table(sets: PackedSets, n_items: int) -> FloatArray:
+    table = np.zeros(1 << n_items)
+    loops.add_to_table(*sets, table)
+    return table

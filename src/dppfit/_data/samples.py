@@ -1,0 +1,268 @@
+"""The container of observed or drawn sets."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from dppfit._data import inputs, packed, selection
+from dppfit._data.items import Items, ItemsLike
+from dppfit._data.limits import MAX_EXPANDED_ENTRIES, MAX_INDICATOR_CELLS, check_table_size
+from dppfit._data.packed import PackedSets
+from dppfit._typing import FloatArray
+
+
+class Samples:
+    """An immutable sequence of subsets of N items.
+
+    Build one with `from_sets`, `from_indicator`, `from_table` or `read_samples`. `s[i]` is an
+    array of items in the order of `items`; a slice, an index array or a mask gives `Samples`.
+    Counted sets are stored once and still count in `len`. With fractional weights there is no
+    sequence, so `len`, indexing and iteration raise.
+
+    Examples
+    --------
+    >>> s = Samples.from_sets([["tea", "milk"], [], ["tea"]], counts=[2, 1, 1])
+    >>> len(s), s.items, s[1].tolist()
+    (4, ['milk', 'tea'], ['milk', 'tea'])
+    """
+
+    _items: Items
+    # At least one of these two is set.
+    _sets: PackedSets | None = None
+    _table: FloatArray | None = None
+    # Whether the items are bare columns or bits, which take the labels of any model.
+    _is_positional = False
+    # Computed on first use.
+    _total: int | float | None = None
+    _merged: PackedSets | None = None
+    _ends: NDArray[np.int64] | None = None
+
+    def __init__(self, *_: object, **__: object) -> None:
+        raise TypeError("use Samples.from_sets, Samples.from_indicator or Samples.from_table")
+
+    @staticmethod
+    def _from_packed(
+        indptr: NDArray[np.int64],
+        indices: NDArray[np.int32],
+        items: Items,
+        weights: FloatArray | None = None,
+    ) -> Samples:
+        """Takes ownership of valid, contiguous arrays, without checking or copying them."""
+        self = object.__new__(Samples)
+        self._items = items
+        self._sets = tuple.__new__(PackedSets, (indptr, indices, weights))
+        return self
+
+    @staticmethod
+    def from_sets(
+        sets: Iterable[Iterable[Any]], items: ItemsLike = None, counts: ArrayLike | None = None
+    ) -> Samples:
+        """Sets given as collections of items. An item listed twice in a set counts once.
+
+        Parameters
+        ----------
+        sets : iterable of iterables
+        items : int or sequence, optional
+            N, or the labels in order. Without it, integers imply ``range(largest + 1)``, and
+            other labels are collected and sorted.
+        counts : array_like, optional
+            How often each set was seen, or its real weight.
+
+        Examples
+        --------
+        >>> Samples.from_sets([[2, 0], []]).items
+        range(0, 3)
+        """
+        if isinstance(sets, Samples) and items is None:
+            items = sets._items
+        (indptr, indices, weights), known = inputs.pack_sets(sets, items)
+        if counts is not None:
+            weights, _ = inputs.checked_weights(counts)
+            if len(weights) != len(indptr) - 1:
+                raise ValueError(f"there are {len(indptr) - 1} sets but {len(weights)} counts")
+        return Samples._from_packed(indptr, indices, known, weights)
+
+    @staticmethod
+    def from_indicator(X: Any, items: ItemsLike = None) -> Samples:
+        """Sets given as rows of 0 and 1.
+
+        Parameters
+        ----------
+        X : array_like, SciPy sparse matrix or DataFrame, shape (n, N)
+            A DataFrame's columns are the labels.
+        items : sequence, optional
+            The labels of the columns. For a DataFrame it sets their order, by name.
+
+        Examples
+        --------
+        >>> Samples.from_indicator([[1, 0], [0, 0]], items=["a", "b"]).to_sets()
+        [{'a'}, set()]
+        """
+        sets, known = inputs.pack_indicator(X, items)
+        self = Samples._from_packed(sets.indptr, sets.indices, known)
+        self._is_positional = known.is_numbered and not inputs.is_frame(X)
+        return self
+
+    @staticmethod
+    def from_table(counts: ArrayLike, items: ItemsLike = None) -> Samples:
+        """A count or real weight for each of the 2^N subsets.
+
+        Parameters
+        ----------
+        counts : array_like, shape (2**N,)
+            Bit i of the index says whether item i is in the subset.
+        items : sequence, optional
+            The labels of the bits.
+
+        Examples
+        --------
+        >>> Samples.from_table([1, 0, 0, 2]).to_sets()
+        [set(), {0, 1}, {0, 1}]
+        """
+        size = getattr(counts, "size", 0)
+        if size > 1024:
+            check_table_size(size.bit_length() - 1, "Samples.from_table")
+        table, total = inputs.checked_weights(counts)
+        size = len(table)
+        if size.bit_count() != 1:
+            raise ValueError(
+                f"a table has 2^N entries, one for each subset, but counts has {size}; "
+                "for counts of listed sets use Samples.from_sets(sets, counts=counts)"
+            )
+        self = object.__new__(Samples)
+        self._items = Items.coerce(items, size.bit_length() - 1)
+        self._table = table
+        self._total = total
+        self._is_positional = items is None or self._items.is_numbered
+        return self
+
+    @property
+    def items(self) -> Sequence[Any]:
+        """The labels, in the order of a kernel's rows; ``range(N)`` if none were given."""
+        return self._items.labels
+
+    @property
+    def n_items(self) -> int:
+        """N, the number of items, seen or not."""
+        return len(self._items.labels)
+
+    @property
+    def n_samples(self) -> int | float:
+        """The number of sets, or their total weight; an int if every weight is whole."""
+        if self._total is None:
+            indptr, _, weights = self._packed()
+            self._total = len(indptr) - 1 if weights is None else inputs.total_of(weights)
+        return self._total
+
+    def _packed(self) -> PackedSets:
+        """The sets as stored: in order, and a counted set once."""
+        if self._sets is None:
+            assert self._table is not None
+            self._sets = packed.from_table(self._table, self.n_items)
+        return self._sets
+
+    def _distinct(self) -> PackedSets:
+        """Equal sets merged and zero weights dropped, by size and then in a canonical order."""
+        if self._merged is None:
+            self._merged = packed.distinct(self._packed())
+        return self._merged
+
+    def _repeats(self) -> NDArray[np.int64] | None:
+        """How often each stored set occurs (None if once), for results with a value per set."""
+        n_sets = len(self)
+        indptr, _, weights = self._packed()
+        if weights is None:
+            return None
+        if n_sets + weights @ np.diff(indptr) > MAX_EXPANDED_ENTRIES:
+            raise ValueError(
+                f"listing all {n_sets:,} counted sets is past the limit of "
+                f"{MAX_EXPANDED_ENTRIES:,} sets and items; take a slice, or keep them as counts"
+            )
+        return weights.astype(np.int64)
+
+    def _expanded(self) -> PackedSets:
+        """The sets with every counted one repeated."""
+        sets, repeats = self._packed(), self._repeats()
+        if repeats is None:
+            return sets
+        return packed.take(sets, np.arange(len(repeats)).repeat(repeats))
+
+    def __len__(self) -> int:
+        total = self.n_samples
+        if isinstance(total, float):
+            raise ValueError(
+                "these sets have fractional weights, or too large ones, so they cannot be "
+                "counted or listed; use .n_samples for the total weight, or .to_table()"
+            )
+        return total
+
+    def __bool__(self) -> bool:
+        return self.n_samples > 0
+
+    @overload
+    def __getitem__(self, key: int | np.integer[Any]) -> NDArray[Any]: ...
+    @overload
+    def __getitem__(self, key: slice | Sequence[int] | NDArray[Any]) -> Samples: ...
+    def __getitem__(self, key: Any) -> NDArray[Any] | Samples:
+        n_sets = len(self)
+        sets = self._packed()
+        if sets.weights is not None and self._ends is None:
+            self._ends = sets.weights.astype(np.int64).cumsum()
+        if isinstance(key, int | np.integer):
+            row = selection.stored_row(operator.index(key), n_sets, self._ends)
+            return self._items.take(sets.indices[sets.indptr[row] : sets.indptr[row + 1]])
+        indptr, indices, weights = selection.select(sets, key, n_sets, self._ends)
+        chosen = Samples._from_packed(indptr, indices, self._items, weights)
+        chosen._is_positional = self._is_positional
+        return chosen
+
+    def __iter__(self) -> Iterator[NDArray[Any]]:
+        len(self)
+        return selection.iterate(self._packed(), self._items)
+
+    def __repr__(self) -> str:
+        return f"<Samples: {self.n_samples:,} sets of {self.n_items:,} items, {self._items!r}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        stored = "_sets" if self._table is None else "_table"
+        return {name: getattr(self, name) for name in ("_items", "_is_positional", stored)}
+
+    def to_sets(self) -> list[set[Any]]:
+        """A list of Python sets of items."""
+        indptr, indices, _ = self._expanded()
+        if self._items.is_numbered:
+            members = indices.tolist()
+        else:
+            members = np.fromiter(self.items, object, self.n_items)[indices].tolist()
+        return [set(members[a:b]) for a, b in itertools.pairwise(indptr.tolist())]
+
+    def to_indicator(self, sparse: bool = False) -> Any:
+        """An n by N array of int32 zeros and ones, or a SciPy `csr_array` if `sparse`."""
+        shape = (len(self), self.n_items)
+        if sparse:
+            from scipy.sparse import csr_array
+
+            indptr, indices, _ = self._expanded()
+            ones = np.ones(len(indices), dtype=np.int32)
+            return csr_array((ones, indices.copy(), indptr.copy()), shape=shape)
+        if shape[0] * shape[1] > MAX_INDICATOR_CELLS:
+            raise ValueError(
+                f"a dense indicator of {shape[0]:,} by {shape[1]:,} is past the limit of "
+                f"{MAX_INDICATOR_CELLS:,} cells; pass sparse=True"
+            )
+        repeats = self._repeats()
+        rows = packed.to_indicator(self._packed(), self.n_items)
+        return rows if repeats is None else rows.repeat(repeats, axis=0)
+
+    def to_table(self) -> FloatArray:
+        """The count or weight of each of the 2^N subsets, as float64."""
+        if self._table is not None:
+            return self._table.copy()
+        check_table_size(self.n_items, "to_table")
+        return packed.to_table(self._packed(), self.n_items)
