@@ -5,6 +5,7 @@ from dppfit._data.items import Items, ItemsLike
 from dppfit._data.limits import MAX_TABLE_ITEMS, check_table_size
 from dppfit._data.matching import Data, as_samples
 from dppfit._data.packed import PackedSets
+from dppfit._data.reading import read_samples
 from dppfit._data.samples import Samples
 
 __all__ = [
@@ -17,4 +18,5 @@ __all__ = [
     "as_samples",
     "atomic_write",
     "check_table_size",
+    "read_samples",
 ]

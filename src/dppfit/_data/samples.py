@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, overload
 
@@ -266,3 +267,13 @@ class Samples:
             return self._table.copy()
         check_table_size(self.n_items, "to_table")
         return packed.to_table(self._packed(), self.n_items)
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """Write a CSV file, atomically, that `read_samples` reads back with no option.
+
+        The order of the items, items never seen and counts are kept; labels come back as strings.
+        A name that ends in ``.gz`` is compressed.
+        """
+        from dppfit._data.files import declared
+
+        declared.write(path, self._packed(), self._items)

@@ -1,0 +1,125 @@
+"""The files that `Samples.write` makes: CSV whose first line declares the items.
+
+That line is a marker and then every label in order. Each later line is a set, after its count if
+the marker says so. Nothing in such a file is inferred or tidied.
+"""
+
+from __future__ import annotations
+
+import csv
+import gzip
+import os
+import re
+from collections.abc import Iterator
+from contextlib import nullcontext
+
+import numpy as np
+
+from dppfit._data import inputs, limits, packed
+from dppfit._data.atomic import atomic_write
+from dppfit._data.files.grid import BLANK, EMPTY_SET, Grid, Source
+from dppfit._data.items import Items
+from dppfit._data.packed import PackedSets
+from dppfit._typing import FloatArray
+
+_SETS = "#dppfit sets"
+_COUNTED_SETS = "#dppfit counted sets"
+_SETS_WRITTEN_AT_ONCE = 2**16
+
+
+def separator_of(text: str) -> str | None:
+    """The separator, which a spreadsheet may have changed, if this is a declared file."""
+    found = re.match(rf'"?(?:{_SETS}|{_COUNTED_SETS})"?(?:([,;\t])|[\r\n]|$)', text)
+    return (found[1] or ",") if found else None
+
+
+def read(source: Source, blank: str | None) -> tuple[PackedSets, Items]:
+    grid = Grid.parse(source, tidy=str)
+    marker, *declared = grid.words(0)
+    items = Items.coerce([text.removeprefix("'") for text in declared])
+    rows = np.full(len(grid.texts), -1, dtype=np.int32)
+    codes = grid.row(0)
+    rows[codes[codes != BLANK][1:]] = np.arange(len(items))
+    body = grid.from_row(1).without_blank_rows(blank or "skip")
+    weights = None
+    if marker == _COUNTED_SETS:
+        weights, body = _counts(body), body.without_first_column()
+    body = body.drop_cells(grid.texts_that({"", EMPTY_SET}.__contains__).take(body.codes))
+    for cell in np.flatnonzero(rows.take(body.codes) < 0)[:1]:
+        label = grid.texts[body.codes[cell]]
+        raise body.error(body.row_of_cell(cell), f"has {label!r}; add it to the items on line 1")
+    return packed.renumbered(PackedSets(body.indptr, body.codes, weights), rows), items
+
+
+def _counts(grid: Grid) -> FloatArray:
+    if not grid.widths.any():
+        return np.zeros(len(grid))
+    column = grid.column(0)
+    for row in np.flatnonzero(~grid.numeric[column])[:1]:
+        raise grid.error(row, f"must start with a count, not {grid.texts[column[row]]!r}")
+    values = np.zeros(len(grid.texts))
+    values[grid.numeric] = [float(grid.texts[code]) for code in np.flatnonzero(grid.numeric)]
+    return inputs.checked_weights(values[column])[0]
+
+
+def write(path: str | os.PathLike[str], sets: PackedSets, items: Items) -> None:
+    is_compressed = os.fsdecode(path).lower().endswith(".gz")
+    written = 0
+    with (
+        atomic_write(path) as file,
+        gzip.GzipFile("", "wb", 4, file, mtime=0) if is_compressed else nullcontext(file) as stream,
+    ):
+        for text in _pieces(sets, _cells(items)):
+            written += stream.write(text.encode())
+            if written > limits.MAX_FILE_BYTES:
+                raise ValueError(
+                    f"the file would be past the limit of {limits.MAX_FILE_BYTES:,} bytes that "
+                    "can be read back; write slices to several files"
+                )
+
+
+def _cells(items: Items) -> list[str]:
+    if items.is_numbered:
+        return list(map(str, items.labels))
+    labels: dict[str, object] = {}
+    for label in items.labels:
+        text = str(label)
+        if text in labels:
+            raise ValueError(
+                f"a file holds labels as text, where {labels[text]!r} and {label!r} are the "
+                "same; rename one"
+            )
+        if len(text) >= csv.field_size_limit() or re.search(r"[\ud800-\udfff]", text):
+            raise ValueError(f"the label {text[:40]!r} is too long or not valid text; rename it")
+        labels[text] = label
+    return [_cell(text) for text in labels]
+
+
+def _cell(text: str) -> str:
+    """An apostrophe keeps a spreadsheet from reading a label as a formula, date or number."""
+    is_integer = re.fullmatch(r"0|[1-9][0-9]{0,10}", text)
+    is_value = re.fullmatch(
+        r"(?i)true|false|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/ .]*\d.*", text
+    )
+    if is_value or not (is_integer or text[:1].isalpha()):
+        text = f"'{text}"
+    return '"' + text.replace('"', '""') + '"' if re.search(r'[,;\t"\r\n]| $', text) else text
+
+
+def _pieces(sets: PackedSets, cells: list[str]) -> Iterator[str]:
+    yield ",".join([_SETS if sets.weights is None else _COUNTED_SETS, *cells]) + "\n"
+    inner = np.array([f"{cell}," for cell in cells], dtype=object)
+    final = np.array([f"{cell}\n" for cell in cells], dtype=object)
+    for first in range(0, len(sets.indptr) - 1, _SETS_WRITTEN_AT_ONCE):
+        last = first + _SETS_WRITTEN_AT_ONCE
+        indptr = sets.indptr[first : last + 1]
+        indices = sets.indices[indptr[0] : indptr[-1]]
+        starts, ends = indptr[:-1] - indptr[0], indptr[1:] - indptr[0]
+        is_empty = starts == ends
+        tokens = inner.take(indices)
+        tokens[ends[~is_empty] - 1] = final.take(indices[ends[~is_empty] - 1])
+        tokens = np.insert(tokens, starts[is_empty], f"{EMPTY_SET}\n")
+        if sets.weights is not None:
+            counts = [f"{w!r}".removesuffix(".0") + "," for w in sets.weights[first:last].tolist()]
+            tokens = np.insert(tokens, starts + is_empty.cumsum() - is_empty, counts)
+        yield "".join(tokens.tolist())

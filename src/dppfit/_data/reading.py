@@ -1,0 +1,71 @@
+"""The public reader of data files."""
+
+from __future__ import annotations
+
+import os
+
+from dppfit._data.samples import Samples
+
+
+def read_samples(
+    path: str | os.PathLike[str],
+    layout: str | None = None,
+    blank: str | None = None,
+    header: bool | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
+    *,
+    row_names: bool | None = None,
+    skip: int = 0,
+) -> Samples:
+    """Read sets from a text file, which may be compressed with gzip.
+
+    An option left as None is inferred where one reading is plainly meant. Otherwise a
+    `ValueError` names the line and the option that settles it. Labels are strings, in the order
+    of an indicator's header or else in natural order ("2" before "10").
+
+    Parameters
+    ----------
+    path : str or path-like
+    layout : {"sets", "indicator", "long"}, optional
+        One set a line, with ``{}`` for the empty set; a column of 0 and 1 for each item; or one
+        (set id, item) pair a line.
+    blank : {"empty", "skip"}, optional
+        Whether a blank line is the empty set or nothing.
+    header : bool, optional
+        Whether a line of column names comes before the data.
+    separator : str, optional
+        The character between cells. Commas, semicolons, tabs, bars and spaces are inferred.
+    encoding : str, optional
+        UTF-8 unless given.
+    row_names : bool, optional
+        Whether the first column names the rows and is to be ignored.
+    skip : int, optional
+        The number of lines to ignore at the top.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "baskets.csv")
+    ...     _ = path.write_text("tea,milk\\n{}\\ntea\\n")
+    ...     s = read_samples(path)
+    >>> len(s), s.items
+    (3, ['milk', 'tea'])
+    """
+    # Imported here to keep `import dppfit` quick.
+    from dppfit._data.files.layouts import read_file
+    from dppfit._data.files.options import Options
+
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise TypeError(f"path must be the name of a file, not a {type(path).__name__}")
+    if not isinstance(encoding, str | None):
+        raise TypeError(f"encoding must be a string, not {encoding!r}")
+    options = Options(layout, blank, header, separator, row_names, skip)
+    options.check()
+    name = os.fsdecode(path)
+    try:
+        (indptr, indices, weights), items = read_file(name, encoding, options)
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None
+    return Samples._from_packed(indptr, indices, items, weights)
