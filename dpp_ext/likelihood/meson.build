@@ -1,1 +1,19 @@
-py.install_sources('__init__.py', subdir: 'dpp_ext/likelihood')
+py.install_sources(
+  '__init__.py', 'derivatives.pyi', 'determinants.pyi', 'inverses.pyi', 'minors.pyi',
+  'observations.pyi',
+  subdir: 'dpp_ext/likelihood',
+)
+
+foreach module : ['lanes', 'minors', 'tree']
+  variants = []
+  foreach name, options : simd_variants
+    variants += static_library(module + '_' + name, module + '_simd.pyx', kwargs: options)
+  endforeach
+  py.extension_module(
+    module, module + '.pyx', link_with: variants, install: true, subdir: 'dpp_ext/likelihood',
+  )
+endforeach
+
+foreach module : ['derivatives', 'determinants', 'inverses', 'observations']
+  py.extension_module(module, module + '.pyx', install: true, subdir: 'dpp_ext/likelihood')
+endforeach

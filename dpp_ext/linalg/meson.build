@@ -1,1 +1,10 @@
-py.install_sources('__init__.py', subdir: 'dpp_ext/linalg')
+py.install_sources('__init__.py', 'symmetric.pyi', subdir: 'dpp_ext/linalg')
+
+variants = []
+foreach name, options : simd_variants
+  variants += static_library('dense_' + name, 'dense_simd.pyx', kwargs: options)
+endforeach
+py.extension_module(
+  'dense', 'dense.pyx', link_with: variants, install: true, subdir: 'dpp_ext/linalg',
+)
+py.extension_module('symmetric', 'symmetric.pyx', install: true, subdir: 'dpp_ext/linalg')

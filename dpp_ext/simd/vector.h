@@ -19,6 +19,7 @@ typedef unsigned long long bits __attribute__((vector_size(8 * LANES), aligned(8
 #define as_vec(x) ((vec)(x))
 #define greater(a, b) ((bits)((a) > (b)))
 #define lane(v, i) ((v)[i])
+#define set_lane(v, i, x) ((*(v))[i] = (x))
 
 /* The kernels rely on inlining to turn their size arguments into constants. */
 #undef CYTHON_INLINE

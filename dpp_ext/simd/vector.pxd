@@ -15,6 +15,7 @@ cdef extern from "dpp_ext/simd/vector.h" nogil:
     # All ones in the lanes where a > b; zero elsewhere, and where either is NaN.
     bits greater(vec a, vec b)
     double lane(vec v, int i)
+    void set_lane(vec* v, int i, double x)
 
 
 cdef inline vec keep(bits mask, vec x) noexcept nogil:

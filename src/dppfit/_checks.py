@@ -9,6 +9,7 @@ import operator
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dpp_ext.linalg.symmetric import is_semidefinite, is_symmetric
 from dppfit._typing import FloatArray
 
 
@@ -72,6 +73,8 @@ def symmetric_matrix(
         raise ValueError(
             f"{name} must be {size} by {size}, one row for each item; got shape {matrix.shape}"
         )
+    if is_symmetric(matrix):
+        return matrix.copy(), precision
     require_finite(matrix, name)
     gap = np.abs(matrix - matrix.T)
     if gap.size and gap.max() > math.sqrt(precision) * np.abs(matrix).max():
@@ -81,3 +84,14 @@ def symmetric_matrix(
             f"and {name}[{j}, {i}] is {matrix[j, i]:.10g}"
         )
     return matrix / 2 + matrix.T / 2, precision
+
+
+def semidefinite_matrix(value: ArrayLike, name: str, size: int) -> FloatArray:
+    """`symmetric_matrix`, with no eigenvalue more negative than rounding explains."""
+    matrix, precision = symmetric_matrix(value, name, size)
+    if not is_semidefinite(matrix, 16 * precision):
+        raise ValueError(
+            f"{name} must be positive semidefinite, but has the eigenvalue "
+            f"{np.linalg.eigvalsh(matrix)[0]:.4g}"
+        )
+    return matrix

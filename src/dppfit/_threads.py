@@ -11,6 +11,7 @@ import operator
 import os
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
@@ -21,6 +22,8 @@ T = TypeVar("T")
 # Handing work to another thread costs about 50 microseconds.
 SECONDS_WORTH_A_THREAD = 5e-4
 MAX_THREADS = 256
+LARGEST_WITHOUT_BLAS_THREADS = 48
+_NO_LIMIT = nullcontext()
 
 
 class _Abandoned(Exception):
@@ -76,6 +79,11 @@ def _pool() -> ThreadPoolExecutor:
 # A forked child inherits the pool but none of its threads.
 os.register_at_fork(after_in_child=_pool.cache_clear)
 os.register_at_fork(after_in_child=single_blas_thread.reset_in_child)
+
+
+def blas_for(n_rows: int) -> AbstractContextManager[None]:
+    """`single_blas_thread`, unless the matrices are too small for BLAS to use threads on them."""
+    return single_blas_thread if n_rows > LARGEST_WITHOUT_BLAS_THREADS else _NO_LIMIT
 
 
 def available_cores() -> int:

@@ -1,0 +1,67 @@
+"""One log-determinant for each of a list of sets, in the sets' own order."""
+
+from libc.stdint cimport int64_t
+
+import numpy as np
+
+from dpp_ext.likelihood.jobs cimport VALUE, Features, Sets, Sums, size_of
+from dpp_ext.likelihood.lanes cimport feature_sums, features_workspace, lane_sums, lanes_workspace
+from dpp_ext.likelihood.observations cimport Prepared
+
+
+cdef object visit_by_size(
+    Prepared prepared, Py_ssize_t first, Py_ssize_t stop, double[::1] out, Sets* sets
+):
+    """Point `sets` at a range of the sets, counting-sorted by size; returns what it points into."""
+    sets[0] = prepared.data.sets
+    if prepared.data.table != NULL or out.shape[0] != sets.count:
+        raise ValueError("needs a list of sets, and one output for each")
+    if not 0 <= first < stop <= sets.count:
+        raise ValueError(f"there are {sets.count} sets")
+    cdef int64_t[::1] visit = np.empty(stop - first, np.int64)
+    cdef int64_t[::1] starts = np.zeros(prepared.data.largest + 2, np.int64)
+    cdef Py_ssize_t s
+    with nogil:
+        for s in range(first, stop):
+            starts[size_of(sets, s) + 1] += 1
+        for s in range(prepared.data.largest):
+            starts[s + 1] += starts[s]
+        for s in range(first, stop):
+            visit[starts[size_of(sets, s)]] = s
+            starts[size_of(sets, s)] += 1
+    sets.count, sets.visit, sets.log_dets = stop - first, &visit[0], &out[0]
+    return visit
+
+
+def matrix_log_dets(
+    Prepared prepared not None, const double[:, ::1] matrix not None, Py_ssize_t first,
+    Py_ssize_t stop, double[::1] out not None,
+):
+    """Rows of the matrix past the data's items are its border."""
+    cdef Sets sets
+    cdef Py_ssize_t n_border = matrix.shape[0] - prepared.data.n_items
+    if n_border < 0 or matrix.shape[0] != matrix.shape[1]:
+        raise ValueError("the matrix must be square, with a row for each item")
+    _keep_alive = visit_by_size(prepared, first, stop, out, &sets)
+    cdef Sums sums = Sums(VALUE, matrix.shape[0], n_border, &matrix[0, 0], NULL, NULL, NULL, NULL)
+    cdef double[::1] work = np.empty(lanes_workspace(prepared.data.largest + n_border, VALUE) + 1)
+    with nogil:
+        lane_sums(&sums, &sets, &work[0])
+
+
+def feature_log_dets(
+    Prepared prepared not None, const double[:, ::1] B not None,
+    const double[::1] diagonal not None, Py_ssize_t first, Py_ssize_t stop,
+    double[::1] out not None,
+):
+    """NaN for a set well over the rank whose diagonal is too small for Woodbury's identity."""
+    cdef Sets sets
+    if not B.shape[0] == diagonal.shape[0] == prepared.data.n_items:
+        raise ValueError("the features and the diagonal need a row for each item")
+    if not 0 < B.shape[1] < 2**20:
+        raise ValueError("there must be from 1 to a million features")
+    _keep_alive = visit_by_size(prepared, first, stop, out, &sets)
+    cdef Features features = Features(B.shape[1], &B[0, 0], &diagonal[0], NULL, NULL)
+    cdef double[::1] work = np.empty(features_workspace(prepared.data.largest, B.shape[1]))
+    with nogil:
+        feature_sums(&features, &sets, &work[0])

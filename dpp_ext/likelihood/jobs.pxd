@@ -1,0 +1,87 @@
+# What the engines are asked to compute, and the vector kernels that compute it.
+#
+# For weights w and a symmetric matrix M, let A_J be the inverse of M's block on the set J, padded
+# with zeros. Both engines return sum w log |det M_J| and add to the outputs of `Sums`.
+
+from libc.stdint cimport int64_t
+
+cdef enum Order:
+    VALUE
+    GRADIENT
+    # Each of these gives the gradient too.
+    PRODUCT
+    MOMENTS
+
+cdef struct Sums:
+    Order order
+    # Rows of M, and how many of the last belong to every set (lanes only; see `dense.log_det`).
+    int size
+    int n_border
+    const double* matrix
+    # A symmetric V, for PRODUCT.
+    const double* direction
+    # The lower triangles of sum w A and of sum w A V A, in square arrays.
+    double* gradient
+    double* product
+    # sum w a a^T, packed, where a is A packed.
+    double* moments
+
+cdef struct Sets:
+    Py_ssize_t count
+    # Set s is indices[indptr[s]:indptr[s + 1]], ascending. Runs of one size are what fill lanes.
+    const int64_t* indptr
+    const int* indices
+    # NULL for weights of 1.
+    const double* weights
+    # The sets to visit, or NULL for 0 to count - 1.
+    const int64_t* visit
+    # Receives each set's log-determinant, unless NULL.
+    double* log_dets
+
+# One of the 2^n_fixed parts of a table: the subsets whose last n_fixed items spell `index`.
+cdef struct Part:
+    int n_fixed
+    Py_ssize_t index
+
+# L = diag(diagonal) + B B^T, and where to add the derivatives with respect to the two.
+cdef struct Features:
+    int rank
+    const double* B
+    const double* diagonal
+    # Both NULL for the value alone.
+    double* B_gradient
+    double* diagonal_gradient
+
+cdef struct TreeKernels:
+    double (*sums)(
+        const Sums* sums, bint marginal, const double* table, Part part, double* work
+    ) noexcept nogil
+
+cdef struct MinorKernels:
+    void (*minors)(
+        int n, const double* matrix, const double* scales, bint marginal, bint definite,
+        Part part, double* table, double* work,
+    ) noexcept nogil
+
+# Both take `count` sets of `size` items, from the visit's position `first` on.
+cdef struct LaneKernels:
+    double (*sums)(
+        const Sums* sums, const Sets* sets, Py_ssize_t first, Py_ssize_t count, int size,
+        double* work,
+    ) noexcept nogil
+    double (*feature_sums)(
+        const Features* features, const Sets* sets, Py_ssize_t first, Py_ssize_t count, int size,
+        double* work,
+    ) noexcept nogil
+
+
+cdef inline Py_ssize_t set_at(const Sets* sets, Py_ssize_t position) noexcept nogil:
+    return position if sets.visit == NULL else sets.visit[position]
+
+
+cdef inline int size_of(const Sets* sets, Py_ssize_t s) noexcept nogil:
+    return sets.indptr[s + 1] - sets.indptr[s]
+
+
+cdef inline double weight_of(const Sets* sets, Py_ssize_t s) noexcept nogil:
+    return 1 if sets.weights == NULL else sets.weights[s]

@@ -1,0 +1,309 @@
+"""Weighted sums over every subset, by a tree of Schur complements, in O(2^N) time.
+
+For L, the branch that includes the last item divides by its pivot p, and the other drops its row.
+For a marginal kernel K the determinants are those of K - I outside the set, so the other branch
+divides by p - 1.
+
+Inverses flow back up linearly: with u the pivot's row over the pivot and T = [I, -u], a child's
+inverse A becomes T^T A T + e e^T / pivot. A node therefore returns only the sum of w a, where
+a = (1, A packed), or for the Hessian the sum of w a a^T, packed.
+"""
+
+from libc.math cimport INFINITY
+
+from dpp_ext.likelihood.jobs cimport (
+    GRADIENT,
+    MOMENTS,
+    PRODUCT,
+    VALUE,
+    Order,
+    Part,
+    Sums,
+    TreeKernels,
+)
+from dpp_ext.likelihood.schur cimport MAX_DEPTH, Layout, eliminate, lay_out, pack
+from dpp_ext.linalg.packed cimport PIVOT_FLOOR, place, triangle
+from dpp_ext.simd.vector cimport (
+    LANES,
+    bits,
+    greater,
+    keep,
+    lane_sum,
+    logarithm,
+    set_lane,
+    splat,
+    vec,
+)
+
+cdef struct Walk:
+    Layout layout
+    vec floors[MAX_DEPTH]
+    vec value
+    # The weight of the sets that have probability zero.
+    vec impossible
+
+ctypedef void (*Visit)(
+    int n, bint marginal, Order order, Walk* walk, const vec* S, const vec* weights, vec* sums,
+    vec* work,
+) noexcept nogil
+
+
+cdef inline Py_ssize_t sums_size(int n, Order order) noexcept nogil:
+    if order == VALUE:
+        return 1
+    return triangle(1 + triangle(n)) if order == MOMENTS else 1 + triangle(n)
+
+
+cdef inline void lift(int n, const vec* u, vec inverse, const vec* a, vec* row) noexcept nogil:
+    """The last row of the parent's a, from the child's."""
+    cdef const vec* A = a + 1
+    cdef vec total, corner = a[0] * inverse
+    cdef int i, j
+    for i in range(n - 1):
+        total = -A[triangle(i) + i] * u[i]
+        for j in range(i):
+            total -= A[triangle(i) + j] * u[j]
+            row[j] -= A[triangle(i) + j] * u[i]
+        row[i] = total
+    for i in range(n - 1):
+        corner -= row[i] * u[i]
+    row[n - 1] = corner
+
+
+cdef inline void lift_moments(
+    int n, const vec* u, vec inverse, vec* moments, vec* work
+) noexcept nogil:
+    """Append the parent's n new rows to the child's moments: lift each column, then each row."""
+    cdef Py_ssize_t c, d, old = 1 + triangle(n - 1)
+    cdef vec* row = work + old
+    cdef int i, j
+    for c in range(old):
+        for d in range(c):
+            work[d] = moments[triangle(c) + d]
+        for d in range(c, old):
+            work[d] = moments[triangle(d) + c]
+        lift(n, u, inverse, work, row)
+        for i in range(n):
+            moments[triangle(old + i) + c] = row[i]
+    for i in range(n):
+        lift(n, u, inverse, moments + triangle(old + i), row)
+        for j in range(i + 1):
+            moments[triangle(old + i) + old + j] = row[j]
+
+
+cdef inline void charge(Walk* walk, vec weight, vec chance, bits possible) noexcept nogil:
+    walk.value += weight * logarithm(chance)
+    walk.impossible += keep(~possible, weight)
+
+
+cdef inline void branch(
+    Visit visit, int n, bint marginal, Order order, Walk* walk, const vec* S, const vec* weights,
+    vec chance, vec sign, vec floor, vec* sums, vec* work,
+) noexcept nogil:
+    """The branch whose pivot is sign * chance; a sign of 0 just drops the row."""
+    cdef bits possible = greater(chance, floor)
+    cdef vec inverse = keep(possible, sign / chance)
+    cdef vec* child = work + n - 1
+    cdef vec* rest = child + triangle(n - 1)
+    eliminate(n, S, inverse, work, child)
+    visit(n - 1, marginal, order, walk, child, weights, sums, rest)
+    charge(walk, sums[0], chance, possible)
+    if order == GRADIENT:
+        lift(n, work, inverse, sums, sums + 1 + triangle(n - 1))
+    elif order == MOMENTS:
+        lift_moments(n, work, inverse, sums, rest)
+
+
+cdef inline void split(
+    Visit visit, int n, bint marginal, Order order, Walk* walk, const vec* S, const vec* weights,
+    vec* sums, vec* work,
+) noexcept nogil:
+    cdef vec pivot = S[triangle(n) - 1]
+    cdef Py_ssize_t i, size = sums_size(n if marginal else n - 1, order)
+    cdef vec* rest = work + size
+    if marginal:
+        branch(visit, n, marginal, order, walk, S, weights,
+               splat(1) - pivot, splat(-1), splat(PIVOT_FLOOR), work, rest)
+    else:
+        visit(n - 1, marginal, order, walk, S, weights, work, rest)
+    branch(visit, n, marginal, order, walk, S, weights + (<Py_ssize_t> 1 << (n - 1)),
+           pivot, splat(1), walk.floors[n - 1], sums, rest)
+    for i in range(size):
+        sums[i] += work[i]
+
+
+# Most nodes are near the leaves. These levels have constant sizes and their own scratch space, so
+# that the compiler unrolls them into registers.
+
+cdef inline void leaf(
+    int n, bint marginal, Order order, Walk* walk, const vec* S, const vec* weights, vec* sums,
+    vec* work,
+) noexcept nogil:
+    sums[0] = weights[0]
+
+
+cdef inline void one_item(
+    int n, bint marginal, Order order, Walk* walk, const vec* S, const vec* weights, vec* sums,
+    vec* work,
+) noexcept nogil:
+    cdef vec scratch[5]
+    split(leaf, 1, marginal, order, walk, S, weights, sums, scratch)
+
+
+cdef inline void two_items(
+    int n, bint marginal, Order order, Walk* walk, const vec* S, const vec* weights, vec* sums,
+    vec* work,
+) noexcept nogil:
+    cdef vec scratch[16]
+    split(one_item, 2, marginal, order, walk, S, weights, sums, scratch)
+
+
+cdef inline void three_items(
+    bint marginal, Order order, Walk* walk, const vec* S, const vec* weights, vec* sums
+) noexcept nogil:
+    cdef vec scratch[40]
+    if marginal:
+        split(two_items, 3, True, order, walk, S, weights, sums, scratch)
+    else:
+        split(two_items, 3, False, order, walk, S, weights, sums, scratch)
+
+
+cdef void subtree(
+    int n, bint marginal, Order order, Walk* walk, const vec* S, const vec* weights, vec* sums,
+    vec* work,
+) noexcept nogil:
+    cdef vec included, excluded, pivot
+    if n > walk.layout.n_free:
+        included, pivot = walk.layout.included[n - 1], S[triangle(n) - 1]
+        excluded = splat(1) - included
+        branch(subtree, n, marginal, order, walk, S, weights,
+               included * pivot + excluded * (splat(1) - pivot if marginal else splat(1)),
+               included - excluded if marginal else included,
+               included * walk.floors[n - 1] + excluded * splat(PIVOT_FLOOR), sums, work)
+    elif n == 0:
+        sums[0] = weights[0]
+    elif n != 3:
+        split(subtree, n, marginal, order, walk, S, weights, sums, work)
+    elif order == VALUE:
+        three_items(marginal, VALUE, walk, S, weights, sums)
+    elif order == GRADIENT:
+        three_items(marginal, GRADIENT, walk, S, weights, sums)
+    else:
+        three_items(marginal, MOMENTS, walk, S, weights, sums)
+
+
+cdef inline void tangent_branch(
+    int n, Walk* walk, const vec* S, const vec* dS, const vec* weights, vec included, vec* sums,
+    vec* d_sums, vec* work,
+) noexcept nogil:
+    """`branch` for L, with the derivative of each quantity along dS carried beside it."""
+    cdef Py_ssize_t last = triangle(n - 1)
+    cdef vec excluded = splat(1) - included
+    cdef vec chance = included * S[last + n - 1] + excluded
+    cdef bits possible = greater(chance, included * walk.floors[n - 1])
+    cdef vec inverse = keep(possible, included / chance)
+    cdef vec* u = work
+    cdef vec* du = u + n
+    cdef vec* child = du + n
+    cdef vec* d_child = child + last
+    cdef vec* rest = d_child + last
+    cdef vec* row = sums + 1 + last
+    cdef vec* d_row = d_sums + 1 + last
+    cdef int i, j
+    eliminate(n, S, inverse, u, child)
+    for i in range(n - 1):
+        du[i] = (dS[last + i] - u[i] * dS[last + n - 1]) * inverse
+        for j in range(i + 1):
+            d_child[triangle(i) + j] = (
+                dS[triangle(i) + j] - du[i] * S[last + j] - u[i] * dS[last + j]
+            )
+    if n == 1:
+        sums[0], d_sums[0] = weights[0], splat(0)
+    else:
+        tangent_subtree(n - 1, walk, child, d_child, weights, sums, d_sums, rest)
+    charge(walk, sums[0], chance, possible)
+    lift(n, u, inverse, sums, row)
+    lift(n, u, inverse, d_sums, d_row)
+    lift(n, du, splat(0), sums, rest)
+    d_row[n - 1] -= sums[0] * inverse * (inverse * dS[last + n - 1])
+    for i in range(n - 1):
+        d_row[i] += rest[i]
+        d_row[n - 1] -= splat(2) * row[i] * du[i]
+
+
+cdef void tangent_subtree(
+    int n, Walk* walk, const vec* S, const vec* dS, const vec* weights, vec* sums, vec* d_sums,
+    vec* work,
+) noexcept nogil:
+    cdef Py_ssize_t i, size = 1 + triangle(n - 1)
+    cdef vec* rest = work + 2 * size
+    if n > walk.layout.n_free:
+        tangent_branch(n, walk, S, dS, weights, walk.layout.included[n - 1], sums, d_sums, work)
+    elif n == 1:
+        tangent_branch(1, walk, S, dS, weights + 1, splat(1), sums, d_sums, work)
+        sums[0] += weights[0]
+    else:
+        tangent_subtree(n - 1, walk, S, dS, weights, work, work + size, rest)
+        tangent_branch(n, walk, S, dS, weights + (<Py_ssize_t> 1 << (n - 1)), splat(1),
+                       sums, d_sums, rest)
+        for i in range(size):
+            sums[i] += work[i]
+            d_sums[i] += work[size + i]
+
+
+cdef void unpack(const Sums* out, const Layout* layout, const vec* sums) noexcept nogil:
+    """Add up the lanes, and return the items to their own order."""
+    cdef int i, j, high, low, n = out.size
+    cdef Py_ssize_t c, d, size = 1 + triangle(n)
+    cdef int places[MAX_DEPTH * MAX_DEPTH]
+    for i in range(n):
+        for j in range(i + 1):
+            high = max(layout.item[i], layout.item[j])
+            low = min(layout.item[i], layout.item[j])
+            c = 1 + triangle(i) + j
+            places[c] = triangle(high) + low
+            out.gradient[high * n + low] += lane_sum(
+                sums[triangle(c) if out.order == MOMENTS else c]
+            )
+            if out.order == PRODUCT:
+                out.product[high * n + low] -= lane_sum(sums[size + c])
+    if out.order == MOMENTS:
+        for c in range(1, size):
+            for d in range(1, c + 1):
+                out.moments[place(places[c], places[d])] += lane_sum(sums[triangle(c) + d])
+
+
+cdef double tree_sums(
+    const Sums* out, bint marginal, const double* table, Part part, double* work
+) noexcept nogil:
+    cdef Walk walk
+    cdef int i, n = out.size
+    cdef vec* S = <vec*> work
+    cdef vec* dS = S + triangle(n)
+    cdef vec* sums = dS + triangle(n)
+    cdef Py_ssize_t size = sums_size(n, out.order)
+    cdef vec padded = splat(0)
+    cdef const vec* weights = &padded
+    lay_out(&walk.layout, n, part)
+    if (1 << n) < LANES:
+        for i in range(1 << n):
+            set_lane(&padded, i, table[i])
+    else:
+        weights = <const vec*> table + (part.index << walk.layout.n_free)
+    pack(&walk.layout, n, out.matrix, S)
+    for i in range(n):
+        walk.floors[i] = splat(PIVOT_FLOOR) * S[triangle(i) + i]
+    walk.value = walk.impossible = splat(0)
+
+    if out.order == PRODUCT:
+        pack(&walk.layout, n, out.direction, dS)
+        tangent_subtree(n, &walk, S, dS, weights, sums, sums + size, sums + 2 * size)
+    else:
+        subtree(n, marginal, out.order, &walk, S, weights, sums, sums + size)
+    if out.order != VALUE:
+        unpack(out, &walk.layout, sums)
+    return -INFINITY if lane_sum(walk.impossible) > 0 else lane_sum(walk.value)
+
+
+cdef public void fill_kernels(void* kernels) noexcept nogil:
+    (<TreeKernels*> kernels).sums = tree_sums

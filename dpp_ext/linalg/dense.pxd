@@ -1,0 +1,39 @@
+# Contiguous row-major matrices. Small ones go to our vector loops, large ones to LAPACK.
+
+cdef double dot(Py_ssize_t n, const double* x, const double* y) noexcept nogil
+
+# y += alpha x, then y . z, in one pass.
+cdef double add_then_dot(
+    Py_ssize_t n, double alpha, const double* x, double* y, const double* z
+) noexcept nogil
+
+# c = a b, or a^T b, where c is rows by columns.
+cdef void multiply(
+    bint transpose_a, int rows, int columns, int inner, const double* a, const double* b, double* c
+) noexcept nogil
+
+# c = f^T f, where f is rows by n.
+cdef void gram(int rows, int n, const double* f, double* c) noexcept nogil
+
+# c = f^T a f, where f is rows by n; work holds rows * n.
+cdef void congruence(
+    int rows, int n, const double* f, const double* a, double* c, double* work
+) noexcept nogil
+
+cdef void transpose(int rows, int columns, const double* a, double* out) noexcept nogil
+
+# Copy the lower triangle to the upper.
+cdef void mirror(int n, double* a) noexcept nogil
+
+# Overwrite the lower triangle with the Cholesky factor; false unless positive definite.
+cdef bint cholesky(int n, double* a) noexcept nogil
+cdef void cholesky_solve(int n, const double* factor, double* x) noexcept nogil
+
+# log |det a| of a bordered matrix: positive definite but for its last n_border rows, whose Schur
+# complement is negative definite. -inf if it is not, to rounding. With `invert`, a becomes its
+# inverse; without, it is spoilt. work holds `log_det_workspace(n)`.
+cdef double log_det(int n, int n_border, double* a, bint invert, double* work) noexcept nogil
+
+
+cdef inline Py_ssize_t log_det_workspace(Py_ssize_t n) noexcept nogil:
+    return n * n + n

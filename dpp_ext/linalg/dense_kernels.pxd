@@ -1,0 +1,13 @@
+# The vector loops of dense_simd.pyx, as dense.pyx calls them.
+
+cdef struct DenseKernels:
+    double (*dot)(Py_ssize_t n, const double* x, const double* y) noexcept nogil
+    double (*add_then_dot)(
+        Py_ssize_t n, double alpha, const double* x, double* y, const double* z
+    ) noexcept nogil
+    void (*multiply)(
+        int rows, int columns, int inner, const double* a, int row_step, int inner_step,
+        const double* b, double* c,
+    ) noexcept nogil
+    double (*sweep)(int n, int n_border, double* a, double* work) noexcept nogil
+    bint (*cholesky)(int n, double* a) noexcept nogil

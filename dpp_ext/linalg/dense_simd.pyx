@@ -1,0 +1,182 @@
+"""Vector loops for matrices so small that a BLAS call costs more than the arithmetic.
+
+A row that does not fill its last vector is finished by one that overlaps the one before, so
+those loops never write what they read.
+"""
+
+from libc.math cimport INFINITY, log, sqrt
+from libc.string cimport memcpy
+
+from dpp_ext.linalg.dense_kernels cimport DenseKernels
+from dpp_ext.linalg.packed cimport PIVOT_FLOOR
+from dpp_ext.simd.vector cimport LANES, lane_sum, splat, vec
+
+
+cdef inline vec load(const double* x) noexcept nogil:
+    return (<const vec*> x)[0]
+
+
+cdef inline void store(double* x, vec value) noexcept nogil:
+    (<vec*> x)[0] = value
+
+
+cdef inline double dot(Py_ssize_t n, const double* x, const double* y) noexcept nogil:
+    cdef vec even = splat(0), odd = splat(0)
+    cdef double tail = 0
+    cdef Py_ssize_t i = 0
+    while i + 2 * LANES <= n:
+        even += load(x + i) * load(y + i)
+        odd += load(x + i + LANES) * load(y + i + LANES)
+        i += 2 * LANES
+    if i + LANES <= n:
+        even += load(x + i) * load(y + i)
+        i += LANES
+    while i < n:
+        tail += x[i] * y[i]
+        i += 1
+    return lane_sum(even + odd) + tail
+
+
+cdef double add_then_dot(
+    Py_ssize_t n, double alpha, const double* x, double* y, const double* z
+) noexcept nogil:
+    cdef vec even = splat(0), odd = splat(0), scale = splat(alpha), updated
+    cdef double tail = 0
+    cdef Py_ssize_t i = 0
+    while i + LANES <= n:
+        updated = load(y + i) + scale * load(x + i)
+        store(y + i, updated)
+        even, odd = odd, even + updated * load(z + i)
+        i += LANES
+    while i < n:
+        y[i] += alpha * x[i]
+        tail += y[i] * z[i]
+        i += 1
+    return lane_sum(even + odd) + tail
+
+
+cdef inline void multiply_tile(
+    int height, int width, int columns, int inner, const double* a, int row_step, int inner_step,
+    const double* b, double* c,
+) noexcept nogil:
+    """`height` rows by `width` vectors of c, summed in registers."""
+    cdef vec sums[4][2]
+    cdef int i, j, k
+    for i in range(height):
+        for j in range(width):
+            sums[i][j] = splat(0)
+    for k in range(inner):
+        for i in range(height):
+            for j in range(width):
+                sums[i][j] += splat(a[i * row_step]) * load(b + j * LANES)
+        a += inner_step
+        b += columns
+    for i in range(height):
+        for j in range(width):
+            store(c + i * columns + j * LANES, sums[i][j])
+
+
+cdef inline void multiply_tiles(
+    int height, int rows, int columns, int inner, const double* a, int row_step, int inner_step,
+    const double* b, double* c,
+) noexcept nogil:
+    cdef int i = 0, j
+    while i < rows:
+        i = min(i, rows - height)
+        j = 0
+        while j + 2 * LANES <= columns:
+            multiply_tile(height, 2, columns, inner, a + i * row_step, row_step, inner_step,
+                          b + j, c + i * columns + j)
+            j += 2 * LANES
+        while j < columns:
+            j = min(j, columns - LANES)
+            multiply_tile(height, 1, columns, inner, a + i * row_step, row_step, inner_step,
+                          b + j, c + i * columns + j)
+            j += LANES
+        i += height
+
+
+cdef void multiply(
+    int rows, int columns, int inner, const double* a, int row_step, int inner_step,
+    const double* b, double* c,
+) noexcept nogil:
+    cdef int i, j, k
+    cdef double total
+    if columns < LANES:
+        for i in range(rows):
+            for j in range(columns):
+                total = 0
+                for k in range(inner):
+                    total += a[i * row_step + k * inner_step] * b[k * columns + j]
+                c[i * columns + j] = total
+    elif rows < 4:
+        multiply_tiles(1, rows, columns, inner, a, row_step, inner_step, b, c)
+    else:
+        multiply_tiles(4, rows, columns, inner, a, row_step, inner_step, b, c)
+
+
+cdef inline void subtract_row(
+    int n, const double* row, double scale, const double* other, double* out
+) noexcept nogil:
+    cdef int j = 0
+    if n < LANES:
+        for j in range(n):
+            out[j] = row[j] - scale * other[j]
+        return
+    while j < n - LANES:
+        store(out + j, load(row + j) - splat(scale) * load(other + j))
+        j += LANES
+    j = n - LANES
+    store(out + j, load(row + j) - splat(scale) * load(other + j))
+
+
+cdef double sweep(int n, int n_border, double* a, double* work) noexcept nogil:
+    """Gauss-Jordan elimination, back and forth between a and work."""
+    cdef double* diagonal = work + n * n
+    cdef double* source = a
+    cdef double* target = work
+    cdef double inverse, scale, size, product = 1, log_det = 0
+    cdef int i, k
+    for k in range(n):
+        diagonal[k] = a[k * n + k]
+    for k in range(n):
+        size = source[k * n + k] if k < n - n_border else -source[k * n + k]
+        if not size > (PIVOT_FLOOR * diagonal[k] if k < n - n_border else 0):
+            return -INFINITY
+        if not 1e-100 < size < 1e100:
+            log_det += log(size)
+        else:
+            product *= size
+            if not 1e-200 < product < 1e200:
+                log_det += log(product)
+                product = 1
+        inverse = 1 / source[k * n + k]
+        for i in range(n):
+            scale = source[i * n + k] * inverse
+            subtract_row(n, source + i * n, scale, source + k * n, target + i * n)
+            target[i * n + k] = -scale
+        for i in range(n):
+            target[k * n + i] = source[k * n + i] * inverse
+        target[k * n + k] = inverse
+        source, target = target, source
+    if source != a:
+        memcpy(a, source, n * n * sizeof(double))
+    return log_det + log(product)
+
+
+cdef bint cholesky(int n, double* a) noexcept nogil:
+    cdef int i, j
+    cdef double pivot, inverse
+    for j in range(n):
+        pivot = a[j * n + j] - dot(j, a + j * n, a + j * n)
+        if not pivot > 0:
+            return False
+        a[j * n + j] = sqrt(pivot)
+        inverse = 1 / a[j * n + j]
+        for i in range(j + 1, n):
+            a[i * n + j] = (a[i * n + j] - dot(j, a + i * n, a + j * n)) * inverse
+    return True
+
+
+cdef public void fill_kernels(void* kernels) noexcept nogil:
+    (<DenseKernels*> kernels)[0] = DenseKernels(dot, add_then_dot, multiply, sweep, cholesky)

@@ -1,0 +1,17 @@
+"""Determinants of principal blocks, and the likelihood built from them."""
+
+from dppfit._likelihood.determinants import feature_log_dets, set_log_dets
+from dppfit._likelihood.engines import prepare
+from dppfit._likelihood.likelihood import MAX_HESSIAN_ITEMS, Likelihood
+from dppfit._likelihood.tables import principal_inverses, principal_minors, probability_table
+
+__all__ = [
+    "MAX_HESSIAN_ITEMS",
+    "Likelihood",
+    "feature_log_dets",
+    "prepare",
+    "principal_inverses",
+    "principal_minors",
+    "probability_table",
+    "set_log_dets",
+]

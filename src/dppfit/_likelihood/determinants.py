@@ -1,0 +1,95 @@
+"""Log-determinants of a kernel's blocks on a list of sets."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpp_ext.likelihood import determinants
+from dpp_ext.likelihood.observations import ORDERS, Prepared
+from dppfit._threads import blas_for, map_chunks, thread_count
+from dppfit._typing import FloatArray
+
+CHUNK_SECONDS = 2e-3
+
+
+def set_log_dets(
+    M: FloatArray,
+    indptr: NDArray[np.int64],
+    indices: NDArray[np.int32],
+    n_border: int = 0,
+    threads: int | None = None,
+) -> FloatArray:
+    """log |det| of M on each set together with M's last `n_border` rows; −inf if singular."""
+    M = np.ascontiguousarray(M)
+
+    def fill(prepared: Prepared, first: int, stop: int, out: FloatArray) -> None:
+        determinants.matrix_log_dets(prepared, M, first, stop, out)
+
+    return _each_set(fill, len(M) - n_border, indptr, indices, threads)
+
+
+def feature_log_dets(
+    B: FloatArray,
+    diagonal: FloatArray | None,
+    indptr: NDArray[np.int64],
+    indices: NDArray[np.int32],
+    threads: int | None = None,
+) -> FloatArray:
+    """log det (diag(diagonal) + B Bᵀ) on each set; −inf if singular."""
+    B = np.ascontiguousarray(B) if B.shape[1] else np.zeros((len(B), 1))
+    d = np.zeros(len(B)) if diagonal is None else np.ascontiguousarray(diagonal)
+
+    def fill(prepared: Prepared, first: int, stop: int, out: FloatArray) -> None:
+        determinants.feature_log_dets(prepared, B, d, first, stop, out)
+
+    log_dets = _each_set(fill, len(B), indptr, indices, threads)
+    for s in np.flatnonzero(np.isnan(log_dets)):
+        items = indices[indptr[s] : indptr[s + 1]]
+        log_dets[s] = _log_det_with_tiny_diagonal(B[items], d[items])
+    # Rounding can leave a pivot where more items lack a diagonal than the rank can hold.
+    if not d.all():
+        bare = np.concatenate([[0], np.cumsum(d[indices] == 0)])
+        log_dets[np.diff(bare[indptr]) > B.shape[1]] = -np.inf
+    return log_dets
+
+
+def _log_det_with_tiny_diagonal(B: FloatArray, d: FloatArray) -> float:
+    """By QR, which squares nothing: first the rows with a diagonal, then those without."""
+    from scipy.linalg import qr, solve_triangular
+
+    rank, bare = B.shape[1], d == 0
+    if bare.sum() > rank:
+        return -np.inf
+    stacked = np.vstack([B[~bare] / np.sqrt(d[~bare, None]), np.eye(rank)])
+    # Householder QR is accurate row by row when the largest rows come first.
+    stacked = stacked[np.argsort(-np.abs(stacked).max(axis=1))]
+    _, R, order = qr(stacked, mode="economic", pivoting=True)
+    rest = np.linalg.qr(solve_triangular(R, B[bare][:, order].T, trans="T"), mode="r")
+    with np.errstate(divide="ignore"):
+        roots = np.log(np.abs(np.concatenate([R.diagonal(), rest.diagonal()])))
+    return float(np.log(d[~bare]).sum() + 2 * roots.sum())
+
+
+def _each_set(
+    fill: Callable[[Prepared, int, int, FloatArray], None],
+    n_items: int,
+    indptr: NDArray[np.int64],
+    indices: NDArray[np.int32],
+    threads: int | None,
+) -> FloatArray:
+    out = np.zeros(len(indptr) - 1)
+    if not len(out) or not n_items:
+        return out
+    prepared = Prepared(n_items, 1, None, (indptr, indices, None))
+    seconds = prepared.nanoseconds(ORDERS["value"]) * 1e-9
+    bounds = prepared.cut(ORDERS["value"], int(seconds / CHUNK_SECONDS))
+    with blas_for(n_items):
+        map_chunks(
+            lambda chunk: fill(prepared, bounds[chunk], bounds[chunk + 1], out),
+            len(bounds) - 1,
+            thread_count(threads, seconds),
+        )
+    return out

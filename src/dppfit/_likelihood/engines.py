@@ -1,0 +1,51 @@
+"""Hands data to the tree or to the lanes, whichever costs less."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import numpy as np
+
+from dpp_ext.likelihood.observations import (
+    ORDERS,
+    Prepared,
+    count_sizes,
+    sets_nanoseconds,
+    table_nanoseconds,
+)
+from dppfit._data import Samples
+
+Engine = Literal["tree", "lanes"]
+
+# The tree takes a microsecond or two at this size: less than finding out what is observed.
+ALWAYS_TREE_ITEMS = 9
+
+
+def require_data(samples: Samples) -> None:
+    if not samples:
+        raise ValueError("data holds no sets, or only sets of weight zero")
+    if not samples.n_items:
+        raise ValueError("data has no items; name them with Samples.from_sets(sets, items=...)")
+
+
+def cheaper_engine(samples: Samples, work: str) -> Engine:
+    if samples.n_items <= ALWAYS_TREE_ITEMS:
+        return "tree"
+    if samples._table is not None:
+        sizes = count_sizes(samples._table)
+    else:
+        sizes = np.bincount(np.diff(samples._distinct().indptr)).astype(float)
+    order = ORDERS[work]
+    by_tree = table_nanoseconds(samples.n_items, order)
+    return "tree" if by_tree < sets_nanoseconds(sizes, order) else "lanes"
+
+
+def prepare(samples: Samples, engine: Engine | None = None) -> Prepared:
+    """The data as an engine takes them; by default the engine that is quicker at gradients."""
+    require_data(samples)
+    if (engine or cheaper_engine(samples, "gradient")) == "lanes":
+        return Prepared(samples.n_items, samples.n_samples, None, samples._distinct())
+    table = samples._table
+    if table is None:
+        table = np.asarray(samples.to_table(), dtype=np.float64)
+    return Prepared(samples.n_items, samples.n_samples, table)

@@ -1,0 +1,152 @@
+"""The log-likelihood of a data set, as a function of L."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dpp_ext.likelihood.derivatives import Evaluation
+from dpp_ext.likelihood.observations import ORDERS, Prepared
+from dppfit._checks import semidefinite_matrix, symmetric_matrix
+from dppfit._data import Data, as_samples
+from dppfit._likelihood.engines import Engine, cheaper_engine, prepare, require_data
+from dppfit._threads import blas_for, check_threads, map_chunks, thread_count
+from dppfit._typing import FloatArray
+
+# 11,325 parameters: a Hessian of 1 GB.
+MAX_HESSIAN_ITEMS = 150
+
+SHORTEST_CHUNK_SECONDS = 4e-4
+LONGEST_CHUNK_SECONDS = 0.2
+# Each chunk returns its own sums, so this many copies of the output are held at once.
+CHUNKS_AT_ONCE = 16
+SECONDS_TO_MERGE_A_SUM = 2e-9
+
+
+class Likelihood:
+    """The mean log-likelihood of a data set under `DPP(L=L)`, and its derivatives.
+
+    Parameters
+    ----------
+    data : Samples, list of sets, or indicator matrix
+        Prepared once. The rows of L follow `.items`.
+    threads : int, optional
+        At most this many threads; by default, the cores that pay. Results do not depend on it.
+    engine : {"tree", "lanes"}, optional
+        Forces the tree over all subsets, or the lanes over the observed ones. By default each
+        computation goes to the one that costs less.
+
+    Examples
+    --------
+    >>> likelihood = dppfit.Likelihood([{0}, {0, 1}, set()])
+    >>> round(likelihood.value([[1, 1], [1, 2]]), 4)
+    -1.6094
+    """
+
+    def __init__(
+        self, data: Data, threads: int | None = None, *, engine: Engine | None = None
+    ) -> None:
+        if engine not in (None, "tree", "lanes"):
+            raise ValueError(f"engine must be 'tree', 'lanes' or None; got {engine!r}")
+        self._samples = as_samples(data)
+        require_data(self._samples)
+        self._threads = check_threads(threads)
+        self._engine = engine
+        self._prepared: dict[Engine, Prepared] = {}
+        self._plans: dict[str, tuple[Prepared, list[int], float]] = {}
+        self._plan("gradient")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from functools import partial
+
+        return partial(Likelihood, engine=self._engine), (self._samples, self._threads)
+
+    @property
+    def items(self) -> Any:
+        """The labels, in the order of L's rows."""
+        return self._samples.items
+
+    @property
+    def n_items(self) -> int:
+        """N, the number of rows of L."""
+        return self._samples.n_items
+
+    def value(self, L: ArrayLike) -> float:
+        """The mean log-likelihood in nats; −inf if L makes an observed set impossible."""
+        return self._evaluate("value", L)[0]
+
+    def gradient(self, L: ArrayLike) -> FloatArray:
+        """The symmetric N by N gradient: the mean of the sets' inverses, less (L + I)⁻¹."""
+        return self.value_and_gradient(L)[1]
+
+    def value_and_gradient(self, L: ArrayLike) -> tuple[float, FloatArray]:
+        """`value` and `gradient`, for the cost of the gradient alone."""
+        return self._evaluate("gradient", L)[:2]
+
+    def hessian(self, L: ArrayLike) -> FloatArray:
+        """The p by p Hessian in L's upper triangle, in `numpy.triu_indices` order."""
+        if self.n_items > MAX_HESSIAN_ITEMS:
+            raise ValueError(
+                f"a Hessian is limited to {MAX_HESSIAN_ITEMS} items, and the data have "
+                f"{self.n_items}; hessian_vector gives its products without forming it"
+            )
+        return self._evaluate("hessian", L)[2]
+
+    def hessian_vector(self, L: ArrayLike, V: ArrayLike) -> FloatArray:
+        """The N by N derivative of `gradient` along the symmetric matrix V."""
+        return self._evaluate("product", L, symmetric_matrix(V, "V", self.n_items)[0])[2]
+
+    def _plan(self, work: str) -> tuple[Prepared, list[int], float]:
+        """The engine's data, the bounds of its chunks, and its time on one thread."""
+        if work not in self._plans:
+            engine = self._engine or cheaper_engine(self._samples, work)
+            if engine not in self._prepared:
+                self._prepared[engine] = prepare(self._samples, engine)
+            prepared = self._prepared[engine]
+            seconds = prepared.nanoseconds(ORDERS[work]) * 1e-9
+            n_sums = {"value": 1, "hessian": self.n_items**4 / 8}.get(work, self.n_items**2)
+            shortest = max(SHORTEST_CHUNK_SECONDS, 20 * n_sums * SECONDS_TO_MERGE_A_SUM)
+            n_chunks = min(seconds / shortest, max(CHUNKS_AT_ONCE, seconds / LONGEST_CHUNK_SECONDS))
+            self._plans[work] = prepared, prepared.cut(ORDERS[work], int(n_chunks)), seconds
+        return self._plans[work]
+
+    def _evaluate(
+        self, work: str, L: ArrayLike, V: FloatArray | None = None
+    ) -> tuple[float, FloatArray, FloatArray]:
+        prepared, bounds, seconds = self._plan(work)
+        with blas_for(prepared.n_items):
+            L = semidefinite_matrix(L, "L", prepared.n_items)
+            evaluation = Evaluation(prepared, ORDERS[work], L, V)
+            if len(bounds) == 2:
+                totals = evaluation.add(*bounds)
+            else:
+                totals = _add_chunks(evaluation, bounds, thread_count(self._threads, seconds))
+            value, gradient, second = evaluation.finish(totals)
+        if math.isnan(value):
+            raise ValueError(
+                "L + I is singular to rounding: L is singular and has entries above 1e15"
+            )
+        if value == -math.inf and work != "value":
+            raise ValueError(
+                "L is singular on an observed set, so the log-likelihood is -inf there and has "
+                "no derivatives"
+            )
+        if second is not None and not np.isfinite(second).all():
+            raise ValueError("the second derivatives overflow: L has entries too close to zero")
+        return value, gradient, second
+
+
+def _add_chunks(evaluation: Evaluation, bounds: list[int], n_threads: int) -> FloatArray:
+    totals = np.zeros(evaluation.n_sums)
+    for first in range(0, len(bounds) - 1, CHUNKS_AT_ONCE):
+        wave = bounds[first : first + CHUNKS_AT_ONCE + 1]
+
+        def add(chunk: int, wave: list[int] = wave) -> FloatArray:
+            return evaluation.add(wave[chunk], wave[chunk + 1])
+
+        for sums in map_chunks(add, len(wave) - 1, n_threads):
+            totals += sums
+    return totals
