@@ -1,14 +1,26 @@
 """Loops over packed sets: set i is `indices[indptr[i]:indptr[i + 1]]`."""
 
 from libc.float cimport DBL_MAX
+from libc.math cimport NAN, fabs
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport qsort
+from libc.string cimport memset
 
 import numpy as np
 
 cdef enum:
     LARGEST_INSERTION_SORT = 48
     FIRST_CAPACITY = 256
+    LANES = 4
+
+# Doubles from 2^52 on are whole, so adding and removing it rounds a smaller one.
+cdef double ALL_WHOLE = 4503599627370496.0
+
+# Independent sums in each lane let the compiler use vectors.
+cdef struct Sums:
+    double total[LANES]
+    double negative[LANES]
+    double fraction[LANES]
 
 
 cdef Py_ssize_t count_sets(const int64_t[::1] indptr, Py_ssize_t n_indices) except -1:
@@ -24,28 +36,54 @@ cdef Py_ssize_t count_sets(const int64_t[::1] indptr, Py_ssize_t n_indices) exce
 def total_weight(const double[::1] weights not None):
     """The sum, which is NaN if a weight is negative or not finite, and whether all are whole."""
     cdef Py_ssize_t i, lane, n = weights.shape[0]
-    # Independent running values in each lane let the compiler use vectors.
-    cdef double[4] total = [0, 0, 0, 0], lowest = [0, 0, 0, 0], fraction = [0, 0, 0, 0]
-    for i in range(n // 4):
-        for lane in range(4):
-            add_weight(weights[4 * i + lane], &total[lane], &lowest[lane], &fraction[lane])
-    for i in range(n - n % 4, n):
-        add_weight(weights[i], total, lowest, fraction)
-    cdef double result = (total[0] + total[1]) + (total[2] + total[3])
-    if lowest[0] + lowest[1] + lowest[2] + lowest[3] < 0 or not result <= DBL_MAX:
-        return float("nan"), False
-    return result, fraction[0] + fraction[1] + fraction[2] + fraction[3] == 0
+    cdef Sums sums
+    memset(&sums, 0, sizeof(Sums))
+    for i in range(n // LANES):
+        for lane in range(LANES):
+            add_weight(&sums, lane, weights[LANES * i + lane])
+    for i in range(n - n % LANES, n):
+        add_weight(&sums, 0, weights[i])
+    cdef double total = 0, negative = 0, fraction = 0
+    for lane in range(LANES):
+        total += sums.total[lane]
+        negative += sums.negative[lane]
+        fraction += sums.fraction[lane]
+    if negative != 0 or not total <= DBL_MAX:
+        return NAN, False
+    if total >= ALL_WHOLE:
+        return total, np.array_equal(np.floor(weights), weights)
+    return total, fraction == 0
 
 
-cdef inline void add_weight(
-    double weight, double* total, double* lowest, double* fraction
-) noexcept nogil:
-    # Doubles from 2^52 on are whole, so adding and removing it rounds a smaller one.
-    cdef double large = 4503599627370496.0
-    cdef double capped = weight if weight < large else large
-    total[0] += weight
-    lowest[0] = lowest[0] if lowest[0] < weight else weight
-    fraction[0] += abs((capped + large) - large - capped)
+cdef inline void add_weight(Sums* sums, Py_ssize_t lane, double weight) noexcept nogil:
+    sums.total[lane] += weight
+    sums.negative[lane] += fabs(weight) - weight
+    sums.fraction[lane] += fabs((weight + ALL_WHOLE) - ALL_WHOLE - weight)
+
+
+def count_items(const int32_t[::1] indices not None, Py_ssize_t n_items):
+    """How often each item occurs."""
+    result = np.zeros(n_items, np.int64)
+    cdef int64_t[::1] counts = result
+    cdef Py_ssize_t i
+    for i in range(indices.shape[0]):
+        if not 0 <= indices[i] < n_items:
+            raise ValueError(f"there is no item {indices[i]}")
+        counts[indices[i]] += 1
+    return result
+
+
+def count_marks(const int64_t[::1] indptr not None, const uint8_t[::1] marks not None):
+    """The sum of each set's marks."""
+    cdef Py_ssize_t i, j, count, n_sets = count_sets(indptr, marks.shape[0])
+    result = np.empty(n_sets, np.int64)
+    cdef int64_t[::1] counts = result
+    for i in range(n_sets):
+        count = 0
+        for j in range(indptr[i], indptr[i + 1]):
+            count += marks[j]
+        counts[i] = count
+    return result
 
 
 cdef int compare_items(const void* a, const void* b) noexcept nogil:
@@ -227,9 +265,26 @@ def add_to_table(
             table[entry] += weights[i] if weighted else 1
 
 
-def pack_rows(const uint8_t[:, :] mask not None):
+def mark_sets(
+    const int64_t[::1] indptr not None, const int32_t[::1] indices not None, Py_ssize_t n_items
+):
+    """A row of 0 and 1 for each set. With a narrower type, a user's X.T @ X would overflow."""
+    cdef Py_ssize_t i, j, n_sets = count_sets(indptr, indices.shape[0])
+    result = np.zeros((n_sets, n_items), np.int32)
+    cdef int32_t[:, ::1] rows = result
+    with nogil:
+        for i in range(n_sets):
+            for j in range(indptr[i], indptr[i + 1]):
+                if not 0 <= indices[j] < n_items:
+                    raise ValueError("an item has no column")
+                rows[i, indices[j]] = 1
+    return result
+
+
+def pack_rows(array not None):
     """The indptr and indices of the columns that are not zero in each row."""
-    cdef Py_ssize_t i, j, filled = 0, n_entries = np.count_nonzero(mask)
+    cdef const uint8_t[:, :] mask = array
+    cdef Py_ssize_t i, j, filled = 0, n_entries = np.count_nonzero(array)
     if mask.shape[1] >= 2**31:
         raise ValueError("there are too many columns")
     indptr = np.zeros(mask.shape[0] + 1, np.int64)

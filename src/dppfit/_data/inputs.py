@@ -43,7 +43,7 @@ def checked_weights(counts: ArrayLike) -> tuple[FloatArray, int | float]:
             raise ValueError("the sum of the counts overflows; scale them down")
         where = weights.argmin()
         raise ValueError(f"counts cannot be negative, but counts[{where}] is {weights[where]}")
-    weights.setflags(False)
+    weights.setflags(write=False)
     return weights, total
 
 
@@ -91,6 +91,8 @@ def _implied_items(labels: list[Any]) -> Items:
                 "unless items=[...] lists them as labels"
             )
         return Items.coerce(int(max(labels, default=-1)) + 1)
+    if all(type(label) is str for label in labels):
+        return Items(sorted(labels))
     require_present(labels, "a set")
     try:
         return Items.coerce(sorted(labels))
@@ -149,7 +151,7 @@ def _frame_values(frame: Any) -> Any:
 
 def _mask(X: Any, items: Items) -> BoolArray:
     mask: BoolArray = X.astype(bool, copy=False)
-    if mask is not X and (wrong := mask != X).any():
+    if mask is not X and np.count_nonzero(wrong := mask != X):
         row, column = np.unravel_index(wrong.argmax(), X.shape)
         raise _not_binary(X[row, column], int(row), items.labels[column])
     return mask

@@ -82,8 +82,11 @@ class Items:
     def positions(self, labels: Iterable[Any], name: str) -> NDArray[np.intp]:
         """The row of each label; `name` is the argument that an error should blame."""
         listed = _as_list(labels, name)
-        if not {bool, np.bool_}.isdisjoint(map(type, listed)):
+        kinds = set(map(type, listed))
+        if bool in kinds or np.bool_ in kinds:
             raise TypeError(f"{name} must list items by their labels, not as True and False")
+        if kinds == {int} and self.is_numbered and 0 <= min(listed) <= max(listed) < len(self):
+            return np.array(listed, dtype=np.intp)
         find = self._number if self.is_numbered else self._rows.get
         try:
             rows = list(map(find, listed))

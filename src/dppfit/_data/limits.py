@@ -6,6 +6,9 @@ MAX_INDICATOR_CELLS = 2**31
 # Sets plus their items, once every counted set is repeated.
 MAX_EXPANDED_ENTRIES = 2**30
 MAX_FILE_BYTES = 2**30
+MAX_FILE_LINES = 10**8
+# A written file lists every item, seen or not.
+MAX_WRITTEN_ITEMS = 10**7
 
 
 def check_table_size(n_items: int, what: str) -> None:

@@ -59,16 +59,6 @@ def from_mask(mask: BoolArray) -> PackedSets:
     return PackedSets(*loops.pack_rows(mask.view(np.uint8)))
 
 
-def to_indicator(sets: PackedSets, n_items: int) -> NDArray[np.int32]:
-    # With bool or int8, a user's X.T @ X would silently miscount.
-    n_sets = len(sets.indptr) - 1
-    rows = np.zeros((n_sets, n_items), dtype=np.int32)
-    cells = np.repeat(np.arange(n_sets) * n_items, np.diff(sets.indptr))
-    cells += sets.indices
-    rows.reshape(-1)[cells] = 1
-    return rows
-
-
 def from_table(table: FloatArray, n_items: int) -> PackedSets:
     entries = np.flatnonzero(table)
     octets = entries.astype("<u4").view(np.uint8).reshape(-1, 4)

@@ -11,6 +11,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from dpp_ext.text.packed import mark_sets
 from dppfit._data import inputs, packed, selection
 from dppfit._data.items import Items, ItemsLike
 from dppfit._data.limits import MAX_EXPANDED_ENTRIES, MAX_INDICATOR_CELLS, check_table_size
@@ -257,9 +258,7 @@ class Samples:
                 f"a dense indicator of {shape[0]:,} by {shape[1]:,} is past the limit of "
                 f"{MAX_INDICATOR_CELLS:,} cells; pass sparse=True"
             )
-        repeats = self._repeats()
-        rows = packed.to_indicator(self._packed(), self.n_items)
-        return rows if repeats is None else rows.repeat(repeats, axis=0)
+        return mark_sets(*self._expanded()[:2], self.n_items)
 
     def to_table(self) -> FloatArray:
         """The count or weight of each of the 2^N subsets, as float64."""

@@ -52,8 +52,6 @@ def read(source: Source, blank: str | None) -> tuple[PackedSets, Items]:
 
 
 def _counts(grid: Grid) -> FloatArray:
-    if not grid.widths.any():
-        return np.zeros(len(grid))
     column = grid.column(0)
     for row in np.flatnonzero(~grid.numeric[column])[:1]:
         raise grid.error(row, f"must start with a count, not {grid.texts[column[row]]!r}")
@@ -63,6 +61,13 @@ def _counts(grid: Grid) -> FloatArray:
 
 
 def write(path: str | os.PathLike[str], sets: PackedSets, items: Items) -> None:
+    if len(items) > limits.MAX_WRITTEN_ITEMS:
+        raise ValueError(
+            f"a file lists every item, and {len(items):,} are past the limit of "
+            f"{limits.MAX_WRITTEN_ITEMS:,}; list only those in use as items=[...]"
+        )
+    if len(sets.indptr) > limits.MAX_FILE_LINES:
+        raise _too_large(f"{limits.MAX_FILE_LINES:,} lines")
     is_compressed = os.fsdecode(path).lower().endswith(".gz")
     written = 0
     with (
@@ -72,10 +77,14 @@ def write(path: str | os.PathLike[str], sets: PackedSets, items: Items) -> None:
         for text in _pieces(sets, _cells(items)):
             written += stream.write(text.encode())
             if written > limits.MAX_FILE_BYTES:
-                raise ValueError(
-                    f"the file would be past the limit of {limits.MAX_FILE_BYTES:,} bytes that "
-                    "can be read back; write slices to several files"
-                )
+                raise _too_large(f"{limits.MAX_FILE_BYTES:,} bytes")
+
+
+def _too_large(limit: str) -> ValueError:
+    return ValueError(
+        f"the file would be past the limit of {limit} that can be read back; "
+        "write slices to several files"
+    )
 
 
 def _cells(items: Items) -> list[str]:

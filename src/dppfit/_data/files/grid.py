@@ -9,12 +9,14 @@ import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dpp_ext.text.labels import encode_rows
+from dpp_ext.text.packed import count_items, count_marks
+from dpp_ext.text.split import split_unquoted
 from dppfit._data import packed
 from dppfit._data.files.text import lines_of
 from dppfit._data.items import Items
@@ -23,6 +25,7 @@ from dppfit._typing import BoolArray
 
 BLANK = 0
 EMPTY_SET = "{}"
+MISSING = frozenset({"NA", "N/A", "n/a", "NaN", "nan", "NULL", "None", "<NA>", "#N/A"})
 # How far down a file its title and header may reach.
 MAX_HEADING_ROWS = 10
 
@@ -35,7 +38,8 @@ def _tidy(text: str) -> str:
     text = text.strip()
     if text.isascii():
         return text
-    return unicodedata.normalize("NFC", text.replace("\xa0", " ").replace("\ufeff", ""))
+    form: Literal["NFC", "NFKC"] = "NFKC" if text.isdecimal() else "NFC"
+    return unicodedata.normalize(form, text.replace("\xa0", " ").replace("\ufeff", ""))
 
 
 @dataclass(frozen=True)
@@ -49,8 +53,23 @@ class Source:
             lines_of(self.text), delimiter=self.separator, skipinitialspace=True, strict=True
         )
 
+    def cells(self) -> tuple[NDArray[np.int64], NDArray[np.int32], list[str]]:
+        """Packed rows of numbers, and the text that each number stands for."""
+        if '"' not in self.text and self.separator.isascii():
+            return split_unquoted(self.text.encode(), ord(self.separator))
+        rows = self.rows()
+        try:
+            return encode_rows(rows)
+        except csv.Error as error:
+            raise ValueError(
+                f"line {self.lines_skipped + rows.line_num} is not valid CSV ({error}); check "
+                "that every opening quote up to there is closed, and that separator= is right"
+            ) from None
+
     def line_of(self, row: int) -> int:
         """Where a row starts; quoted cells may span lines."""
+        if '"' not in self.text:
+            return self.lines_skipped + row + 1
         rows = self.rows()
         for _ in itertools.islice(rows, row):
             pass
@@ -69,19 +88,14 @@ class Grid:
 
     @staticmethod
     def parse(source: Source, tidy: Callable[[str], str] = _tidy) -> Grid:
-        rows = source.rows()
-        try:
-            indptr, codes, texts = encode_rows(rows)
-        except csv.Error as error:
-            raise ValueError(
-                f"line {source.lines_skipped + rows.line_num} is not valid CSV ({error}); check "
-                "that every opening quote up to there is closed, and that separator= is right"
-            ) from None
+        indptr, codes, texts = source.cells()
         return Grid(indptr, codes, texts, source, np.arange(len(indptr) - 1)).respelled(tidy)
 
     def respelled(self, spell: Callable[[str], str]) -> Grid:
         """With each text changed, and texts that become equal merged."""
         _, new_codes, texts = encode_rows([["", *map(spell, self.texts)]])
+        if texts == self.texts:
+            return self
         return replace(self, codes=new_codes[1:].take(self.codes), texts=texts)
 
     def __len__(self) -> int:
@@ -97,9 +111,9 @@ class Grid:
         return self.widths - self.per_row(self.codes == BLANK)
 
     @cached_property
-    def uses(self) -> NDArray[np.intp]:
+    def uses(self) -> NDArray[np.int64]:
         """The number of cells that hold each text."""
-        return np.bincount(self.codes, minlength=len(self.texts))
+        return count_items(self.codes, len(self.texts))
 
     @cached_property
     def numeric(self) -> BoolArray:
@@ -110,11 +124,7 @@ class Grid:
 
     def per_row(self, cells: BoolArray) -> NDArray[np.int64]:
         """How many of each row's cells are marked."""
-        counts = np.zeros(len(self), dtype=np.int64)
-        if cells.any():
-            rows = np.flatnonzero(self.widths)
-            counts[rows] = np.add.reduceat(cells, self.indptr[rows], dtype=np.int64)
-        return counts
+        return count_marks(self.indptr, cells.view(np.uint8))
 
     def row(self, index: int) -> NDArray[np.int32]:
         return self.codes[self.indptr[index] : self.indptr[index + 1]]
@@ -125,6 +135,8 @@ class Grid:
 
     def column(self, index: int) -> NDArray[np.int32]:
         """A column's codes, blank where a row is too short."""
+        if not len(self.codes):
+            return np.zeros(len(self), dtype=np.int32)
         codes = self.codes.take(self.indptr[:-1] + index, mode="clip")
         codes[self.widths <= index] = BLANK
         return codes
@@ -142,9 +154,9 @@ class Grid:
         return replace(self, indptr=indptr, codes=self.codes[start:], source_rows=rows)
 
     def keep_rows(self, keep: BoolArray) -> Grid:
-        if keep.all():
-            return self
-        rows = np.flatnonzero(keep)
+        return self if keep.all() else self.take_rows(np.flatnonzero(keep))
+
+    def take_rows(self, rows: NDArray[np.intp]) -> Grid:
         indptr, codes, _ = packed.take(PackedSets(self.indptr, self.codes), rows)
         return replace(self, indptr=indptr, codes=codes, source_rows=self.source_rows[rows])
 
@@ -188,8 +200,8 @@ class Grid:
     def as_sets(self) -> tuple[PackedSets, Items]:
         """Each row as the set of its texts, with the labels in natural order."""
         is_label = ~self.texts_that({"", EMPTY_SET}.__contains__)
-        grid = self.drop_cells(~is_label.take(self.codes))
-        used = np.flatnonzero(grid.uses).tolist()
+        grid = self.drop_cells(~is_label.take(self.codes)) if self.uses[~is_label].any() else self
+        used = np.flatnonzero(is_label & (self.uses > 0)).tolist()
         labels = _whole_numbers_plainly([self.texts[code] for code in used])
         items = Items(_in_natural_order(set(labels)))
         rows = np.zeros(len(self.texts), dtype=np.int32)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from dppfit._data import packed
 from dppfit._data.files import headings
-from dppfit._data.files.grid import BLANK, MAX_HEADING_ROWS, Grid, is_number
+from dppfit._data.files.grid import BLANK, MAX_HEADING_ROWS, MISSING, Grid, is_number
 from dppfit._data.files.options import Options
 from dppfit._data.items import Items
 from dppfit._data.packed import PackedSets
@@ -17,7 +17,7 @@ _WORDS = {"": _NOTHING, "false": _NO, "no": _NO, "true": _YES, "yes": _YES}
 # Single letters are common labels too, so they count only once the layout is known.
 _LETTERS = {"f": _NO, "n": _NO, "t": _YES, "y": _YES, "x": _YES}
 _COUNT_COLUMNS = ("count", "counts", "n", "weight", "freq", "frequency")
-_ROWS_EXAMINED = 1000
+_ROWS_EXAMINED = 250
 _OTHERWISE = 'if the lines list items instead, pass layout="sets"'
 
 
@@ -38,49 +38,64 @@ def _meanings(grid: Grid) -> NDArray[np.uint8]:
 
 def is_meant(grid: Grid, options: Options) -> bool:
     """Whether rows, none of them blank, are plainly a table of 0 and 1."""
-    grid = grid.keep_rows(np.arange(len(grid)) % (len(grid) // _ROWS_EXAMINED + 1) == 0)
-    cells = _meanings(grid).take(grid.codes)
-    noes, yeses = grid.per_row(cells == _NO), grid.per_row(cells == _YES)
-    answers = noes + yeses
-    if not answers.any():
+    if len(grid) > 2 * _ROWS_EXAMINED:
+        spread = np.linspace(_ROWS_EXAMINED, len(grid) - 1, _ROWS_EXAMINED, dtype=np.intp)
+        grid = grid.take_rows(np.concatenate([np.arange(_ROWS_EXAMINED), spread]))
+    meanings = _meanings(grid)
+    is_answer = meanings.take(grid.codes) <= _YES
+    if not is_answer.any():
         return False
-    first = int((answers > 0).argmax())
-    has_header = options.header or 0 < first <= MAX_HEADING_ROWS
-    n_rows, others = len(grid) - first, (grid.filled - answers)[first:]
-    is_even = (grid.widths == headings.usual(grid.widths))[first:].mean() > 0.7
-    if is_even and (noes > 1).sum() > max(1, n_rows / 2):
+    first = grid.row_of_cell(is_answer.argmax())
+    body = grid.from_row(first)
+    cells = meanings.take(body.codes)
+    noes, yeses = body.per_row(cells == _NO), body.per_row(cells == _YES)
+    width = headings.usual(body.widths)
+    is_even = (body.widths == width).mean() > 0.6
+    # No list of items repeats 0 in most rows, whatever else the table holds.
+    if is_even and (noes > 1).sum() > max(1, len(body) / 2):
         return True
-    # One cell of a row may name it, and a few may be spoiled.
-    if (others > 1).sum() > max(n_rows / 10, n_rows > 2) or answers.sum() < n_rows / 2:
+    if not _is_mostly_answers(body, meanings, width):
         return False
-    repeats = ((noes > 1) | (yeses > 1)).sum()
-    if grid.widths[first:].max() > 2 and has_header and is_even and answers.sum() >= others.sum():
-        return bool(
-            repeats or (answers[first:] > 1).all() or not noes.any() and _names(grid, first)
+    header = grid.words(first - 1) if 0 < first <= MAX_HEADING_ROWS else []
+    has_header = bool(header) and not all(map(is_number, header)) and options.header is not False
+    if has_header and is_even and width > 1:
+        return width > 2 or not _is_long(body, meanings, header)
+    is_pure = not (cells == _OTHER).any()
+    if ((noes > 1) | (yeses > 1)).any():
+        return bool(is_pure or (is_even and noes.any() and width > 2))
+    is_full = is_pure and (body.filled == width).all()
+    if is_full and (has_header or (width > 1 and noes.any() and not first)):
+        raise body.error(
+            0,
+            'and the rest hold only 0 and 1; pass layout="indicator" if each column is an item, '
+            'or layout="sets" if 0 and 1 are the items',
         )
-    if answers.sum() < 2 * others.sum() - n_rows // 2 - 1:
-        return False
-    if repeats:
-        return bool(noes.any() and is_even or not others.any())
-    if not is_even or others.any() or not (has_header or noes.any() and answers.max() > 1):
-        return False
-    if has_header and grid.filled[first - 1] > 1:
-        return True
-    raise grid.error(
-        first,
-        'and the rest hold only 0 and 1; pass layout="indicator" if each column is an item, '
-        'or layout="sets" if 0 and 1 are the items',
-    )
+    return False
 
 
-def _names(grid: Grid, first: int) -> bool:
-    return not grid.numeric[grid.column(0)[first:]].any()
+def _is_mostly_answers(grid: Grid, meanings: NDArray[np.uint8], width: int) -> bool:
+    """Whether all is 0 or 1 but for a column of row names and a few spoiled rows."""
+    cells = meanings.take(grid.codes)
+    last = grid.column(width - 1)
+    names = last if _is_text(grid, last, meanings) else grid.column(0)
+    others = grid.per_row(cells == _OTHER) - (meanings[names] == _OTHER)
+    n_answers = np.count_nonzero(cells <= _YES)
+    is_clean = np.count_nonzero(others) <= max(len(grid) / 10, len(grid) > 2)
+    return bool(is_clean and n_answers > 2 * others.sum() and 2 * n_answers >= len(grid))
+
+
+def _is_long(grid: Grid, meanings: NDArray[np.uint8], header: list[str]) -> bool:
+    """Whether two columns are set ids and items, though the items are numbered 0 and 1."""
+    column = grid.column(0)
+    different = np.unique(column)
+    are_ids = headings.names_ids(header[0]) or np.count_nonzero(meanings[different] == _OTHER) > 1
+    return bool(are_ids and (len(different) < len(column) or headings.names_items(header[-1])))
 
 
 def read(whole: Grid, options: Options) -> tuple[PackedSets, Items]:
     grid = _without_title(whole.keep_rows(whole.filled > 0))
     has_header = _has_header(grid) if options.header is None else options.header
-    header = [grid.texts[code] for code in grid.row(0)] if has_header else None
+    header = _header(grid) if has_header else None
     first = int(grid.source_rows[0]) + has_header
     body = whole.from_row(first)
     meanings = _meanings(body)
@@ -113,27 +128,37 @@ def read(whole: Grid, options: Options) -> tuple[PackedSets, Items]:
 def _without_title(grid: Grid) -> Grid:
     width = headings.usual(grid.widths)
     for row in range(min(len(grid) - 1, MAX_HEADING_ROWS)):
-        words = grid.words(row)
+        words, below = grid.words(row), grid.words(row + 1)
         is_narrow = len(words) <= 2 and len(words) < min(width, grid.filled[row + 1 :].max())
         lacks_only_corner = len(words) == width - 1 and (len(words) > 1 or grid.row(row)[0] == 0)
-        if not is_narrow or lacks_only_corner or all(_meaning(word) != _OTHER for word in words):
+        is_above_header = len(set(below)) == len(below) >= max(width - 1, 2) and not any(
+            is_number(word) or _meaning(word) != _OTHER or word.lower() in _LETTERS
+            for word in below
+        )
+        is_title = is_above_header or (is_narrow and not lacks_only_corner)
+        if not is_title or all(_meaning(word) != _OTHER for word in words):
             return grid.from_row(row)
     return grid
 
 
 def _has_header(grid: Grid) -> bool:
     words = [grid.texts[code] for code in grid.row(0)]
-    others = [_meaning(word) == _OTHER for word in words]
-    if any(others[1:]):
-        # Otherwise it is a row of data with a spoiled cell.
-        return (
-            len(set(grid.words(0))) == grid.filled[0]
-            or all(others[1:])
-            or 2 * sum(others) > len(words)
-        )
+    others = [_meaning(word) == _OTHER and word not in MISSING for word in words]
     if len(words) == 1:
         return others[0]
+    if any(others[1:]):
+        # A row of data with a spoiled cell has its 0 or 1 more than once.
+        answers = [word for word in words if _meaning(word) <= _YES]
+        return len(set(answers)) == len(answers)
     return not words[0] and headings.is_numbering(words[1:]) and bool(grid.column(0)[1:].all())
+
+
+def _header(grid: Grid) -> list[str]:
+    names = [grid.texts[code] for code in grid.row(0)]
+    # numpy.savetxt writes its header as a comment.
+    if names[0] == "#" and len(names) > grid.widths[-1]:
+        return names[1:]
+    return [names[0].removeprefix("# "), *names[1:]]
 
 
 def _rectangle(grid: Grid, least_width: int) -> NDArray[np.int32]:
@@ -161,9 +186,9 @@ def _item_columns(
     options: Options,
 ) -> tuple[list[int], list[str]]:
     """The columns that are items, not padding or row names, and their labels."""
-    is_used = codes.any(axis=0)
+    used = np.flatnonzero(codes.any(axis=0))
     names = (header or []) + [""] * (codes.shape[1] - len(header or ()))
-    columns = [j for j, name in enumerate(names) if name or is_used[j]]
+    columns = sorted({*used.tolist(), *(j for j, name in enumerate(names) if name)})
     first = columns[0]
     has_names = options.row_names
     if has_names is None:
@@ -201,5 +226,9 @@ def _names_rows(
 ) -> bool:
     if not (meanings[column] == _OTHER).any() or name.lower() in _COUNT_COLUMNS:
         return False
-    is_distinct = len(np.unique(column)) == len(column)
-    return is_distinct or headings.names_ids(name) or _is_text(grid, column, meanings)
+    if headings.names_ids(name) or _is_text(grid, column, meanings):
+        return True
+    if len(np.unique(column)) < len(column):
+        return False
+    is_counted = headings.is_numbering([grid.texts[code] for code in column.tolist()])
+    return is_counted or bool((meanings[column] == _OTHER).mean() > 0.5)

@@ -23,7 +23,7 @@ def read_file(path: str, encoding: str | None, options: Options) -> tuple[Packed
             'name its encoding, such as encoding="utf-16-le"'
         )
     text, n_removed, named = unwrapped(text)
-    separator = options.separator or named or infer_separator(text, path)
+    separator = options.separator or named or infer_separator(text)
     grid = Grid.parse(Source(text, separator, options.skip + n_removed))
     if not grid.filled.any():
         if len(grid) and options.blank == "empty":

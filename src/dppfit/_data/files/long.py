@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dppfit._data.files import headings
-from dppfit._data.files.grid import BLANK, MAX_HEADING_ROWS, Grid
+from dppfit._data.files.grid import BLANK, MAX_HEADING_ROWS, MISSING, Grid
 from dppfit._data.files.options import Options
 from dppfit._data.items import Items
 from dppfit._data.packed import PackedSets
@@ -52,6 +52,14 @@ def _is_named_header(grid: Grid, row: int) -> bool:
     return any(grid.numeric[grid.column(j)[row + 1 :]].mean() > 0.9 for j in (0, 1))
 
 
+def _could_be_header(grid: Grid) -> bool:
+    """Whether the first row holds words found nowhere else, and unlike the id below them."""
+    if not grid.filled[0] or grid.numeric[grid.row(0)].any() or not grid.is_unique(0):
+        return False
+    start = headings.stem(grid.words(0)[0])
+    return start is None or start != headings.stem(grid.texts[grid.column(0)[1]])
+
+
 def is_meant(grid: Grid, options: Options) -> bool:
     """Whether rows, none of them blank, are plainly pairs of an id and an item."""
     grid = _table(grid, options)
@@ -63,10 +71,10 @@ def is_meant(grid: Grid, options: Options) -> bool:
     is_named = options.header is not False and _is_named_header(grid, 0)
     has_header = options.header
     if has_header is None:
-        has_header = is_named or (grid.is_unique(0) and not grid.numeric[grid.row(0)].any())
+        has_header = is_named or _could_be_header(grid)
     ids, members = grid.column(0)[int(has_header) :], grid.column(1)[int(has_header) :]
     n_runs, n_ids = _runs(ids)
-    is_grouped = n_runs == n_ids < len(ids)
+    is_grouped = n_runs == n_ids < len(ids) and (n_ids > 1 or is_named)
     are_apart = not np.isin(members, ids).any()
     if width > 2:
         if has_header and is_grouped and (is_named or are_apart) and (grid.filled == width).all():
@@ -76,23 +84,27 @@ def is_meant(grid: Grid, options: Options) -> bool:
                 'and the item, or pass layout="sets" if each line is a set',
             )
         return False
-    are_numbers = grid.numeric[ids].all()
     if has_header and is_grouped and (is_named or are_apart or options.header):
         return True
-    if has_header and n_ids == len(ids):
-        if is_named and not headings.names_ids(grid.words(0)[0]):
-            raise grid.error(0, f"heads two columns; {_WHICH}")
+    if has_header and n_ids == len(ids) and (not is_named or headings.names_ids(grid.words(0)[0])):
         return is_named
-    could_be_ids = n_ids > 1 and (are_apart or (are_numbers and len(ids) >= _FEWEST_SUSPECT_PAIRS))
-    is_mixed = are_numbers and not grid.numeric[members].any() and n_ids < len(ids)
     is_swapped = has_header and are_apart and len(set(_runs(members))) == 1
-    if (
-        is_named
-        or is_swapped
-        or ((is_grouped and could_be_ids or is_mixed) and grid.filled.min() == 2)
-    ):
+    if is_named or is_swapped or _could_be_pairs(grid, ids, members, are_apart):
         raise grid.error(0, f"starts a table of two columns; {_WHICH}")
     return False
+
+
+def _could_be_pairs(
+    grid: Grid, ids: NDArray[np.int32], members: NDArray[np.int32], are_apart: bool
+) -> bool:
+    """Whether two columns with no header look like ids and items all the same."""
+    n_runs, n_ids = _runs(ids)
+    if not members.all() or not 1 < n_ids < len(ids):
+        return False
+    are_numbers = grid.numeric[ids].all()
+    if n_runs == n_ids:
+        return bool(are_apart or (are_numbers and len(ids) >= _FEWEST_SUSPECT_PAIRS))
+    return bool(are_numbers and not grid.numeric[members].any())
 
 
 def read(grid: Grid, options: Options) -> tuple[PackedSets, Items]:
@@ -105,7 +117,8 @@ def read(grid: Grid, options: Options) -> tuple[PackedSets, Items]:
     if not len(grid):
         raise ValueError("there is a header with no rows below it")
     ids, members = grid.column(0), grid.column(1)
-    for row in np.flatnonzero((ids == BLANK) | (grid.filled > 1 + (members != BLANK)))[:1]:
+    lacks_id = grid.texts_that({"", *MISSING}.__contains__).take(ids)
+    for row in np.flatnonzero(lacks_id | (grid.filled > 1 + (members != BLANK)))[:1]:
         raise grid.error(
             row, f"must hold a set id and then one item, but holds {grid.words(row)[:5]}"
         )
@@ -121,16 +134,12 @@ def read(grid: Grid, options: Options) -> tuple[PackedSets, Items]:
 
 
 def _has_header(grid: Grid) -> bool:
-    if len(grid) < 2 or grid.numeric[grid.row(0)].any():
+    if len(grid) < 2:
         return False
     if _is_named_header(grid, 0):
         return True
-    if not grid.is_unique(0):
+    if not _could_be_header(grid):
         return False
-    words, below = grid.words(0), grid.texts[grid.row(1)[0]]
-    if headings.stem(words[0]) is not None and headings.stem(words[0]) == headings.stem(below):
-        return False
-    n_runs, n_ids = _runs(grid.column(0)[1:])
-    if n_runs == n_ids < len(grid) - 1 and headings.stem(below) is not None:
+    if headings.stem(grid.texts[grid.column(0)[1]]) is not None:
         return True
-    raise grid.error(0, f"may be a header, {words[:2]}; pass header=True or header=False")
+    raise grid.error(0, f"may be a header, {grid.words(0)[:2]}; pass header=True or header=False")

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
+
 import numpy as np
 
 from dppfit._data.files import headings
-from dppfit._data.files.grid import BLANK, EMPTY_SET, MAX_HEADING_ROWS, Grid
+from dppfit._data.files.grid import BLANK, EMPTY_SET, MAX_HEADING_ROWS, MISSING, Grid
 from dppfit._data.files.options import Options
 from dppfit._data.items import Items
 from dppfit._data.packed import PackedSets
 
-_MISSING = frozenset({"NA", "N/A", "n/a", "NaN", "nan", "NULL", "None", "<NA>", "#N/A"})
 # With fewer rows than this, a row or column of unique texts may well be chance.
 _FEWEST_ROWS_TO_SUSPECT = 10
 
@@ -36,9 +37,9 @@ def read(grid: Grid, options: Options) -> tuple[PackedSets, Items]:
 
 def _without_padding(grid: Grid) -> Grid:
     """R and pandas fill short rows with NA, which elsewhere may be an item."""
-    if grid.widths.max() < 2 or _MISSING.isdisjoint(grid.texts):
+    if grid.widths.max() < 2 or MISSING.isdisjoint(grid.texts):
         return grid
-    missing = grid.texts_that(_MISSING.__contains__).take(grid.codes)
+    missing = grid.texts_that(MISSING.__contains__).take(grid.codes)
     rows = grid.widths > 0
     is_last = np.zeros(len(missing), dtype=bool)
     is_last[grid.indptr[1:][rows] - 1] = True
@@ -51,7 +52,7 @@ def _without_padding(grid: Grid) -> Grid:
 def _refuse_missing_numbers(grid: Grid) -> None:
     words = np.flatnonzero((grid.uses > 0) & ~grid.numeric).tolist()
     words = [code for code in words if grid.texts[code] not in ("", EMPTY_SET)]
-    are_missing = all(grid.texts[code] in _MISSING or grid.texts[code][-1] == "!" for code in words)
+    are_missing = all(grid.texts[code] in MISSING or grid.texts[code][-1] == "!" for code in words)
     if words and are_missing and grid.numeric[grid.codes].any():
         raise grid.error(
             grid.row_of_cell((grid.codes == words[0]).argmax()),
@@ -66,11 +67,15 @@ def _last_heading_row(grid: Grid, header: bool | None) -> int | None:
         return None
     rows = np.flatnonzero(grid.filled)
     top = rows[:MAX_HEADING_ROWS].tolist()
-    found = next((row for row in top if _is_header(grid, row, top)), None)
+    found = next((row for row in reversed(top) if _is_header(grid, row, top)), None)
     if found is None:
         found = _last_row_of_words(grid, top, len(rows))
     if found is not None or not top:
         return found
+    comments = list(itertools.takewhile(lambda row: _is_comment(grid.words(row)[0]), top))
+    if comments and not header:
+        return int(comments[-1])
+    top = top[len(comments) :] or top
     if header:
         return int(top[0])
     if _is_suspect(grid, top[0], len(rows)):
@@ -80,6 +85,10 @@ def _last_heading_row(grid: Grid, header: bool | None) -> int | None:
             "again; pass header=True if so, or header=False if it is a set",
         )
     return None
+
+
+def _is_comment(text: str) -> bool:
+    return text == "#" or text.startswith("# ")
 
 
 def _is_header(grid: Grid, row: int, top: list[int]) -> bool:
@@ -103,7 +112,7 @@ def _is_header(grid: Grid, row: int, top: list[int]) -> bool:
 
 def _last_row_of_words(grid: Grid, top: list[int], n_rows: int) -> int | None:
     """The last of a few rows of words, if all below them are numbers."""
-    is_word = ~grid.numeric & ~grid.texts_that({"", EMPTY_SET, *_MISSING}.__contains__)
+    is_word = ~grid.numeric & ~grid.texts_that({"", EMPTY_SET, *MISSING}.__contains__)
     n_words = grid.uses[is_word].sum()
     for count, row in enumerate(top, start=1):
         codes = grid.row(row)
@@ -131,7 +140,7 @@ def _is_suspect(grid: Grid, row: int, n_rows: int) -> bool:
     if len(words) == 1 and " " in words[0] and sum(" " in text for text in grid.texts) == 1:
         return True
     n_apart = n_rows - np.count_nonzero(grid.per_row(is_shared.take(grid.codes)))
-    return n_rows >= _FEWEST_ROWS_TO_SUSPECT and n_apart - 1 <= n_rows // 100
+    return n_rows >= _FEWEST_ROWS_TO_SUSPECT and int(n_apart) - 1 <= n_rows // 100
 
 
 def _has_row_names(grid: Grid, corner: str | None) -> bool:
@@ -152,11 +161,8 @@ def _has_row_names(grid: Grid, corner: str | None) -> bool:
     if is_series and stems.isdisjoint(map(headings.stem, others)):
         return True
     is_apart = not rest.uses[column].any() and 2 * len(others) <= rest.filled.sum()
-    if (
-        len(names) >= _FEWEST_ROWS_TO_SUSPECT // 2
-        and is_apart
-        or (len(names) >= _FEWEST_ROWS_TO_SUSPECT and headings.is_numbering(names))
-    ):
+    is_counted = len(names) >= _FEWEST_ROWS_TO_SUSPECT and headings.is_numbering(names)
+    if is_counted or (is_apart and 2 * len(names) >= _FEWEST_ROWS_TO_SUSPECT):
         raise grid.error(
             0,
             f"starts with {names[0]!r}, and no two lines start alike; pass row_names=True if "

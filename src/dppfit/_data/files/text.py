@@ -13,6 +13,7 @@ from dppfit._data import limits
 
 _SEPARATORS = "\t;|,"
 _CHUNK_BYTES = 2**22
+_BYTES_BEFORE_MEASURING = 16 * _CHUNK_BYTES
 _SAMPLED_PLACES = 8
 _SAMPLED_CHARACTERS = 4096
 _LINE_END = r"\r\n|\r|\n"
@@ -33,20 +34,38 @@ def read_text(path: str, encoding: str | None) -> str:
 
 
 def _read_bytes(path: str) -> bytearray:
-    content = bytearray()
     with open(path, "rb") as file:
         stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
         try:
-            while chunk := stream.read(_CHUNK_BYTES):
-                if len(content) + len(chunk) > limits.MAX_FILE_BYTES:
-                    raise ValueError(
-                        f"the text is past the limit of {limits.MAX_FILE_BYTES:,} bytes; "
-                        "read it yourself, line by line, into Samples.from_sets"
-                    )
-                content += chunk
+            content = _within_limit(stream, file.seekable())
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise ValueError(f"the gzip data is damaged or cut short ({error})") from None
+    most = limits.MAX_FILE_LINES
+    if len(content) > most and max(content.count(b"\n"), content.count(b"\r")) > most:
+        raise _too_large(f"{most:,} lines")
     return content
+
+
+def _within_limit(stream: io.BufferedIOBase, can_seek: bool) -> bytearray:
+    content = bytearray()
+    while chunk := stream.read(_CHUNK_BYTES):
+        content += chunk
+        is_past = len(content) > limits.MAX_FILE_BYTES
+        # A large file is measured before any more of it is kept.
+        if can_seek and len(content) == _BYTES_BEFORE_MEASURING:
+            stream.seek(limits.MAX_FILE_BYTES)
+            is_past = bool(stream.read(1))
+            stream.seek(len(content))
+        if is_past:
+            raise _too_large(f"{limits.MAX_FILE_BYTES:,} bytes")
+    return content
+
+
+def _too_large(limit: str) -> ValueError:
+    return ValueError(
+        f"the text is past the limit of {limit}; "
+        "read it yourself, line by line, into Samples.from_sets"
+    )
 
 
 def lines_of(text: str) -> io.TextIOWrapper:
@@ -78,7 +97,7 @@ def unwrapped(text: str) -> tuple[str, int, str | None]:
     return text, removed, separator
 
 
-def infer_separator(text: str, path: str) -> str:
+def infer_separator(text: str) -> str:
     lines = _sampled_lines(text)
     holding = Counter({mark: sum(mark in line for line in lines) for mark in _SEPARATORS})
     (best, most), (rival, next_most) = holding.most_common(2)
@@ -87,7 +106,7 @@ def infer_separator(text: str, path: str) -> str:
     if numbers > most:
         return " "
     if not most:
-        return _separator_of_words(lines, path) if spaced else ","
+        return _separator_of_words(lines) if spaced else ","
     if len(spaced) > 20 * most and _words_stand_alone(lines):
         raise _two_separators(text, best, " ")
     if next_most == most or next_most > max(1, most // 10):
@@ -119,12 +138,12 @@ def _likelier(text: str, sample: str, best: str, rival: str) -> str:
     raise _two_separators(text, best, rival)
 
 
-def _separator_of_words(lines: list[str], path: str) -> str:
+def _separator_of_words(lines: list[str]) -> str:
     """With nothing but spaces, a line may be several items or one item of several words."""
     words = Counter(word for line in set(lines) for word in set(line.split()))
-    is_shared = max(words.values()) > 1 and ".csv" not in path.lower()
-    is_coded = all(len(word) == 1 or re.search(r"\d|\{\}", word) for word in words)
-    if is_shared or is_coded or _words_stand_alone(lines) or len(set(lines)) > 2 * len(words):
+    is_shared = 3 * sum(count > 1 for count in words.values()) >= len(words)
+    n_codes = sum(len(word) == 1 or bool(re.search(r"\d|\{\}", word)) for word in words)
+    if is_shared or 2 * n_codes > len(words) or _words_stand_alone(lines):
         return " "
     example = next(line for line in lines if " " in line.strip())
     raise ValueError(

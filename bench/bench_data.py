@@ -1,0 +1,164 @@
+"""Building, converting, reading and writing data, beside plain Python and NumPy."""
+
+import gzip
+from itertools import chain, pairwise
+
+import numpy as np
+import pytest
+
+from dppfit._data import Samples, read_samples
+
+SHAPES = [(20, 5), (20_000, 37), (1_000_000, 9)]
+
+
+def indicator(seed, n_sets, n_items):
+    return np.random.default_rng(seed).random((n_sets, n_items)) < min(0.4, 5 / n_items)
+
+
+def plain_pack(sets):
+    """Sorted labels, and packed sets of their numbers."""
+    labels = sorted(set(chain.from_iterable(sets)))
+    rows = {label: row for row, label in enumerate(labels)}
+    indptr, indices = [0], []
+    for members in sets:
+        indices += sorted({rows[label] for label in members})
+        indptr.append(len(indices))
+    return np.array(indptr), np.array(indices)
+
+
+def split_loop(path, separator):
+    """The least a reader of numbered items can do: no labels, no sorting and no checks."""
+    indptr, indices = [0], []
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rt") as file:
+        for line in file:
+            indices += map(int, line.split(separator))
+            indptr.append(len(indices))
+    return np.array(indptr), np.array(indices)
+
+
+@pytest.mark.parametrize("n_items", [3, 10, 20])
+def test_from_table(race, seed, n_items):
+    counts = np.random.default_rng(seed).poisson(5, 2**n_items)
+
+    def plain():
+        table = counts.astype(float)
+        assert table.min() >= 0
+        return table.sum()
+
+    ours, total = race(f"from_table, N = {n_items}", lambda: Samples.from_table(counts), plain)
+    assert ours.n_samples == total
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("shape", SHAPES)
+def test_from_indicator(race, seed, shape, order):
+    X = indicator(seed, *shape).astype(float, order=order)
+
+    def plain():
+        mask = X != 0
+        assert (mask == X).all()
+        return mask.sum(axis=1).cumsum(), np.flatnonzero(mask) % shape[1]
+
+    label = f"from_indicator, {shape}, order {order}"
+    ours, (_, indices) = race(label, lambda: Samples.from_indicator(X), plain)
+    assert np.array_equal(ours._packed().indices, indices)
+
+
+@pytest.mark.parametrize("n_sets", [20, 100_000])
+def test_from_sets_of_strings_with_a_few_huge(race, seed, n_sets):
+    rng = np.random.default_rng(seed)
+    sizes = np.where(np.arange(n_sets) % 9999 == 99, 3000, rng.poisson(4, n_sets))
+    words = [f"item {i}" for i in rng.integers(n_sets // 4, size=sizes.sum())]
+    sets = [words[a:b] for a, b in pairwise([0, *sizes.cumsum()])]
+    label = f"from_sets, {n_sets:,} sets of strings"
+    ours, (_, indices) = race(label, lambda: Samples.from_sets(sets), lambda: plain_pack(sets))
+    assert np.array_equal(ours._packed().indices, indices)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_merging_equal_sets(race, seed, shape):
+    X = indicator(seed, *shape)
+    samples = Samples.from_indicator(X)
+    ours, (_, counts) = race(
+        f"merging equal sets, {shape}",
+        lambda: samples[:]._distinct(),
+        lambda: np.unique(X @ (1 << np.arange(shape[1])), return_counts=True),
+    )
+    assert np.array_equal(np.sort(ours.weights), np.sort(counts))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_to_indicator(race, seed, shape):
+    samples = Samples.from_indicator(indicator(seed, *shape))
+    indptr, indices, _ = samples._packed()
+
+    def plain():
+        X = np.zeros(shape, dtype=np.int32)
+        X[np.arange(shape[0]).repeat(np.diff(indptr)), indices] = 1
+        return X
+
+    assert np.array_equal(*race(f"to_indicator, {shape}", samples.to_indicator, plain))
+
+
+@pytest.mark.parametrize("shape", [(20, 5), (1_000_000, 9)])
+def test_to_table(race, seed, shape):
+    X = indicator(seed, *shape)
+
+    def plain():
+        return np.bincount(X @ (1 << np.arange(shape[1])), minlength=2 ** shape[1])
+
+    assert np.array_equal(*race(f"to_table, {shape}", Samples.from_indicator(X).to_table, plain))
+
+
+def test_write(race, seed, tmp_path):
+    samples = Samples.from_indicator(indicator(seed, 200_000, 37))
+    sets = [row.tolist() for row in samples]
+
+    def plain():
+        (tmp_path / "plain").write_text("".join(",".join(map(str, row)) + "\n" for row in sets))
+
+    race("write, 200,000 sets", lambda: samples.write(tmp_path / "ours"), plain)
+    assert np.array_equal(read_samples(tmp_path / "ours").to_indicator(), samples.to_indicator())
+
+
+def test_read_indicator(race, seed, tmp_path):
+    path = tmp_path / "table.csv"
+    header = ",".join(f"s{j}" for j in range(37))
+    np.savetxt(path, indicator(seed, 20_000, 37), "%d", ",", header=header, comments="")
+    ours, X = race(
+        "read an indicator, (20000, 37)",
+        lambda: read_samples(path),
+        lambda: Samples.from_indicator(np.loadtxt(path, np.int8, delimiter=",", skiprows=1)),
+    )
+    assert ours.to_sets() == [set(f"s{j}" for j in row) for row in X]
+
+
+@pytest.mark.parametrize(
+    ("name", "separator"),
+    [("belgian_retail.dat.gz", None), ("registry_safety.csv", ","), ("nottingham_train.txt", None)],
+)
+def test_read_sets(race, data_folder, name, separator):
+    path = data_folder / name
+    ours, (indptr, _) = race(
+        f"read {name}",
+        lambda: read_samples(path, blank="empty"),
+        lambda: split_loop(path, separator),
+        seconds=0.6,
+    )
+    assert np.array_equal(ours._packed().indptr, indptr)
+
+
+def test_read_long(race, data_folder):
+    path = data_folder / "uk_retail_long.csv.gz"
+
+    def plain():
+        sets = {}
+        with gzip.open(path, "rt") as file:
+            next(file)
+            for line in file:
+                key, item = line.rstrip().split(",")
+                sets.setdefault(key, []).append(item)
+        return plain_pack(sets.values())
+
+    ours, (indptr, _) = race(f"read {path.name}", lambda: read_samples(path), plain, seconds=0.6)
+    assert np.array_equal(ours._packed().indptr, indptr)
