@@ -1,1 +1,18 @@
-py.install_sources('__init__.py', subdir: 'dpp_ext/sampling')
+py.install_sources('__init__.py', 'samplers.pyi', subdir: 'dpp_ext/sampling')
+
+foreach module : ['projection', 'sequential']
+  libs = []
+  foreach name, options : simd_variants
+    libs += static_library(module + '_' + name, module + '_simd.pyx', kwargs: options)
+  endforeach
+  py.extension_module(
+    module, module + '.pyx',
+    link_with: libs, dependencies: numpy, install: true, subdir: 'dpp_ext/sampling',
+  )
+endforeach
+
+foreach module : ['samplers']
+  py.extension_module(
+    module, module + '.pyx', dependencies: numpy, install: true, subdir: 'dpp_ext/sampling',
+  )
+endforeach

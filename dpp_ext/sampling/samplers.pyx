@@ -1,0 +1,343 @@
+"""The samplers as Python objects. They never change, so threads can share them.
+
+A batch of sets is `(indptr, indices)`: set s is `indices[indptr[s]:indptr[s + 1]]`.
+"""
+
+cimport cython
+cimport numpy as cnp
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.limits cimport INT_MAX
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from dpp_ext.sampling.alias cimport fill_aliases, sample_aliases
+from dpp_ext.sampling.coins cimport Coins, fill_hazards, toss, toss_exactly
+from dpp_ext.sampling.common cimport bitgen_t, uniform
+from dpp_ext.sampling.projection cimport fill_cumulative, projection_workspace, sample_projection
+from dpp_ext.sampling.projection_kernels cimport Basis
+from dpp_ext.sampling.sequential cimport sample_sequential, sequential_workspace
+from dpp_ext.watch cimport Watch, Watcher
+
+import numpy as np
+
+cnp.import_array()
+
+
+cdef class Sampler:
+    """Runs a subclass's `draw` without the GIL, holding the bit generator's lock."""
+
+    # `draw` may write to this many entries of `out`, and use this many doubles of workspace.
+    cdef Py_ssize_t room, workspace
+
+    cdef Py_ssize_t draw(self, bitgen_t* rng, double* work, int* out, Watch* watch) noexcept nogil:
+        return 0
+
+    def draw_one(self, bit_generator):
+        """The positions of one draw's items."""
+        cdef bitgen_t* rng = state_of(bit_generator)
+        cdef Watcher watcher = Watcher.__new__(Watcher)
+        cdef double* work = allocate(self.workspace + self.room)
+        cdef int* out = <int*> (work + self.workspace)
+        cdef cnp.npy_intp size, i
+        try:
+            with bit_generator.lock, nogil:
+                size = self.draw(rng, work, out, &watcher.watch)
+            raise_if_failed(size, watcher)
+            positions = cnp.PyArray_EMPTY(1, &size, cnp.NPY_INT64, 0)
+            for i in range(size):
+                (<int64_t*> cnp.PyArray_DATA(positions))[i] = out[i]
+            return positions
+        finally:
+            PyMem_Free(work)
+
+    def draw_many(self, Py_ssize_t n, bit_generator, double mean_size=0, report=None):
+        """A batch of n draws. `mean_size` is a hint; `report` is a `Watcher`'s."""
+        if not 0 <= n <= INT_MAX or not 0 <= mean_size <= INT_MAX:
+            raise ValueError("the number of draws or their mean size is out of range")
+        cdef bitgen_t* rng = state_of(bit_generator)
+        cdef Watcher watcher = Watcher(report)
+        indptr = np.empty(n + 1, np.int64)
+        indices = np.empty(<Py_ssize_t> (1.1 * n * mean_size) + 2 * self.room + 1, np.int32)
+        cdef int64_t* ends = <int64_t*> cnp.PyArray_DATA(indptr)
+        cdef int* out
+        cdef Py_ssize_t done = 0, used = 0, size = 0, last_start
+        cdef double* work = allocate(self.workspace)
+        ends[0] = 0
+        try:
+            while done < n:
+                if used + self.room > len(indices):
+                    indices.resize(2 * len(indices), refcheck=False)
+                out = <int*> cnp.PyArray_DATA(indices)
+                last_start = len(indices) - self.room
+                with bit_generator.lock, nogil:
+                    while done < n and used <= last_start and size >= 0:
+                        size = self.draw(rng, work, out + used, &watcher.watch)
+                        used += size
+                        done += 1
+                        ends[done] = used
+                raise_if_failed(size, watcher)
+        finally:
+            PyMem_Free(work)
+        indices.resize(used, refcheck=False)
+        return indptr, indices
+
+
+cdef bitgen_t* state_of(bit_generator) except NULL:
+    cdef bitgen_t* rng = <bitgen_t*> PyCapsule_GetPointer(bit_generator.capsule, "BitGenerator")
+    if rng.state == NULL:
+        raise ValueError("the bit generator has no state")
+    return rng
+
+
+cdef double* allocate(Py_ssize_t n) except NULL:
+    cdef double* work = <double*> PyMem_Malloc((n + 1) * sizeof(double))
+    if work == NULL:
+        raise MemoryError(f"no room for a sampler's workspace of {n} numbers")
+    return work
+
+
+cdef int raise_if_failed(Py_ssize_t size, Watcher watcher) except -1:
+    watcher.raise_if_stopped()
+    if size < 0:
+        raise ValueError("the eigenvectors are not orthonormal")
+    return 0
+
+
+@cython.final
+cdef class TableSampler(Sampler):
+    """Draws from a table of 2^N weights."""
+
+    cdef uint64_t[::1] aliases
+
+    def __cinit__(self, table):
+        scaled = np.array(table, np.float64)
+        cdef double[::1] weights = scaled
+        cdef int n_items = len(scaled).bit_length() - 1
+        total = scaled.sum()
+        if not 1 <= n_items <= 30 or len(scaled) != 1 << n_items:
+            raise ValueError("a table must have 2^N entries, for N from 1 to 30")
+        if not (scaled.min() >= 0 and 0 < total < np.inf):
+            raise ValueError("a table's weights must be finite, not negative and not all zero")
+        scaled /= total
+        scaled *= len(scaled)
+        cdef int[::1] work = np.empty(len(scaled), np.int32)
+        self.aliases = np.empty(len(scaled), np.uint64)
+        with nogil:
+            fill_aliases(&weights[0], n_items, &work[0], &self.aliases[0])
+        self.room = n_items
+
+    cdef Py_ssize_t draw(self, bitgen_t* rng, double* work, int* out, Watch* watch) noexcept nogil:
+        return sample_aliases(&self.aliases[0], self.room, rng, out)
+
+
+@cython.final
+cdef class SequentialSampler(Sampler):
+    """Draws from a marginal kernel as it stands. With `nonempty`, empty draws are repeated."""
+
+    cdef const double[:, ::1] K
+    cdef bint nonempty
+
+    def __cinit__(self, const double[:, ::1] K not None, bint nonempty=False):
+        if K.shape[0] != K.shape[1] or not K.shape[0]:
+            raise ValueError("K must be square and not empty")
+        self.K = K
+        self.nonempty = nonempty
+        self.room = K.shape[0]
+        self.workspace = sequential_workspace(self.room)
+        if nonempty and not np.trace(K) >= 0.05:
+            raise ValueError("too many draws would be empty")
+
+    cdef Py_ssize_t draw(self, bitgen_t* rng, double* work, int* out, Watch* watch) noexcept nogil:
+        cdef Py_ssize_t size = sample_sequential(&self.K[0, 0], self.room, rng, work, out, watch)
+        while self.nonempty and size == 0:
+            size = sample_sequential(&self.K[0, 0], self.room, rng, work, out, watch)
+        return size
+
+
+@cython.final
+cdef class Eigenvectors:
+    """Orthonormal columns, prepared for the spectral samplers."""
+
+    cdef const double[:, ::1] vectors
+    cdef double[::1] cumulative
+    cdef Basis basis
+
+    def __cinit__(self, const double[:, ::1] vectors not None):
+        cdef Py_ssize_t n_items = vectors.shape[0], n_vectors = vectors.shape[1]
+        if not n_vectors <= n_items <= INT_MAX // 2:
+            raise ValueError("there are too many vectors or items")
+        self.vectors = vectors
+        self.cumulative = np.empty(n_items * n_vectors + 1)
+        self.basis = Basis(n_items, n_vectors, NULL, &self.cumulative[0])
+        if n_vectors:
+            self.basis.vectors = &vectors[0, 0]
+        with nogil:
+            fill_cumulative(self.basis.vectors, n_items, n_vectors, &self.cumulative[0])
+
+
+@cython.final
+cdef class CoinRow:
+    """Independent coins. With `nonempty`, at least one shows heads."""
+
+    cdef double[::1] storage
+    cdef Coins coins
+    cdef bint nonempty
+
+    def __cinit__(self, const double[::1] chances not None, bint nonempty=False):
+        cdef Py_ssize_t n = chances.shape[0], i
+        if n > INT_MAX:
+            raise ValueError("there are too many coins")
+        self.storage = np.empty(2 * n + 1)
+        for i in range(n):
+            self.storage[i] = chances[i]
+            if not 0 <= self.storage[i] <= 1:
+                raise ValueError("chances must lie between 0 and 1")
+        fill_hazards(&self.storage[0], n, &self.storage[n])
+        self.coins = Coins(n, &self.storage[0], &self.storage[n])
+        self.nonempty = nonempty
+        if nonempty and not self.storage[2 * n] > 0:
+            raise ValueError("every chance is zero, so every draw is empty")
+
+
+@cython.final
+cdef class SpectralSampler(Sampler):
+    """Tosses a coin for each eigenvector. N further coins, if given, add single items."""
+
+    cdef Eigenvectors vectors
+    cdef CoinRow row
+
+    def __cinit__(self, Eigenvectors vectors not None, CoinRow row not None):
+        cdef Py_ssize_t n_items = vectors.basis.n_items, n_vectors = vectors.basis.n_vectors
+        if row.coins.n != n_vectors and row.coins.n != n_vectors + n_items:
+            raise ValueError("there must be a coin for each vector, and then for each item or none")
+        self.vectors = vectors
+        self.row = row
+        self.room = row.coins.n
+        self.workspace = self.room + projection_workspace(n_items, n_vectors)
+
+    cdef Py_ssize_t draw(self, bitgen_t* rng, double* work, int* out, Watch* watch) noexcept nogil:
+        cdef int* heads = <int*> work
+        cdef int* drawn = heads + self.room
+        cdef const Basis* basis = &self.vectors.basis
+        cdef Py_ssize_t n_heads = toss(&self.row.coins, self.row.nonempty, rng, heads), k = 0, i
+        if self.room == basis.n_vectors:
+            return sample_projection(basis, heads, n_heads, rng, work + self.room, out, watch)
+        while k < n_heads and heads[k] < basis.n_vectors:
+            k += 1
+        k = sample_projection(basis, heads, k, rng, work + self.room, drawn, watch)
+        if k < 0:
+            return k
+        for i in range(k, n_heads):
+            heads[i] -= basis.n_vectors
+        return unite(drawn, k, heads + k, n_heads - k, out)
+
+
+cdef Py_ssize_t unite(
+    const int* a, Py_ssize_t n_a, const int* b, Py_ssize_t n_b, int* out
+) noexcept nogil:
+    """The union of two increasing lists."""
+    cdef Py_ssize_t i = 0, j = 0, size = 0
+    cdef int item
+    while i < n_a and j < n_b:
+        item = out[size] = min(a[i], b[j])
+        i += a[i] == item
+        j += b[j] == item
+        size += 1
+    memcpy(out + size, a + i, (n_a - i) * sizeof(int))
+    memcpy(out + size + n_a - i, b + j, (n_b - j) * sizeof(int))
+    return size + n_a - i + n_b - j
+
+
+@cython.final
+cdef class FixedSizeSampler(Sampler):
+    """Keeps k eigenvectors: vector i with chances[i, j] when j + 1 are still needed."""
+
+    cdef Eigenvectors vectors
+    cdef const double[:, ::1] chances
+
+    def __cinit__(self, Eigenvectors vectors not None, const double[:, ::1] chances not None):
+        if not 0 <= chances.shape[1] <= chances.shape[0] == vectors.basis.n_vectors:
+            raise ValueError("chances must have a row for each vector, and no more columns")
+        self.vectors = vectors
+        self.chances = chances
+        self.room = chances.shape[1]
+        self.workspace = self.room + projection_workspace(vectors.basis.n_items, chances.shape[0])
+
+    cdef Py_ssize_t draw(self, bitgen_t* rng, double* work, int* out, Watch* watch) noexcept nogil:
+        if not self.room:
+            return 0
+        toss_exactly(&self.chances[0, 0], self.chances.shape[0], self.room, rng, <int*> work)
+        return sample_projection(&self.vectors.basis, <int*> work, self.room, rng,
+                                 work + self.room, out, watch)
+
+
+@cython.final
+cdef class PairSampler(Sampler):
+    """The spectral sampler for blocks of one or two items.
+
+    Each item has the coin of one of its block's eigenvectors. A lone head stays with the item
+    with chance `stays`, the square of its entry there, and otherwise goes to its partner.
+    """
+
+    cdef CoinRow row
+    cdef int[::1] partners
+    cdef const double[::1] stays
+
+    def __cinit__(self, CoinRow row not None, partners, const double[::1] stays not None):
+        self.row = row
+        self.partners = positions_below(partners, row.coins.n)
+        self.stays = stays
+        if not self.partners.shape[0] == stays.shape[0] == row.coins.n:
+            raise ValueError("there must be a partner and a chance for each coin")
+        self.room = self.workspace = row.coins.n
+
+    cdef Py_ssize_t draw(self, bitgen_t* rng, double* work, int* out, Watch* watch) noexcept nogil:
+        cdef Py_ssize_t n_heads = toss(&self.row.coins, self.row.nonempty, rng, out), size = 0, i
+        cdef char* is_head = <char*> work
+        cdef char* is_taken = is_head + self.room
+        cdef int item, partner, moves
+        memset(is_head, 0, 2 * self.room)
+        for i in range(n_heads):
+            is_head[out[i]] = 1
+        for i in range(n_heads):
+            item = out[i]
+            partner = self.partners[item]
+            moves = (uniform(rng) >= self.stays[item]) & (not is_head[partner])
+            is_taken[item + moves * (partner - item)] = 1
+        for i in range(self.room):
+            out[size] = i
+            size += is_taken[i]
+        return size
+
+
+@cython.final
+cdef class PinnedSampler(Sampler):
+    """Renames another sampler's item i to `free[i]`, and adds the `forced` items to each draw."""
+
+    cdef Sampler inner
+    cdef int[::1] free, forced
+
+    def __cinit__(self, Sampler inner not None, free, forced):
+        self.inner = inner
+        self.free = positions_below(free, INT_MAX)
+        self.forced = positions_below(forced, INT_MAX)
+        self.room = inner.room + self.forced.shape[0]
+        self.workspace = inner.room + inner.workspace
+
+    cdef Py_ssize_t draw(self, bitgen_t* rng, double* work, int* out, Watch* watch) noexcept nogil:
+        cdef int* drawn = <int*> work
+        cdef Py_ssize_t size = self.inner.draw(rng, work + self.inner.room, drawn, watch), i
+        if size < 0:
+            return size
+        for i in range(size):
+            drawn[i] = self.free[drawn[i]] if drawn[i] < self.free.shape[0] else 0
+        return unite(drawn, size, &self.forced[0] if self.forced.shape[0] else drawn,
+                     self.forced.shape[0], out)
+
+
+cdef positions_below(values, Py_ssize_t end):
+    positions = np.array(values, np.int32)
+    if positions.size and not 0 <= positions.min() <= positions.max() < end:
+        raise ValueError("a position is out of range")
+    return positions

@@ -1,0 +1,169 @@
+"""Kernels given as a matrix. Away from the boundary, Cholesky factors answer most questions."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from dppfit._likelihood import principal_minors, set_log_dets
+from dppfit._models import cholesky, decompose
+from dppfit._models.deferred import frozen, lazy
+from dppfit._models.factors import Positions
+from dppfit._models.kernel import Arrays, Kernel
+from dppfit._models.law import Ends, Members
+from dppfit._models.spectrum import Spectrum
+from dppfit._sampling.methods import decomposition_seconds
+from dppfit._typing import FloatArray
+
+# Up to this trace, the rounding in a singular L is far below the 1 that is added to it.
+LARGEST_TAME_TRACE = 1e4
+
+
+class EnsembleKernel(Kernel):
+    """From L. `is_definite` says that it is positive definite by a margin."""
+
+    def __init__(self, L: FloatArray, is_definite: bool) -> None:
+        self.n_items = len(L)
+        self._matrix = frozen(L)
+        self._is_definite = is_definite
+        self._is_tame = is_definite or L.trace() < LARGEST_TAME_TRACE
+
+    @lazy
+    def _resolvent(self) -> cholesky.Resolvent:
+        return cholesky.Resolvent(self._matrix)
+
+    def arrays(self) -> Arrays:
+        return {"L": self._matrix}
+
+    def decompose(self) -> Spectrum:
+        return Spectrum.from_odds(*decompose.of_symmetric(self._matrix))
+
+    def decomposition_estimate(self) -> tuple[int, float]:
+        if not self._is_tame:
+            return super().decomposition_estimate()
+        return self.n_items, decomposition_seconds(self.n_items)
+
+    def size_range(self) -> tuple[int, int]:
+        return (0, self.n_items) if self._is_definite else super().size_range()
+
+    def has_ensemble(self) -> bool:
+        return True
+
+    def find_L(self) -> FloatArray:
+        return self._matrix
+
+    def find_K(self) -> FloatArray:
+        return self._resolvent.ratio() if self._is_tame else super().find_K()
+
+    def find_marginals(self) -> FloatArray:
+        return self.K.diagonal()
+
+    def log_empty(self) -> float:
+        return -self._resolvent.log_det if self._is_tame else super().log_empty()
+
+    def log_probs(self, indptr: Ends, indices: Members, threads: int | None) -> FloatArray:
+        logs = set_log_dets(self._matrix, indptr, indices, 0, threads)
+        logs += self.log_empty()
+        if self._is_definite:
+            return logs
+        return self.without_impossible(logs, np.diff(indptr), -np.inf)
+
+    def table(self) -> FloatArray:
+        """L's minors keep small probabilities accurate, unless some are mere rounding."""
+        if self.size_range()[1] < self.n_items:
+            return super().table()
+        diagonal = self._matrix.diagonal()
+        if np.abs(np.log(diagonal)).sum() < 300:
+            table = principal_minors(self._matrix)
+        else:
+            roots = np.sqrt(diagonal)
+            table = principal_minors(self._matrix / roots / roots[:, None])
+            for item, odds in enumerate(diagonal):
+                table.reshape(-1, 2, 2**item)[...] *= [[1 / (1 + odds)], [odds / (1 + odds)]]
+        np.maximum(table, 0, out=table)
+        table /= table.sum()
+        return table
+
+    def given(self, include: Positions, free: Positions) -> Kernel:
+        if not len(include):
+            return EnsembleKernel(self._matrix[np.ix_(free, free)], self._is_definite)
+        if self._is_definite:
+            return EnsembleKernel(cholesky.schur(self._matrix, include, free), True)
+        if len(include) + len(free) == self.n_items:
+            return super().given(include, free)
+        order = np.arange(len(include) + len(free))
+        remaining = self.given(include[:0], np.concatenate([include, free]))
+        return remaining.given(order[: len(include)], order[len(include) :])
+
+    def gains(self, include: Positions) -> FloatArray:
+        if not self._is_definite:
+            return super().gains(include)
+        rows = cholesky.leading_rows(self._matrix, include)
+        return self._matrix.diagonal() - decompose.squared_rows(rows.T)
+
+    def scaled(self, log_scale: float) -> Kernel:
+        if not self._is_definite:
+            return super().scaled(log_scale)
+        root = math.exp(log_scale / 2)
+        return EnsembleKernel(self._matrix * root * root, True)
+
+
+class MarginalKernel(Kernel):
+    """From K. `is_interior` says that its eigenvalues are clear of 0 and 1."""
+
+    def __init__(self, K: FloatArray, is_interior: bool) -> None:
+        self.n_items = len(K)
+        self._matrix = frozen(K)
+        self._is_interior = is_interior
+
+    @lazy
+    def _ensemble(self) -> EnsembleKernel:
+        return EnsembleKernel(self.L, True)
+
+    @lazy
+    def _resolvent(self) -> cholesky.Resolvent:
+        return cholesky.Resolvent(-self._matrix)
+
+    def arrays(self) -> Arrays:
+        return {"K": self._matrix}
+
+    def decompose(self) -> Spectrum:
+        return Spectrum.from_marginal(self._matrix)
+
+    def decomposition_estimate(self) -> tuple[int, float]:
+        return self.n_items, decomposition_seconds(self.n_items)
+
+    def size_range(self) -> tuple[int, int]:
+        return (0, self.n_items) if self._is_interior else super().size_range()
+
+    def find_K(self) -> FloatArray:
+        return self._matrix
+
+    def find_L(self) -> FloatArray:
+        return 0 - self._resolvent.ratio() if self._is_interior else super().find_L()
+
+    def find_marginals(self) -> FloatArray:
+        return self._matrix.diagonal()
+
+    def log_empty(self) -> float:
+        return self._resolvent.log_det if self._is_interior else super().log_empty()
+
+    def log_probs(self, indptr: Ends, indices: Members, threads: int | None) -> FloatArray:
+        if self._is_interior and self.L.trace() < LARGEST_TAME_TRACE * self.n_items:
+            return set_log_dets(self.L, indptr, indices, 0, threads) + self.log_empty()
+        return super().log_probs(indptr, indices, threads)
+
+    def given(self, include: Positions, free: Positions) -> Kernel:
+        if not self._is_interior:
+            return super().given(include, free)
+        is_excluded = np.ones(self.n_items, bool)
+        is_excluded[include] = is_excluded[free] = False
+        exclude = np.flatnonzero(is_excluded)
+        return MarginalKernel(cholesky.marginal_given(self._matrix, include, exclude, free), True)
+
+    def gains(self, include: Positions) -> FloatArray:
+        return self._ensemble.gains(include) if self._is_interior else super().gains(include)
+
+    def greedy(self, k: int | None) -> list[int]:
+        return self._ensemble.greedy(k) if self._is_interior else super().greedy(k)

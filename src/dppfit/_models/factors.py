@@ -1,0 +1,182 @@
+"""Conditioning and greedy choice on L = ∞·VVᵀ + FFᵀ + diag(d), with nothing N by N.
+
+Including an item only mixes the columns of [V F]. So the items are absorbed into a small matrix,
+which is applied to the other rows once, and a huge column never cancels against a small one.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dppfit._models import decompose
+from dppfit._models.coins import Coins
+from dppfit._models.decompose import squared_rows
+from dppfit._models.spectrum import Spectrum
+from dppfit._typing import FloatArray
+
+Positions = NDArray[np.intp]
+
+# The relative error of an entry that the user gave, and of one from an eigendecomposition.
+GIVEN_NOISE = 1e-14
+COMPUTED_NOISE = 1e-10
+# A gain that subtraction has shrunk to this share of its size is computed afresh.
+STALE_GAIN = 1e-6
+
+
+def raise_impossible() -> NoReturn:
+    raise ValueError(
+        "the condition has probability zero: no possible set holds all the items to include and "
+        "none of those to exclude; condition on fewer items"
+    )
+
+
+class Factors(NamedTuple):
+    """`columns` is [V F], and V has `n_infinite` columns. With any, the diagonal is zero."""
+
+    columns: FloatArray
+    n_infinite: int
+    diagonal: FloatArray
+    noise: float
+
+    @staticmethod
+    def from_spectrum(spectrum: Spectrum) -> Factors:
+        coins, vectors = spectrum
+        certain = coins.complements == 0
+        finite = vectors[:, ~certain] * np.sqrt(coins.odds()[~certain])
+        columns = np.hstack([vectors[:, certain], finite])
+        return Factors(columns, coins.n_certain, np.zeros(len(vectors)), COMPUTED_NOISE)
+
+    def given(self, include: Positions, free: Positions) -> Factors:
+        """The factors on the `free` items, given that of the others just `include` is drawn."""
+        mixer = Mixer(self)
+        for item in include:
+            if mixer.absorb(item) is None:
+                raise_impossible()
+        columns = mixer.mixed(free) if len(include) else self.columns[free]
+        return Factors(columns, mixer.n_infinite, self.diagonal[free], self.noise)
+
+    def spectrum(self) -> Spectrum:
+        """Of factors with no diagonal whose rows are accurate to `noise`."""
+        m = self.n_infinite
+        certain, sizes, _ = np.linalg.svd(self.columns[:, :m], full_matrices=False)
+        if np.count_nonzero(sizes > self.noise) < m:
+            raise_impossible()
+        finite = self.columns[:, m:]
+        scales = np.abs(finite).max(axis=1, keepdims=True, initial=0)
+        outside = finite - certain @ (certain.T @ finite)
+        # What projection or dropped rows leave of a direction may be nothing but rounding.
+        scales = np.maximum(scales, np.abs(certain) @ (np.abs(certain).T @ scales))
+        balanced = outside / np.where(scales > 0, scales, 1)
+        _, sizes, directions = np.linalg.svd(balanced, full_matrices=False)
+        kept = directions[sizes > self.noise][: len(finite) - m]
+        odds, vectors = decompose.of_factor(outside @ kept.T, has_full_rank=True)
+        chances, complements = Coins.from_odds(odds)
+        coins = Coins(np.append(chances, np.ones(m)), np.append(complements, np.zeros(m)))
+        return Spectrum(coins, np.ascontiguousarray(np.hstack([vectors, certain])))
+
+    def gains(self, include: Positions) -> FloatArray:
+        """In proportion to P(Y = include + i), for each other item i."""
+        mixer = Mixer(self)
+        for item in include:
+            if mixer.absorb(item) is None:
+                raise_impossible()
+        if mixer.n_infinite > 1:
+            return np.zeros(len(self.columns))
+        return mixer.gains(slice(None))
+
+    def greedy(self, k: int | None) -> list[int]:
+        """Up to k items, each with the largest gain; without k, while a gain is above 1."""
+        mixer = Mixer(self)
+        chosen: list[int] = []
+        gains = mixer.gains(slice(None))
+        stale_below = STALE_GAIN * gains
+        while len(chosen) < (len(gains) if k is None else k):
+            item = int(gains.argmax())
+            was_infinite = mixer.n_infinite > 0
+            if gains[item] <= (1 if k is None and not was_infinite else 0):
+                break
+            direction = mixer.absorb(item)
+            gains[item] = stale_below[item] = -np.inf
+            if direction is None:
+                continue
+            chosen.append(item)
+            gains -= (self.columns @ direction) ** 2
+            is_new_stage = was_infinite and not mixer.n_infinite
+            stale = np.flatnonzero(gains > -np.inf if is_new_stage else gains < stale_below)
+            if len(stale):
+                gains[stale] = mixer.gains(stale)
+                stale_below[stale] = STALE_GAIN * gains[stale]
+        return chosen
+
+
+class Mixer:
+    """Given the items absorbed, the other items' factors are `factors.columns @ matrix`."""
+
+    def __init__(self, factors: Factors) -> None:
+        self.factors = factors
+        self.n_infinite = factors.n_infinite
+        self.matrix = np.eye(factors.columns.shape[1])
+
+    def absorb(self, item: int) -> FloatArray | None:
+        """Include an item, and return the direction that it takes; None if it is impossible."""
+        row, own = self.factors.columns[item], float(self.factors.diagonal[item])
+        mixed = row @ self.matrix
+        m = self.n_infinite
+        if m and np.abs(mixed[:m]).max() > self.factors.noise * _share_of_k(self.factors, row):
+            pivot, length = _gather(self.matrix[:, :m], mixed[:m])
+            direction = self.matrix[:, pivot].copy()
+            self.matrix[:, m:] -= np.outer(direction, mixed[m:] / length)
+            self.matrix = np.delete(self.matrix, pivot, axis=1)
+            self.n_infinite -= 1
+            return direction
+        if not own:
+            mixed[np.abs(mixed) <= self._rounding(row)] = 0
+        if not mixed[m:].any():
+            return np.zeros(len(row)) if own else None
+        pivot, length = _gather(self.matrix[:, m:], mixed[m:])
+        whole = math.hypot(length, math.sqrt(own))
+        direction = self.matrix[:, m + pivot] * (length / whole)
+        if own:
+            self.matrix[:, m + pivot] *= math.sqrt(own) / whole
+        else:
+            self.matrix = np.delete(self.matrix, m + pivot, axis=1)
+        return direction
+
+    def mixed(self, items: Positions | slice) -> FloatArray:
+        """These rows of the conditional factors, with what cancelled set to exactly zero."""
+        rows = self.factors.columns[items]
+        mixed = decompose.product(rows, self.matrix)
+        bare = np.flatnonzero(self.factors.diagonal[items] == 0)
+        if len(bare) == len(rows):
+            mixed[np.abs(mixed) <= self._rounding(rows)] = 0
+        elif len(bare):
+            mixed[bare] *= np.abs(mixed[bare]) > self._rounding(rows[bare])
+        return mixed
+
+    def gains(self, items: Positions | slice) -> FloatArray:
+        """The conditional L's diagonal, or while it is infinite, the factor of infinity."""
+        if self.n_infinite:
+            return squared_rows(self.mixed(items)[:, : self.n_infinite])
+        return squared_rows(self.mixed(items)) + self.factors.diagonal[items]
+
+    def _rounding(self, rows: FloatArray) -> FloatArray:
+        return np.abs(rows) @ (self.factors.noise * np.abs(self.matrix))
+
+
+def _share_of_k(factors: Factors, row: FloatArray) -> float:
+    """A bound on the size of the item's entries in the eigenvectors that matter."""
+    return min(1.0, float(np.abs(row).max()))
+
+
+def _gather(matrix: FloatArray, row: FloatArray) -> tuple[int, float]:
+    """Reflect the matrix's columns so that `row` is left with one entry; its place and value."""
+    pivot = int(np.abs(row).argmax())
+    normal = row / row[pivot]
+    length = math.sqrt(normal @ normal)
+    normal[pivot] += length
+    matrix -= np.outer(matrix @ normal, normal / (length * (length + 1)))
+    return pivot, -length * float(row[pivot])

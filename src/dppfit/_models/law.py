@@ -1,0 +1,65 @@
+"""What every distribution over subsets of range(N) can do."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dppfit._models.deferred import lazy
+from dppfit._sampling import Method, Plan
+from dppfit._typing import FloatArray
+
+Ends = NDArray[np.int64]
+Members = NDArray[np.int32]
+
+
+class Law(ABC):
+    """Immutable. Sets come packed: set s is `indices[indptr[s]:indptr[s + 1]]`, sorted."""
+
+    n_items: int
+
+    @abstractmethod
+    def log_probs(self, indptr: Ends, indices: Members, threads: int | None) -> FloatArray:
+        """A new array."""
+
+    @abstractmethod
+    def table(self) -> FloatArray:
+        """A new array of all 2^N probabilities."""
+
+    @abstractmethod
+    def methods(self) -> list[Method]:
+        """The ways to sample. Their costs must not depend on what has been cached."""
+
+    @abstractmethod
+    def find_marginals(self) -> FloatArray: ...
+
+    @lazy
+    def marginals(self) -> FloatArray:
+        return np.clip(self.find_marginals(), 0, 1)
+
+    def mean_size(self) -> float:
+        return float(self.marginals.sum())
+
+    @lazy
+    def plan(self) -> Plan:
+        return Plan(self.methods(), self.mean_size())
+
+
+def one_set(n_items: int) -> tuple[Ends, Members]:
+    """The set of all the items, packed."""
+    return np.array([0, n_items], np.int64), np.arange(n_items, dtype=np.int32)
+
+
+def subset_sizes(n_items: int) -> NDArray[np.uint8]:
+    """The size of each subset, in the order of a table."""
+    return np.bitwise_count(np.arange(2**n_items, dtype=np.uint32))
+
+
+def sum_over_sets(indptr: Ends, values: FloatArray) -> FloatArray:
+    """The total in each set of `values`, which has an entry for each member of each set."""
+    totals = np.zeros(len(indptr) - 1)
+    filled = indptr[1:] > indptr[:-1]
+    totals[filled] = np.add.reduceat(values, indptr[:-1][filled])
+    return totals

@@ -1,0 +1,119 @@
+"""A DPP given that its draw is not empty, or has a certain size."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from dpp_ext.sampling.samplers import FixedSizeSampler
+from dppfit._likelihood import feature_log_dets
+from dppfit._models.coins import Coins
+from dppfit._models.deferred import lazy
+from dppfit._models.kernel import Kernel, SpectralKernel
+from dppfit._models.law import Ends, Law, Members, subset_sizes
+from dppfit._models.spectrum import Spectrum
+from dppfit._sampling import Method, methods
+from dppfit._typing import FloatArray
+
+
+class Nonempty(Law):
+    def __init__(self, kernel: Kernel) -> None:
+        self.n_items = kernel.n_items
+        self._kernel = kernel
+        self._chance = -math.expm1(kernel.log_empty())
+        if not self._chance > 0:
+            raise ValueError("this DPP always draws the empty set, so it has no nonempty part")
+
+    def log_probs(self, indptr: Ends, indices: Members, threads: int | None) -> FloatArray:
+        logs = self._kernel.log_probs(indptr, indices, threads) - math.log(self._chance)
+        logs[indptr[1:] == indptr[:-1]] = -np.inf
+        return logs
+
+    def table(self) -> FloatArray:
+        table = self._kernel.table()
+        table[0] = 0
+        table /= self._chance
+        return table
+
+    def find_marginals(self) -> FloatArray:
+        return self._kernel.marginals / self._chance
+
+    def methods(self) -> list[Method]:
+        return self._kernel.methods(nonempty=True) + methods.by_table(self.n_items, self.table)
+
+
+class FixedSize(Law):
+    """The law is that of cL for every c. At the c that makes k the mean size, every chance that
+    matters is of ordinary size, so the elementary symmetric polynomials cannot overflow."""
+
+    def __init__(self, kernel: Kernel, size: int) -> None:
+        self.n_items = kernel.n_items
+        self._kernel, self._size = kernel, size
+        coins = kernel.spectrum.coins
+        self._is_projection = size in (coins.n_certain, coins.n_possible)
+        if self._is_projection:
+            kept = (coins.complements == 0) | (size == coins.n_possible)
+            self._coins = Coins(kept.astype(float), (~kept).astype(float))
+        else:
+            self._log_scale = coins.log_scale_for(size)
+            self._coins = coins.scaled(self._log_scale)
+
+    @lazy
+    def _later_counts(self) -> FloatArray:
+        """Entry (i, j) is the chance of j heads from coin i on."""
+        return self._coins.reversed().partial_counts(self._size)[::-1]
+
+    @lazy
+    def _projection(self) -> Spectrum:
+        return Spectrum.trimmed(self._coins, self._kernel.spectrum.vectors)
+
+    @lazy
+    def _log_chance(self) -> float:
+        """log P(|Y| = k), from the same chance at the other scale."""
+        coins = self._kernel.spectrum.coins
+        finite = coins.complements > 0
+        log_odds = coins.log_odds()[finite]
+        shift = np.logaddexp(0, log_odds + self._log_scale) - np.logaddexp(0, log_odds)
+        n_chosen = self._size - coins.n_certain
+        return float(math.log(self._later_counts[0, -1]) + shift.sum() - n_chosen * self._log_scale)
+
+    def log_probs(self, indptr: Ends, indices: Members, threads: int | None) -> FloatArray:
+        if self._is_projection:
+            logs = feature_log_dets(self._projection.vectors, None, indptr, indices, threads)
+        else:
+            logs = self._kernel.log_probs(indptr, indices, threads) - self._log_chance
+        logs[np.diff(indptr) != self._size] = -np.inf
+        return logs
+
+    def table(self) -> FloatArray:
+        if self._is_projection:
+            table = SpectralKernel(self._projection).table()
+        else:
+            table = self._kernel.scaled(self._log_scale).table()
+        table[subset_sizes(self.n_items) != self._size] = 0
+        table /= table.sum()
+        return table
+
+    def find_marginals(self) -> FloatArray:
+        chances = self._coins.chances
+        if not self._is_projection:
+            earlier, later = self._coins.partial_counts(self._size - 1), self._later_counts
+            others = np.einsum("ij,ij->i", earlier[:-1], later[1:, -2::-1])
+            chances = chances * others / later[0, -1]
+        return self._kernel.spectrum.weighted_diagonal(chances)
+
+    def mean_size(self) -> float:
+        return self._size
+
+    def methods(self) -> list[Method]:
+        def build() -> FixedSizeSampler:
+            later = self._later_counts
+            heads = self._coins.chances[:, None] * later[1:, :-1]
+            either = heads + self._coins.complements[:, None] * later[1:, 1:]
+            chances = heads / np.where(either > 0, either, 1)
+            return FixedSizeSampler(self._kernel.eigenvectors, chances)
+
+        rank = len(self._coins.chances)
+        spectral = methods.by_spectrum(self.n_items, rank, self._size, 2e-5 + 2e-6 * rank, build)
+        return [spectral, *methods.by_table(self.n_items, self.table)]

@@ -1,0 +1,59 @@
+"""The ways to sample, with what each costs on one core.
+
+The costs are fitted to `bench/bench_sampling.py`; only their ratios matter.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from dpp_ext.sampling.samplers import Sampler, TableSampler
+from dppfit._typing import FloatArray
+
+# A larger table is slower to draw from than the kernel itself is.
+MAX_ALIAS_ITEMS = 22
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    setup_seconds: float
+    draw_seconds: float
+    build: Callable[[], Sampler]
+
+
+def decomposition_seconds(n_items: int) -> float:
+    return 4e-5 + 7e-8 * n_items**2 + 1e-10 * n_items**3
+
+
+def by_table(n_items: int, table: Callable[[], FloatArray]) -> list[Method]:
+    if not 1 <= n_items <= MAX_ALIAS_ITEMS:
+        return []
+    draw = 4e-9 + 7e-10 * n_items + (2e-8 if n_items > 18 else 0)
+    return [Method("table", 4e-5 + 1.2e-8 * 2**n_items, draw, lambda: TableSampler(table()))]
+
+
+def by_pivots(n_items: int, share_kept: float, build: Callable[[], Sampler]) -> Method:
+    draw = 2e-8 * n_items + 3e-10 * n_items**2 + 8e-12 * n_items**3
+    return Method("sequential", 0, draw / share_kept, build)
+
+
+def by_spectrum(
+    n_items: int, rank: int, mean_size: float, setup_seconds: float, build: Callable[[], Sampler]
+) -> Method:
+    k = max(min(mean_size, n_items - mean_size) if rank == n_items else mean_size, 0)
+    proposals = k * (1 + math.log1p(k))
+    draw = 5e-8 + 3e-9 * rank + 1e-7 * k + proposals * (2e-8 + 1e-9 * k) + 1e-10 * k**3
+    return Method("spectral", setup_seconds + 5e-6 + 2e-9 * n_items * rank, draw, build)
+
+
+def with_coins(method: Method, n_items: int, mean_heads: float) -> Method:
+    """The method, followed by a coin for each item."""
+    draw = method.draw_seconds + min(4e-9 * n_items, 6e-8 * (1 + mean_heads))
+    return Method(method.name, method.setup_seconds + 1e-8 * n_items, draw, method.build)
+
+
+def by_pairs(n_items: int, mean_size: float, build: Callable[[], Sampler]) -> Method:
+    return Method("pairs", 1e-5 + 2e-8 * n_items, 2e-8 + 4e-9 * (n_items + mean_size), build)

@@ -1,0 +1,121 @@
+"""Draws from one distribution by the cheapest of its methods."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpp_ext.sampling.samplers import Sampler
+from dppfit._sampling.methods import Method
+from dppfit._threads import check_threads, map_chunks, raise_if_abandoned, thread_count
+from dppfit._typing import Seed
+
+# Draws plus the items expected in them: 8 GB of results at most.
+MAX_BATCH_ENTRIES = 10**9
+# Seeding a chunk takes 20 microseconds, and Ctrl-C is heard between chunks.
+SHORTEST_CHUNK_SECONDS = 2e-3
+LONGEST_CHUNK_SECONDS = 0.05
+CHUNKS_WANTED = 64
+# Below this, a better method would save less than the call itself costs.
+SECONDS_WORTH_REMEMBERING = 1e-5
+
+Batch = tuple[NDArray[np.int64], NDArray[np.int32]]
+
+_unseeded = threading.local()
+os.register_at_fork(after_in_child=lambda: vars(_unseeded).clear())
+
+
+def bit_generator(rng: Seed) -> np.random.BitGenerator:
+    """Seeding from the system takes longer than a small draw, so each thread does it once."""
+    if rng is not None:
+        return np.random.default_rng(rng).bit_generator
+    if not hasattr(_unseeded, "stream"):
+        _unseeded.stream = np.random.PCG64()
+    stream: np.random.BitGenerator = _unseeded.stream
+    return stream
+
+
+class Plan:
+    """Methods give different draws from one seed, so the choice never looks at what is cached.
+
+    It depends on how many draws are asked for, counting those just made from the same generator.
+    A loop of single draws thus moves to a method with set-up once that would have paid.
+    """
+
+    def __init__(self, methods: Sequence[Method], mean_size: float) -> None:
+        self.methods = methods
+        self.mean_size = mean_size
+        self._for_one = self._cheapest(1)
+        self._built: dict[str, Sampler] = {}
+        self._recent = threading.local()
+
+    def one(self, rng: Seed, threads: int | None) -> NDArray[np.int64]:
+        check_threads(threads)
+        stream = bit_generator(rng)
+        return self._sampler(self.choose(1, stream)).draw_one(stream)
+
+    def many(self, n: int, rng: Seed, threads: int | None) -> Batch:
+        if n > MAX_BATCH_ENTRIES / (1 + self.mean_size):
+            raise ValueError(
+                f"{n:,} draws of about {self.mean_size:.3g} items are past the limit of "
+                f"{MAX_BATCH_ENTRIES:,} draws and items in one call; draw them in several calls"
+            )
+        stream = bit_generator(rng)
+        method = self.choose(n, stream)
+        seconds = n * method.draw_seconds
+        n_threads = thread_count(threads, seconds)
+        sampler = self._sampler(method)
+        n_chunks = min(n, _chunk_count(seconds))
+        if n_chunks <= 1:
+            return sampler.draw_many(n, stream, self.mean_size)
+        entropy = np.random.Generator(stream).integers(2**32, size=4, dtype=np.uint32)
+
+        def draw(chunk: int) -> Batch:
+            own = np.random.PCG64(np.random.SeedSequence(entropy, spawn_key=(chunk,)))
+            count = (n + chunk) // n_chunks
+            return sampler.draw_many(count, own, self.mean_size, raise_if_abandoned)
+
+        return _joined(map_chunks(draw, n_chunks, n_threads), n_threads)
+
+    def choose(self, n: int, stream: np.random.BitGenerator) -> Method:
+        method = self._for_one if n == 1 else self._cheapest(n)
+        if n * method.draw_seconds < SECONDS_WORTH_REMEMBERING or len(self.methods) == 1:
+            return method
+        previous, n_drawn = getattr(self._recent, "draws", (None, 0))
+        n_drawn = n + (n_drawn if previous is stream else 0)
+        self._recent.draws = stream, n_drawn
+        return self._cheapest(n_drawn)
+
+    def _cheapest(self, n: int) -> Method:
+        return min(self.methods, key=lambda method: method.setup_seconds + n * method.draw_seconds)
+
+    def _sampler(self, method: Method) -> Sampler:
+        if method.name not in self._built:
+            self._built[method.name] = method.build()
+        return self._built[method.name]
+
+
+def _chunk_count(seconds: float) -> int:
+    """Even, so that two threads share the work equally."""
+    count = min(seconds / SHORTEST_CHUNK_SECONDS, CHUNKS_WANTED)
+    return 2 * int(max(count, seconds / LONGEST_CHUNK_SECONDS) / 2)
+
+
+def _joined(batches: list[Batch], n_threads: int) -> Batch:
+    first_sets = np.cumsum([0] + [len(ends) - 1 for ends, _ in batches]).tolist()
+    first_items = np.cumsum([0] + [len(items) for _, items in batches]).tolist()
+    indptr = np.zeros(first_sets[-1] + 1, np.int64)
+    indices = np.empty(first_items[-1], np.int32)
+
+    def copy(i: int) -> None:
+        ends, items = batches[i]
+        np.add(ends[1:], first_items[i], out=indptr[first_sets[i] + 1 : first_sets[i + 1] + 1])
+        indices[first_items[i] : first_items[i + 1]] = items
+
+    seconds = 1e-9 * (len(indptr) + len(indices))
+    map_chunks(copy, len(batches), thread_count(n_threads, seconds))
+    return indptr, indices
