@@ -2,5 +2,6 @@
 
 from dppfit._data import Samples
 from dppfit._likelihood import Likelihood, principal_inverses, principal_minors
+from dppfit._models import DPP, Distribution
 
-__all__ = ["Likelihood", "Samples", "principal_inverses", "principal_minors"]
+__all__ = ["DPP", "Distribution", "Likelihood", "Samples", "principal_inverses", "principal_minors"]

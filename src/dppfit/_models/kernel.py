@@ -129,7 +129,9 @@ class Kernel(Law):
             return table
         return self.without_impossible(table, subset_sizes(self.n_items), 0)
 
-    def without_impossible(self, values: FloatArray, sizes: NDArray[Any], fill: float) -> FloatArray:
+    def without_impossible(
+        self, values: FloatArray, sizes: NDArray[Any], fill: float
+    ) -> FloatArray:
         """Rounding leaves a trace of probability on sets of a size that cannot be drawn."""
         fewest, most = self.size_range()
         values[(sizes < fewest) | (sizes > most)] = fill

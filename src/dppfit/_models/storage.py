@@ -65,7 +65,9 @@ def load(path: str | os.PathLike[str]) -> tuple[Kernel, Items]:
             labels = arrays.pop("items", None)
             kernel = restored(arrays)
             _require(kernel.n_items > 0, "it has no items")
-            return kernel, Items.coerce(None if labels is None else _decoded(labels), kernel.n_items)
+            return kernel, Items.coerce(
+                None if labels is None else _decoded(labels), kernel.n_items
+            )
         except damage as error:
             raise ValueError(
                 f"cannot load {name}, which is damaged or is not a model that this version of "

@@ -1,0 +1,177 @@
+"""Every question, on every form of model, against enumeration."""
+
+import itertools
+
+import brute_force
+import numpy as np
+import pytest
+from models.zoo import MEMBERS, MODELS, SIZES, N
+from numpy.testing import assert_allclose
+
+from dppfit import DPP
+
+SUBSETS = brute_force.subsets(N)
+
+
+@pytest.fixture(params=MODELS)
+def case(request):
+    model, K = MODELS[request.param]()
+    table = brute_force.probabilities(K)
+    return model, K, np.where(table > 1e-14, table, 0)
+
+
+def assert_has_law(model, weights):
+    table = weights / weights.sum()
+    assert_allclose(model.probabilities(), table, atol=1e-8)
+    assert_allclose(np.exp(model.log_prob(SUBSETS)), table, atol=1e-8)
+    assert np.array_equal(model.log_prob(SUBSETS) == -np.inf, table == 0)
+    assert_allclose(model.marginals, table @ MEMBERS, atol=1e-8)
+    assert model.expected_size == pytest.approx(table @ SIZES, abs=1e-8)
+    drawn = model.sample(20, rng=0).to_table()
+    assert not drawn[table == 0].any()
+    assert table[(2 ** model.sample(rng=0)).sum()] > 0
+
+
+def test_probabilities(case):
+    model, _, table = case
+    assert_has_law(model, table)
+    assert_allclose(model.size_distribution(), np.bincount(SIZES, table), atol=1e-13)
+    for subset in SUBSETS:
+        expected = table[MEMBERS[:, subset].all(axis=1)].sum()
+        assert model.inclusion_probability(subset) == pytest.approx(expected, abs=1e-13)
+
+
+def test_kernels(case):
+    model, K, table = case
+    assert_allclose(model.K, K, atol=1e-13)
+    assert np.array_equal(model.K, model.K.T)
+    if table[0]:
+        assert_allclose(brute_force.marginal_kernel(model.L), K, atol=1e-8)
+    else:
+        with pytest.raises(ValueError, match="eigenvalue 1"):
+            _ = model.L
+
+
+def test_given_items(case):
+    model, _, table = case
+    for states in list(itertools.product("fie", repeat=N))[1::4]:
+        include, exclude = ([i for i in range(N) if states[i] == state] for state in "ie")
+        weights = table * MEMBERS[:, include].all(axis=1) * ~MEMBERS[:, exclude].any(axis=1)
+        if weights.any():
+            assert_has_law(model.given(include, exclude), weights)
+        else:
+            with pytest.raises(ValueError, match="probability zero"):
+                model.given(include, exclude)
+
+
+def test_given_size(case):
+    model, _, table = case
+    for k in range(N + 2):
+        if table[k == SIZES].any():
+            assert_has_law(model.given_size(k), table * (k == SIZES))
+        else:
+            with pytest.raises(ValueError, match=r"rank|at least"):
+                model.given_size(k)
+
+
+def test_given_nonempty(case):
+    model, _, table = case
+    assert_has_law(model.given_nonempty(), table * (SIZES > 0))
+
+
+def test_conditions_compose(case):
+    model, _, table = case
+    conditional = model.given(include=[3]).given(exclude=[1]).given(include=[3])
+    weights = table * MEMBERS[:, 3] * ~MEMBERS[:, 1]
+    assert_has_law(conditional.given_nonempty(), weights)
+    assert_allclose(
+        conditional.size_distribution(), np.bincount(SIZES, weights) / weights.sum(), atol=1e-9
+    )
+    for k in set(SIZES[weights > 0].tolist()):
+        assert_has_law(conditional.given_size(k), weights * (k == SIZES))
+    with pytest.raises(ValueError, match="probability zero"):
+        conditional.given(include=[1])
+
+
+def test_rescale_tilts_by_size(case):
+    model, _, table = case
+    fewest, most = SIZES[table > 0].min(), SIZES[table > 0].max()
+    with pytest.raises(ValueError, match="rank"):
+        model.rescale(most + 0.1)
+    if fewest < most:
+        target = 0.6 * fewest + 0.4 * most
+        scaled = model.rescale(target)
+        assert scaled.expected_size == pytest.approx(target, rel=1e-9)
+        ratios = scaled.size_distribution()[fewest : fewest + 2]
+        ratios /= np.bincount(SIZES, table)[fewest : fewest + 2]
+        assert_has_law(scaled, table * (ratios[1] / ratios[0]) ** SIZES)
+
+
+def test_greedy_adds_a_best_item_at_each_step(case):
+    model, K, table = case
+    values, vectors = np.linalg.eigh(K)
+    values = np.where(values > 1e-12, values, 0)
+    L = vectors * (values / np.maximum(1 - values, 1e-9)) @ vectors.T
+    minors = brute_force.minors(L)
+    most = SIZES[table > 0].max()
+    order, subset, n_gains = model.greedy_map(most), 0, 0
+    for item in order:
+        best = max(minors[subset | 1 << i] for i in range(N) if not subset >> i & 1)
+        assert minors[subset | 1 << item] == pytest.approx(best, rel=1e-5)
+        n_gains += best > minors[subset] * (1 + 1e-9)
+        subset |= 1 << item
+    assert len(order) == most
+    assert model.greedy_map().tolist() == order[:n_gains].tolist()
+    with pytest.raises(ValueError, match=f"rank {most}"):
+        model.greedy_map(most + 1)
+
+
+def test_complete(case):
+    model, _, table = case
+    for mask, subset in enumerate(SUBSETS):
+        weights = np.array([0 if i in subset else table[mask | 1 << i] for i in range(N)])
+        if not weights.any():
+            with pytest.raises(ValueError, match=r"no single item|probability zero"):
+                model.complete(subset)
+            continue
+        items, chances = model.complete(subset, None)
+        assert sorted(items) == np.flatnonzero(weights).tolist()
+        assert_allclose(chances, weights[items] / weights.sum(), atol=1e-8)
+        assert (np.diff(chances) <= 0).all()
+        assert model.complete(subset, 2).items.tolist() == items[:2].tolist()
+
+
+def test_blocks(case):
+    from scipy.sparse.csgraph import connected_components
+
+    model, K, _ = case
+    count, numbers = connected_components(np.abs(K) > 1e-12)
+    expected = [np.flatnonzero(numbers == number).tolist() for number in range(count)]
+    assert [block.tolist() for block in model.blocks()] == expected
+    assert model.is_irreducible() == (count == 1)
+
+
+def test_information(case):
+    model, _, table = case
+    other, other_K = MODELS["K"]()
+    p, q = table[table > 0], brute_force.probabilities(other_K)[table > 0]
+    assert model.entropy() == pytest.approx(-p @ np.log(p), abs=1e-10)
+    assert model.kl_divergence(other) == pytest.approx(p @ np.log(p / q), abs=1e-10)
+    assert model.expected_log_likelihood(other) == pytest.approx(p @ np.log(q), abs=1e-10)
+    assert model.kl_divergence(model) == 0
+    assert model.kl_divergence(DPP(K=model.K)) == pytest.approx(0, abs=1e-8)
+    assert np.isinf(other.kl_divergence(model)) == (not table.all())
+
+
+def test_divergence_matches_items_by_label():
+    L, other = (brute_force.random_kernel(4, np.random.default_rng(seed)) for seed in (0, 1))
+    other[0] = other[:, 0] = 0
+    order = [2, 0, 3, 1]
+    shuffled = DPP(L=other[np.ix_(order, order)], items=["abcd"[i] for i in order])
+    labelled = DPP(L=L, items=list("abcd"))
+    assert shuffled.kl_divergence(labelled) == pytest.approx(DPP(L=other).kl_divergence(DPP(L=L)))
+    assert labelled.given(exclude=["a"]).kl_divergence(shuffled) < np.inf
+    with pytest.raises(ValueError, match="unknown item"):
+        labelled.kl_divergence(DPP(L=L, items=list("abce")))
+    with pytest.raises(ValueError, match="same items"):
+        labelled.kl_divergence(DPP(L=[[1]]))

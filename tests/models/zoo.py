@@ -1,0 +1,89 @@
+"""Small models of every form, each with its K computed independently."""
+
+import numpy as np
+from brute_force import marginal_kernel, random_kernel
+
+from dppfit import DPP
+from dppfit._data import Items
+
+N = 5
+MEMBERS = (np.arange(2**N)[:, None] >> np.arange(N) & 1).astype(bool)
+SIZES = MEMBERS.sum(axis=1)
+
+
+def rotation(n, seed=0):
+    return np.linalg.qr(np.random.default_rng(seed).standard_normal((n, n)))[0]
+
+
+def from_l(L):
+    return DPP(L=L), marginal_kernel(np.asarray(L, float))
+
+
+def from_k(chances):
+    K = rotation(N) * chances @ rotation(N).T
+    return DPP(K=K), K
+
+
+def from_spectrum(chances):
+    chances = np.array(chances, float)
+    model = DPP._from_spectrum(chances, 1 - chances, rotation(N), Items.coerce(N))
+    return model, rotation(N) * chances @ rotation(N).T
+
+
+def from_features(B, diagonal=None):
+    L = B @ B.T + np.diag(np.zeros(N) if diagonal is None else diagonal)
+    return DPP(features=B, diagonal=diagonal), marginal_kernel(L)
+
+
+def from_blocks(kernels, single):
+    pairs, K = np.array([[3, 0], [1, 4]]), np.zeros((N, N))
+    for pair, block in zip(pairs, kernels, strict=True):
+        K[np.ix_(pair, pair)] = block
+    K[2, 2] = single
+    arrays = pairs, np.array(kernels, float), np.array([2]), np.array([single], float)
+    return DPP._from_blocks(*arrays, Items.coerce(N)), K
+
+
+def pinned(include, exclude):
+    model, K = from_l(random_kernel(N, np.random.default_rng(1)))
+    for item in [*include, *exclude]:
+        column = K[item] * (np.arange(N) != item)
+        K = K - np.outer(column, column) / (K[item, item] - (item in exclude))
+        K[item] = K[:, item] = 0
+        K[item, item] = item in include
+    return model.given(include, exclude), K
+
+
+def features(rank):
+    return np.random.default_rng(2).standard_normal((N, rank))
+
+
+def with_duplicate():
+    B = features(4)
+    B[3] = B[1]
+    return B
+
+
+MODELS = {
+    "L": lambda: from_l(random_kernel(N, np.random.default_rng(0))),
+    "L of low rank": lambda: from_l(features(3) @ features(3).T),
+    "L with a duplicate": lambda: from_l(with_duplicate() @ with_duplicate().T),
+    "L with an unused item": lambda: from_l(np.diag([1, 0, 2, 0.3, 5])),
+    "K": lambda: from_k([0.1, 0.3, 0.5, 0.7, 0.95]),
+    "K on both bounds": lambda: from_k([0, 0.3, 0.6, 0.8, 1]),
+    "K that projects": lambda: from_k([0, 0, 1, 1, 1]),
+    "K that is rarely drawn": lambda: from_k([0, 0.01, 0.01, 0.03, 0.1]),
+    "spectrum": lambda: from_spectrum([0, 0.2, 0.7, 1, 1]),
+    "spectrum near one": lambda: from_spectrum([0.1, 0.2, 0.7, 0.4, 1 - 1e-7]),
+    "features": lambda: from_features(features(3)),
+    "wide features": lambda: from_features(features(7) / 2),
+    "features with a duplicate": lambda: from_features(with_duplicate()),
+    "features and a diagonal": lambda: from_features(features(2), [0.5, 1, 2, 0.1, 0.3]),
+    "features and some diagonal": lambda: from_features(features(2), [0.5, 0, 2, 0, 0]),
+    "blocks": lambda: from_blocks([[[0.5, 0.2], [0.2, 0.3]], [[0.4, -0.3], [-0.3, 0.6]]], 0.7),
+    "blocks on the bounds": lambda: from_blocks(
+        [[[0.8, 0.2], [0.2, 0.8]], [[0.1, 0.2], [0.2, 0.4]]], 0
+    ),
+    "conditional": lambda: pinned([3], [1]),
+    "conditional on absence": lambda: pinned([], [0]),
+}
