@@ -79,11 +79,17 @@ def test_from_sets_of_strings_with_a_few_huge(race, seed, n_sets):
 def test_merging_equal_sets(race, seed, shape):
     X = indicator(seed, *shape)
     samples = Samples.from_indicator(X)
-    ours, (_, counts) = race(
-        f"merging equal sets, {shape}",
-        lambda: samples[:]._distinct(),
-        lambda: np.unique(X @ (1 << np.arange(shape[1])), return_counts=True),
-    )
+    bits = 1 << np.arange(shape[1])
+
+    def plain():
+        masks, counts = np.unique(X @ bits, return_counts=True)
+        sizes = np.bitwise_count(masks)
+        order = sizes.argsort(kind="stable")
+        indices = np.flatnonzero(masks[order, None] & bits != 0) % shape[1]
+        return sizes[order].cumsum(), indices, counts[order]
+
+    label = f"merging equal sets, {shape}"
+    ours, (*_, counts) = race(label, lambda: samples[:]._distinct(), plain)
     assert np.array_equal(np.sort(ours.weights), np.sort(counts))
 
 

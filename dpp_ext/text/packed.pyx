@@ -1,26 +1,17 @@
 """Loops over packed sets: set i is `indices[indptr[i]:indptr[i + 1]]`."""
 
 from libc.float cimport DBL_MAX
-from libc.math cimport NAN, fabs
+from libc.math cimport NAN
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport qsort
-from libc.string cimport memset
+from libc.string cimport memcpy
 
 import numpy as np
 
 cdef enum:
     LARGEST_INSERTION_SORT = 48
     FIRST_CAPACITY = 256
-    LANES = 4
-
-# Doubles from 2^52 on are whole, so adding and removing it rounds a smaller one.
-cdef double ALL_WHOLE = 4503599627370496.0
-
-# Independent sums in each lane let the compiler use vectors.
-cdef struct Sums:
-    double total[LANES]
-    double negative[LANES]
-    double fraction[LANES]
+    LANES = 8
 
 
 cdef Py_ssize_t count_sets(const int64_t[::1] indptr, Py_ssize_t n_indices) except -1:
@@ -35,30 +26,34 @@ cdef Py_ssize_t count_sets(const int64_t[::1] indptr, Py_ssize_t n_indices) exce
 
 def total_weight(const double[::1] weights not None):
     """The sum, which is NaN if a weight is negative or not finite, and whether all are whole."""
+    # Doubles from 2^52 on are whole, so adding and removing it rounds a smaller one.
+    cdef double all_whole = 4503599627370496.0, total = 0, weight
+    cdef double[LANES] sums = [0, 0, 0, 0, 0, 0, 0, 0]
+    cdef uint64_t signs = 0, fractions = 0
     cdef Py_ssize_t i, lane, n = weights.shape[0]
-    cdef Sums sums
-    memset(&sums, 0, sizeof(Sums))
+    # Sums in separate lanes, and tests on bits, are what the compiler can vectorise.
     for i in range(n // LANES):
         for lane in range(LANES):
-            add_weight(&sums, lane, weights[LANES * i + lane])
+            sums[lane] += weights[LANES * i + lane]
     for i in range(n - n % LANES, n):
-        add_weight(&sums, 0, weights[i])
-    cdef double total = 0, negative = 0, fraction = 0
+        total += weights[i]
     for lane in range(LANES):
-        total += sums.total[lane]
-        negative += sums.negative[lane]
-        fraction += sums.fraction[lane]
-    if negative != 0 or not total <= DBL_MAX:
+        total += sums[lane]
+    for i in range(n):
+        weight = weights[i]
+        signs |= bits_of(weight)
+        fractions |= bits_of((weight + all_whole) - all_whole - weight)
+    if not total <= DBL_MAX or (signs >> 63 and np.min(weights) < 0):
         return NAN, False
-    if total >= ALL_WHOLE:
+    if total >= all_whole:
         return total, np.array_equal(np.floor(weights), weights)
-    return total, fraction == 0
+    return total, fractions << 1 == 0
 
 
-cdef inline void add_weight(Sums* sums, Py_ssize_t lane, double weight) noexcept nogil:
-    sums.total[lane] += weight
-    sums.negative[lane] += fabs(weight) - weight
-    sums.fraction[lane] += fabs((weight + ALL_WHOLE) - ALL_WHOLE - weight)
+cdef inline uint64_t bits_of(double value) noexcept nogil:
+    cdef uint64_t bits
+    memcpy(&bits, &value, sizeof(bits))
+    return bits
 
 
 def count_items(const int32_t[::1] indices not None, Py_ssize_t n_items):

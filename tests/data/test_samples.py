@@ -88,6 +88,15 @@ def test_fractional_weights_have_a_total_but_no_length(call):
         call(samples)
 
 
+@pytest.mark.parametrize("weight", [-0.0, 5e-324, 0.5, 3.0, 2.0**51 + 0.5, 2.0**52 + 1])
+@pytest.mark.parametrize("entry", [0, 10])
+def test_the_total_is_an_int_only_if_every_weight_is_whole(weight, entry):
+    counts = np.ones(11)
+    counts[entry] = weight
+    total = Samples.from_sets([[]] * 11, counts=counts).n_samples
+    assert (total, isinstance(total, int)) == (10 + weight, weight.is_integer())
+
+
 def test_distinct_sets_depend_only_on_the_multiset():
     X = random_indicator(5000, 11)
     samples = Samples.from_indicator(X)

@@ -14,7 +14,7 @@ from dppfit._data.packed import PackedSets
 
 _NO, _YES, _NOTHING, _OTHER = range(4)
 _WORDS = {"": _NOTHING, "false": _NO, "no": _NO, "true": _YES, "yes": _YES}
-# Single letters are common labels too, so they count only once the layout is known.
+# Single letters are common labels too, so they count only where rows repeat them.
 _LETTERS = {"f": _NO, "n": _NO, "t": _YES, "y": _YES, "x": _YES}
 _COUNT_COLUMNS = ("count", "counts", "n", "weight", "freq", "frequency")
 _ROWS_EXAMINED = 250
@@ -28,12 +28,20 @@ def _meaning(text: str) -> int:
     return _WORDS.get(text.lower(), _OTHER)
 
 
-def _meanings(grid: Grid) -> NDArray[np.uint8]:
+def _meanings(grid: Grid, trust_letters: bool = False) -> NDArray[np.uint8]:
     meanings = np.zeros(len(grid.texts), dtype=np.uint8)
     used = np.flatnonzero(grid.uses)
     meanings[used] = [_meaning(grid.texts[code]) for code in used.tolist()]
     meanings[BLANK] = _NOTHING
+    letters = [code for code in used.tolist() if grid.texts[code].lower() in _LETTERS]
+    if letters and (trust_letters or _rows_repeat(grid, letters)):
+        meanings[letters] = [_LETTERS[grid.texts[code].lower()] for code in letters]
     return meanings
+
+
+def _rows_repeat(grid: Grid, codes: list[int]) -> bool:
+    repeats = np.any([grid.per_row(grid.codes == code) > 1 for code in codes], axis=0)
+    return bool(np.mean(repeats) > 0.2)
 
 
 def is_meant(grid: Grid, options: Options) -> bool:
@@ -98,9 +106,7 @@ def read(whole: Grid, options: Options) -> tuple[PackedSets, Items]:
     header = _header(grid) if has_header else None
     first = int(grid.source_rows[0]) + has_header
     body = whole.from_row(first)
-    meanings = _meanings(body)
-    for code in np.flatnonzero(body.texts_that(lambda text: text.lower() in _LETTERS)):
-        meanings[code] = _LETTERS[body.texts[code].lower()]
+    meanings = _meanings(body, trust_letters=True)
     # Where absence is written as nothing, a blank row may be the empty set.
     has_noes = bool((meanings[body.uses > 0] == _NO).any())
     body = body.without_blank_rows(options.blank or ("skip" if has_noes else None))

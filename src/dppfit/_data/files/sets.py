@@ -137,7 +137,8 @@ def _is_suspect(grid: Grid, row: int, n_rows: int) -> bool:
     # Split at its spaces, a title may hold a number that is also an item.
     if is_shared[grid.row(row)].any() or all(map(headings.stem, words)):
         return False
-    if len(words) == 1 and " " in words[0] and sum(" " in text for text in grid.texts) == 1:
+    spaces = words[0].count(" ")
+    if len(words) == 1 and spaces and sum(text.count(" ") >= spaces for text in grid.texts) == 1:
         return True
     n_apart = n_rows - np.count_nonzero(grid.per_row(is_shared.take(grid.codes)))
     return n_rows >= _FEWEST_ROWS_TO_SUSPECT and int(n_apart) - 1 <= n_rows // 100
