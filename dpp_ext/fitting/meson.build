@@ -1,1 +1,11 @@
-py.install_sources('__init__.py', subdir: 'dpp_ext/fitting')
+py.install_sources('__init__.py', 'fitter.pyi', 'spectrum.pyi', subdir: 'dpp_ext/fitting')
+
+modules = [
+  'chart', 'factor', 'finish', 'fitter', 'lbfgs', 'maximise', 'moments', 'newton', 'search',
+  'shrinkage', 'spectrum', 'trust_region',
+]
+foreach module : modules
+  py.extension_module(
+    module, module + '.pyx', dependencies: numpy, install: true, subdir: 'dpp_ext/fitting',
+  )
+endforeach

@@ -1,0 +1,33 @@
+from dpp_ext.fitting.problem cimport Objective
+from dpp_ext.fitting.spectrum cimport Spectrum
+from dpp_ext.likelihood.jobs cimport Order
+
+cdef struct Chart:
+    const Objective* objective
+    # The gradient with respect to K, in the eigenbasis, N by N.
+    double* gradient
+    # The gradient and the Hessian in the chart's p coordinates.
+    double* slope
+    double* hessian
+    double* sines
+    double* cosines
+    double* matrix
+    double* basis
+    double* sums
+    double* normaliser
+    double* moments
+    double* raw_hessian
+    double* work
+
+cdef void carve_chart(
+    Chart* chart, const Objective* objective, Order order, double** cursor
+) noexcept nogil
+
+# The objective at a spectrum, exact on the boundary too; -inf if an observed set is impossible.
+# GRADIENT fills `gradient` and `slope`; MOMENTS, which cannot take a term, `hessian` as well.
+cdef double evaluate(Chart* chart, const Spectrum* spectrum, Order order) noexcept nogil
+
+# The kernel at `step` in the chart around the spectrum last differentiated. It is always valid.
+cdef void retract(
+    Chart* chart, const Spectrum* spectrum, const double* step, double* K
+) noexcept nogil

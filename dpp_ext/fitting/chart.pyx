@@ -1,0 +1,247 @@
+"""Coordinates around a kernel in which the constraints 0 <= K <= I vanish.
+
+In K's eigenbasis write K = S^2 and I - K = C^2, with S and C the sines and cosines of angles.
+A symmetric X stands for
+
+    (S + C X) (I + X^2)^-1 (S + C X)^T  =  K + (S X C + C X S) + (C X^2 C - S X^2 S) + ...
+
+which is valid for every X. A maximum on the boundary is then an ordinary critical point, and the
+Hessian there is negative semidefinite just when the multipliers have the right sign and the
+likelihood curves downwards along the boundary. The coordinates are X's upper triangle.
+"""
+
+from libc.math cimport INFINITY, expm1, log, log1p, sqrt
+from libc.string cimport memcpy, memset
+
+from dpp_ext.fitting.problem cimport carve
+from dpp_ext.fitting.spectrum cimport compose, count_border
+from dpp_ext.likelihood.derivatives cimport hessian_from_moments, update_moments
+from dpp_ext.likelihood.jobs cimport MOMENTS, VALUE, Sums
+from dpp_ext.likelihood.observations cimport mean_sums, sums_workspace
+from dpp_ext.linalg.dense cimport congruence, gram, log_det, mirror, multiply, transpose
+from dpp_ext.linalg.packed cimport triangle
+
+
+cdef void carve_chart(
+    Chart* chart, const Objective* objective, Order order, double** cursor
+) noexcept nogil:
+    cdef Py_ssize_t n = objective.data.n_items
+    cdef Py_ssize_t size = n if objective.data.table != NULL else 2 * n
+    cdef Py_ssize_t p = triangle(size) if order == MOMENTS else 0
+    chart.objective = objective
+    chart.gradient = carve(cursor, n * n)
+    chart.slope = carve(cursor, triangle(n))
+    chart.sines = carve(cursor, n)
+    chart.cosines = carve(cursor, n)
+    chart.matrix = carve(cursor, size * size)
+    chart.basis = carve(cursor, size * n)
+    chart.sums = carve(cursor, size * size)
+    chart.normaliser = carve(cursor, size * size)
+    chart.work = carve(
+        cursor, max(sums_workspace(objective.data, size - n, order), 4 * size * (size + 1) + p)
+    )
+    chart.hessian = carve(cursor, p * triangle(n))
+    chart.moments = carve(cursor, triangle(p))
+    chart.raw_hessian = carve(cursor, p * p)
+
+
+cdef inline Py_ssize_t coordinate(Py_ssize_t n, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+    """The place of (a, b) in the upper triangle, row by row."""
+    if a > b:
+        a, b = b, a
+    return a * n - triangle(a) + b
+
+
+cdef double evaluate(Chart* chart, const Spectrum* spectrum, Order order) noexcept nogil:
+    cdef const Objective* objective = chart.objective
+    cdef int n = spectrum.n, size = n
+    cdef Sums sums = Sums(order, n, 0, chart.matrix, NULL, chart.sums, NULL, chart.moments)
+    cdef double value
+    if objective.data.table != NULL:
+        compose(spectrum, chart.matrix)
+        transpose(n, n, spectrum.vectors, chart.basis)
+        value = mean_sums(objective.data, &sums, True, chart.work)
+    else:
+        value = bordered_sums(chart, spectrum, &sums)
+        size = sums.size
+    if not value > -INFINITY:
+        return -INFINITY
+
+    if order != VALUE:
+        congruence(size, n, chart.basis, chart.sums, chart.gradient, chart.work)
+    if order == MOMENTS:
+        hessian_from_moments(size, chart.moments, chart.raw_hessian)
+        rotate_hessian(chart, size, n)
+    if objective.nonempty:
+        value += condition_on_nonempty(chart, spectrum, order)
+    if objective.term != NULL:
+        value += add_term(chart, spectrum, order)
+    if order != VALUE:
+        apply_chain_rule(chart, spectrum, order)
+    return value
+
+
+cdef double bordered_sums(Chart* chart, const Spectrum* spectrum, Sums* sums) noexcept nogil:
+    """Sums for the lanes, which need L, or a bordered matrix M where L is huge or missing.
+
+    With R the inverse of M plus the identity on the items, and Z the items' columns of that sum,
+    the inverse of K less the identity outside a set is Z^T (A - R) Z. `basis` becomes Z times the
+    eigenvectors, and the sums become those of A - R.
+    """
+    cdef int a, i, row, n = spectrum.n, m = count_border(spectrum), size = n + m
+    cdef double* M = chart.matrix
+    cdef double* R = chart.normaliser
+    cdef double chance, root, normaliser = 0
+    memset(chart.work, 0, n * size * sizeof(double))
+    memset(chart.basis, 0, size * n * sizeof(double))
+    for a in range(n):
+        chance = spectrum.chances[a]
+        root = 1 if a >= n - m else sqrt(chance / (1 - chance))
+        normaliser -= log(2 * chance - 1) if a >= n - m else log1p(-chance)
+        for i in range(n):
+            chart.work[a * size + i] = root * spectrum.vectors[a * n + i]
+            chart.basis[i * n + a] = (1 + root * root) * spectrum.vectors[a * n + i]
+    gram(n, size, chart.work, M)
+    for a in range(n - m, n):
+        row, chance = a + m, spectrum.chances[a]
+        for i in range(n):
+            M[row * size + i] = M[i * size + row] = spectrum.vectors[a * n + i]
+        M[row * size + row] = (chance - 1) / (2 * chance - 1)
+        chart.basis[row * n + a] = 1
+
+    sums.size, sums.n_border = size, m
+    cdef double value = mean_sums(chart.objective.data, sums, False, chart.work) - normaliser
+    if sums.order == VALUE or not value > -INFINITY:
+        return value
+    memcpy(R, M, size * size * sizeof(double))
+    for i in range(n):
+        R[i * size + i] += 1
+    log_det(size, m, R, True, chart.work)
+    if sums.order == MOMENTS:
+        update_moments(size, sums.moments, -2, sums.gradient, R, chart.work)
+        update_moments(size, sums.moments, 1, R, R, chart.work)
+    for i in range(size * size):
+        sums.gradient[i] -= R[i]
+    return value
+
+
+cdef void rotate(
+    Chart* chart, int size, int n, const double* row, Py_ssize_t stride, double* out
+) noexcept nogil:
+    """Carry derivatives with respect to the matrix's upper triangle over to the eigenbasis."""
+    cdef double* square = chart.work
+    cdef double* rotated = square + size * size
+    cdef int i, j
+    for i in range(size):
+        square[i * size + i] = 2 * row[0]
+        for j in range(i + 1, size):
+            square[i * size + j] = square[j * size + i] = row[j - i]
+        row += size - i
+    congruence(size, n, chart.basis, square, rotated, rotated + n * n)
+    for i in range(n):
+        rotated[i * n + i] /= 2
+        for j in range(i, n):
+            out[0] = rotated[i * n + j]
+            out += stride
+
+
+cdef void rotate_hessian(Chart* chart, int size, int n) noexcept nogil:
+    cdef Py_ssize_t c, raw = triangle(size), p = triangle(n)
+    for c in range(raw):
+        rotate(chart, size, n, chart.raw_hessian + c * raw, raw, chart.hessian + c)
+    for c in range(p):
+        rotate(chart, size, n, chart.hessian + c * raw, 1, chart.hessian + c * p)
+
+
+cdef double complements_without(const Spectrum* spectrum, int a, int b) noexcept nogil:
+    cdef double product = 1
+    cdef int c
+    for c in range(spectrum.n):
+        if c != a and c != b:
+            product *= 1 - spectrum.chances[c]
+    return product
+
+
+cdef double condition_on_nonempty(
+    Chart* chart, const Spectrum* spectrum, Order order
+) noexcept nogil:
+    """The term -log(1 - det(I - K)), by cofactors so that it holds at an eigenvalue 1."""
+    cdef int a, b, n = spectrum.n
+    cdef Py_ssize_t p = triangle(n)
+    cdef double* slopes = chart.work
+    cdef double cofactor, log_empty = 0
+    for a in range(n):
+        log_empty += log1p(-spectrum.chances[a])
+    cdef double nonempty = -expm1(log_empty)
+    for a in range(n if order != VALUE else 0):
+        slopes[a] = -complements_without(spectrum, a, a) / nonempty
+        chart.gradient[a * n + a] += slopes[a]
+    for a in range(n if order == MOMENTS else 0):
+        for b in range(n):
+            cofactor = complements_without(spectrum, a, b) / nonempty if a != b else 0
+            chart.hessian[coordinate(n, a, a) * p + coordinate(n, b, b)] += (
+                cofactor + slopes[a] * slopes[b]
+            )
+            chart.hessian[coordinate(n, a, b) * (p + 1)] -= cofactor
+    return -log(nonempty)
+
+
+cdef double add_term(Chart* chart, const Spectrum* spectrum, Order order) noexcept nogil:
+    cdef int i, n = spectrum.n
+    compose(spectrum, chart.matrix)
+    memset(chart.sums, 0, n * n * sizeof(double))
+    cdef double value = chart.objective.term(chart.objective.context, n, chart.matrix, chart.sums)
+    if order != VALUE:
+        transpose(n, n, spectrum.vectors, chart.basis)
+        congruence(n, n, chart.basis, chart.sums, chart.sums, chart.work)
+        for i in range(n * n):
+            chart.gradient[i] += chart.sums[i]
+    return value
+
+
+cdef void apply_chain_rule(Chart* chart, const Spectrum* spectrum, Order order) noexcept nogil:
+    """From derivatives in K's eigenbasis to those in X, by the expansion at the top."""
+    cdef double* S = chart.sines
+    cdef double* C = chart.cosines
+    cdef double* stretch = chart.work
+    cdef Py_ssize_t a, b, c, d, n = spectrum.n, p = triangle(n)
+    cdef double bend
+    for a in range(n):
+        S[a], C[a] = sqrt(spectrum.chances[a]), sqrt(1 - spectrum.chances[a])
+    for a in range(n):
+        for b in range(a, n):
+            c = coordinate(n, a, b)
+            stretch[c] = S[a] * C[b] + C[a] * S[b]
+            chart.slope[c] = (1 if a == b else 2) * stretch[c] * chart.gradient[a * n + b]
+    if order != MOMENTS:
+        return
+    for c in range(p):
+        for d in range(p):
+            chart.hessian[c * p + d] *= stretch[c] * stretch[d]
+    for a in range(n):
+        for b in range(n):
+            bend = 2 * chart.gradient[a * n + b] * (C[a] * C[b] - S[a] * S[b])
+            for c in range(n):
+                chart.hessian[coordinate(n, a, c) * p + coordinate(n, b, c)] += bend
+
+
+cdef void retract(
+    Chart* chart, const Spectrum* spectrum, const double* step, double* K
+) noexcept nogil:
+    cdef int a, b, n = spectrum.n
+    cdef double* X = chart.work
+    cdef double* inverse = X + n * n
+    cdef double* rest = inverse + n * n
+    for a in range(n):
+        for b in range(n):
+            X[a * n + b] = step[coordinate(n, a, b)]
+    gram(n, n, X, inverse)
+    for a in range(n):
+        inverse[a * n + a] += 1
+        for b in range(n):
+            X[a * n + b] *= chart.cosines[b]
+        X[a * n + a] += chart.sines[a]
+    log_det(n, 0, inverse, True, rest)
+    multiply(False, n, n, n, X, spectrum.vectors, rest)
+    congruence(n, n, rest, inverse, K, rest + n * n)
+    mirror(n, K)

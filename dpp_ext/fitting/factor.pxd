@@ -1,0 +1,35 @@
+from libc.stdint cimport uint64_t
+
+from dpp_ext.fitting.lbfgs cimport Ascent, Ending
+from dpp_ext.fitting.problem cimport Objective
+from dpp_ext.fitting.spectrum cimport Spectrum
+from dpp_ext.watch cimport Watch
+
+cdef struct Factor:
+    const Objective* objective
+    # The caller sets its max_iter, tolerance, bar and goal, and reads its value and n_iter.
+    Ascent ascent
+    Spectrum spectrum
+    # How often each item is seen; the caller fills this in.
+    double* frequencies
+    int rank
+    int n_border
+    double* x
+    double* scales
+    double* radial
+    double* matrix
+    double* sums
+    double* inverse
+    double* K
+    double* K_gradient
+    double* work
+    double* lbfgs_work
+
+cdef void carve_factor(Factor* factor, const Objective* objective, double** cursor) noexcept nogil
+
+# Climb by L-BFGS from the symmetric matrix K, which need not be valid, and overwrite it.
+# `shake` is the noise added to the start's factor, relative to each item's size; without any, a
+# start on a saddle or of too low a rank stays there.
+cdef Ending climb(
+    Factor* factor, double* K, double shake, uint64_t* random, Watch* watch
+) noexcept nogil

@@ -1,0 +1,228 @@
+"""Local fits without a Hessian: L-BFGS on a factor, in homogeneous coordinates.
+
+L = F^T F + V^T diag(1 / t^2) V, where V is the first few rows of F. An eigenvalue 1 of K is the
+ordinary point t = 0, and every probability is proportional to a minor of the bordered matrix
+
+    M = [[F^T F, V^T], [V, -diag(t^2)]].
+
+The unknowns are F's rows, each lengthened by the border's columns; t_b is kept in row b, column
+N + b. Which eigenvalues go to the border is decided anew between rounds of steps.
+"""
+
+from libc.math cimport INFINITY, exp, expm1, log, pow, sqrt
+from libc.stdlib cimport atof, getenv
+from libc.string cimport memcpy, memset
+
+from dpp_ext.fitting.lbfgs cimport HOPELESS, OUT_OF_STEPS, ascend, lbfgs_workspace
+from dpp_ext.fitting.noise cimport jitter
+from dpp_ext.fitting.problem cimport carve
+from dpp_ext.fitting.spectrum cimport carve_spectrum, count_border, decompose
+from dpp_ext.likelihood.jobs cimport GRADIENT, Sums
+from dpp_ext.likelihood.observations cimport mean_sums, sums_workspace
+from dpp_ext.linalg.dense cimport congruence, gram, log_det, mirror, multiply
+
+cdef double[16] T
+def tune(values):
+    for i, v in enumerate(values):
+        T[i] = v
+# memory, first round, growth, row power, col power, radial, cap, drop
+tune([8, 30, 2, 0, 1, 0, 0.9, 1e-6])
+
+
+cdef void carve_factor(Factor* factor, const Objective* objective, double** cursor) noexcept nogil:
+    cdef Py_ssize_t n = objective.data.n_items, size = 2 * n
+    factor.objective = objective
+    factor.ascent.function = evaluate
+    factor.ascent.precondition = precondition
+    factor.ascent.context = factor
+    factor.ascent.memory = <int> T[0]
+    carve_spectrum(&factor.spectrum, n, cursor)
+    factor.frequencies = carve(cursor, n)
+    factor.radial = carve(cursor, 2 * size)
+    factor.K = carve(cursor, n * n)
+    factor.K_gradient = carve(cursor, n * n)
+    factor.x = carve(cursor, n * size)
+    factor.scales = carve(cursor, n * size)
+    factor.matrix = carve(cursor, size * size)
+    factor.sums = carve(cursor, size * size)
+    factor.inverse = carve(cursor, size * size)
+    factor.work = carve(
+        cursor, max(sums_workspace(objective.data, n, GRADIENT), 2 * size * (size + 1))
+    )
+    factor.lbfgs_work = carve(cursor, lbfgs_workspace(n * size, factor.ascent.memory))
+
+
+cdef double form_matrices(Factor* factor, const double* x) noexcept nogil:
+    """Fill in M, and the inverse of M plus the items' identity; returns that sum's log |det|."""
+    cdef int b, i, n = factor.spectrum.n, size = n + factor.n_border
+    cdef double* M = factor.matrix
+    gram(factor.rank, size, x, M)
+    for b in range(factor.n_border):
+        for i in range(n):
+            M[(n + b) * size + i] = M[i * size + n + b] = x[b * size + i]
+        M[(n + b) * (size + 1)] *= -1
+    memcpy(factor.inverse, M, size * size * sizeof(double))
+    for i in range(n):
+        factor.inverse[i * size + i] += 1
+    return log_det(size, factor.n_border, factor.inverse, True, factor.work)
+
+
+cdef void form_kernel(const Factor* factor, double* K) noexcept nogil:
+    cdef int i, j, n = factor.spectrum.n, size = n + factor.n_border
+    for i in range(n):
+        for j in range(i + 1):
+            K[i * n + j] = (i == j) - factor.inverse[i * size + j]
+    mirror(n, K)
+
+
+cdef double evaluate(void* context, const double* x, double* gradient) noexcept nogil:
+    cdef Factor* factor = <Factor*> context
+    cdef const Objective* objective = factor.objective
+    cdef int i, n = factor.spectrum.n, m = factor.n_border, size = n + m
+    cdef double* G = factor.sums
+    cdef Sums sums = Sums(GRADIENT, size, m, factor.matrix, NULL, G, NULL, NULL)
+    cdef double value = 0, share = 0, normaliser = form_matrices(factor, x)
+    # The tree has no border: it takes K itself, and needs no normaliser.
+    cdef bint through_K = m > 0 and objective.data.table != NULL
+    if normaliser == -INFINITY:
+        return -INFINITY
+    if through_K or objective.term != NULL:
+        form_kernel(factor, factor.K)
+        memset(factor.K_gradient, 0, n * n * sizeof(double))
+    if through_K:
+        sums = Sums(GRADIENT, n, 0, factor.K, NULL, factor.K_gradient, NULL, NULL)
+        value = mean_sums(objective.data, &sums, True, factor.work)
+        memset(G, 0, size * size * sizeof(double))
+    else:
+        value, share = mean_sums(objective.data, &sums, False, factor.work) - normaliser, 1
+    if not value > -INFINITY:
+        return -INFINITY
+
+    if objective.term != NULL:
+        value += objective.term(objective.context, n, factor.K, factor.K_gradient)
+    if through_K or objective.term != NULL:
+        congruence(n, size, factor.inverse, factor.K_gradient, factor.matrix, factor.work)
+        for i in range(size * size):
+            G[i] += factor.matrix[i]
+    if objective.nonempty:
+        value += condition_on_nonempty(factor, x, normaliser, &share)
+    for i in range(size * size):
+        G[i] = 2 * (G[i] - share * factor.inverse[i])
+    pull_back(factor, x, gradient)
+    return value
+
+
+cdef double condition_on_nonempty(
+    Factor* factor, const double* x, double normaliser, double* share
+) noexcept nogil:
+    """The term -log(1 - P(empty)), where P(empty) is the product of t^2 over the normaliser."""
+    cdef int b, other, n = factor.spectrum.n, size = n + factor.n_border
+    cdef double cofactor, log_empty = -normaliser
+    for b in range(factor.n_border):
+        log_empty += log(x[b * size + n + b] ** 2)
+    cdef double nonempty = -expm1(log_empty)
+    # Below this, rounding in the normaliser could pass for a gain.
+    if not nonempty > 1e-7:
+        return -INFINITY
+    share[0] += exp(log_empty) / nonempty
+    for b in range(factor.n_border):
+        cofactor = exp(-normaliser)
+        for other in range(factor.n_border):
+            cofactor *= x[other * size + n + other] ** 2 if other != b else 1
+        factor.sums[(n + b) * (size + 1)] -= cofactor / nonempty
+    return -log(nonempty)
+
+
+cdef void pull_back(const Factor* factor, const double* x, double* gradient) noexcept nogil:
+    """From twice the gradient in M to the gradient in the unknowns."""
+    cdef int a, i, n = factor.spectrum.n, size = n + factor.n_border
+    cdef const double* border_row
+    cdef double t
+    multiply(False, factor.rank, size, size, x, factor.sums, gradient)
+    for a in range(factor.rank if factor.n_border else 0):
+        for i in range(n, size):
+            gradient[a * size + i] = 0
+    for a in range(factor.n_border):
+        t, border_row = x[a * size + n + a], factor.sums + (n + a) * size
+        for i in range(n):
+            gradient[a * size + i] += (1 - t) * border_row[i]
+        gradient[a * size + n + a] = -t * border_row[n + a]
+
+
+cdef void precondition(void* context, const double* x, double* v) noexcept nogil:
+    cdef Factor* factor = <Factor*> context
+    cdef Py_ssize_t a, i, size = factor.spectrum.n + factor.n_border
+    cdef double* along = factor.radial
+    cdef double* norms = along + size
+    if T[5] == 0:
+        for i in range(factor.ascent.size):
+            v[i] *= factor.scales[i]
+        return
+    for i in range(size):
+        along[i], norms[i] = 0, 1e-300
+    for a in range(factor.rank):
+        for i in range(size):
+            v[a * size + i] *= factor.scales[a * size + i]
+            along[i] += v[a * size + i] * x[a * size + i]
+            norms[i] += factor.scales[a * size + i] * x[a * size + i] * x[a * size + i]
+    for i in range(size):
+        along[i] *= T[5] / norms[i]
+    for a in range(factor.rank):
+        for i in range(size):
+            v[a * size + i] -= along[i] * factor.scales[a * size + i] * x[a * size + i]
+
+
+cdef void take_spectrum(Factor* factor, double shake, uint64_t* random) noexcept nogil:
+    """Make the rows of F the eigenvectors, largest first; unless shaken, drop the negligible."""
+    cdef Spectrum* spectrum = &factor.spectrum
+    cdef int a, i, n = spectrum.n
+    cdef double chance, root, scale
+    if shake > 0:
+        for a in range(n):
+            spectrum.chances[a] = min(spectrum.chances[a], T[6] if spectrum.chances[a] < 0 else 0.99)
+    cdef int m = count_border(spectrum), size = n + m
+    cdef double* noise = factor.work
+    cdef double* item_scales = noise + n
+    cdef double rarest = 1
+    for i in range(n):
+        noise[i] = shake * sqrt(factor.frequencies[i] / n)
+        item_scales[i] = 0 if factor.frequencies[i] == 0 else pow(factor.frequencies[i], -T[3]) if T[3] else 1
+        rarest = min(rarest, factor.frequencies[i] if factor.frequencies[i] > 0 else 1)
+    factor.n_border, factor.rank = m, n
+    while shake == 0 and factor.rank > 1 and spectrum.chances[n - factor.rank] < T[7] * rarest:
+        factor.rank -= 1
+    factor.ascent.size = factor.rank * size
+    memset(factor.x, 0, factor.ascent.size * sizeof(double))
+    memset(factor.scales, 0, factor.ascent.size * sizeof(double))
+    for a in range(factor.rank):
+        chance = spectrum.chances[n - 1 - a]
+        root = 1 if a < m else sqrt(chance / (1 - chance))
+        scale = 0.25 * (T[8] + 1 if a < m else pow(1 - chance, -T[4]))
+        for i in range(n):
+            factor.x[a * size + i] = root * spectrum.vectors[(n - 1 - a) * n + i] * (item_scales[i] > 0)
+            if shake > 0:
+                factor.x[a * size + i] += noise[i] * jitter(random)
+            factor.scales[a * size + i] = scale * item_scales[i]
+        if a < m:
+            factor.x[a * size + n + a] = sqrt((1 - chance) / (2 * chance - 1))
+            factor.scales[a * size + n + a] = 0.25 * (1 + T[9])
+
+
+cdef Ending climb(
+    Factor* factor, double* K, double shake, uint64_t* random, Watch* watch
+) noexcept nogil:
+    cdef Ascent* ascent = &factor.ascent
+    cdef int steps = 0, budget = ascent.max_iter, round_length = <int> T[1]
+    cdef Ending ending = OUT_OF_STEPS
+    while ending == OUT_OF_STEPS and steps < budget:
+        decompose(&factor.spectrum, K)
+        take_spectrum(factor, shake, random)
+        ascent.max_iter = min(round_length, budget - steps)
+        ending = ascend(ascent, factor.x, factor.lbfgs_work, watch)
+        steps += ascent.n_iter
+        if ascent.value > -INFINITY:
+            form_matrices(factor, factor.x)
+            form_kernel(factor, K)
+        shake, round_length = 0, <int> (round_length * T[2])
+    ascent.n_iter, ascent.max_iter = steps, budget
+    return ending

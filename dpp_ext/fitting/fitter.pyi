@@ -1,0 +1,37 @@
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpp_ext.likelihood.observations import Prepared
+
+MAX_ITEMS: int
+OUTCOME: np.dtype[np.void]
+
+class Fitter:
+    def __init__(
+        self,
+        search: bool,
+        max_iter: int,
+        effort: float,
+        seed: int,
+        nonempty: bool = False,
+        penalty: float = 0,
+        start: NDArray[np.float64] | None = None,
+        start_is_marginal: bool = False,
+    ) -> None: ...
+    def fit(
+        self,
+        prepared: Prepared,
+        report: Callable[[int, float], object] | None = None,
+        maxima: list[tuple[float, NDArray[np.float64]]] | None = None,
+    ) -> tuple[NDArray[np.float64], tuple[float, int, int, int, int, int, int]]: ...
+    def fit_tables(
+        self,
+        tables: NDArray[np.float64],
+        K: NDArray[np.float64],
+        outcomes: NDArray[np.void],
+        report: Callable[[int, float], object] | None = None,
+    ) -> None: ...
+
+def ensemble_kernels(K: NDArray[np.float64]) -> NDArray[np.float64]: ...

@@ -1,0 +1,180 @@
+"""Python's way in to the maximiser: one data set, or a stack of tables."""
+
+cimport numpy as cnp
+from libc.math cimport INFINITY, NAN
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy
+
+import numpy as np
+
+from dpp_ext.fitting.maximise cimport (
+    MAX_FIT_ITEMS,
+    Maximiser,
+    carve_maximiser,
+    maximise,
+    maximiser_workspace,
+)
+from dpp_ext.fitting.problem cimport BAD_DATA, Objective, Outcome, Settings
+from dpp_ext.fitting.shrinkage cimport shrinkage_term
+from dpp_ext.fitting.spectrum cimport ensemble_kernel, marginal_kernel
+from dpp_ext.likelihood.observations cimport Observations, Prepared
+from dpp_ext.likelihood.tree cimport count_parts
+from dpp_ext.watch cimport Watcher, should_stop
+
+cnp.import_array()
+
+MAX_ITEMS = MAX_FIT_ITEMS
+# The layout of an `Outcome`.
+OUTCOME = np.dtype(
+    [("value", float)]
+    + [(name, np.intc) for name in ("stop", "n_iter", "n_zeros", "n_ones", "n_fits", "n_best")]
+)
+
+
+cdef cnp.ndarray new_array(int n_dimensions, Py_ssize_t side):
+    """Memoryviews and np.empty would be a fifth of a small fit's time."""
+    cdef cnp.npy_intp[2] shape = [side, side]
+    return cnp.PyArray_EMPTY(n_dimensions, shape, cnp.NPY_DOUBLE, 0)
+
+
+cdef inline double* start_of(cnp.ndarray array) noexcept:
+    return <double*> cnp.PyArray_DATA(array)
+
+
+cdef class Fitter:
+    """The options of a fit. `start` is an L, or with `start_is_marginal` a K.
+
+    `penalty` multiplies the shrinkage penalty in the total log-likelihood.
+    """
+
+    cdef Settings settings
+    cdef bint nonempty
+    cdef double penalty
+    cdef cnp.ndarray start
+
+    def __cinit__(
+        self, bint search, int max_iter, double effort, uint64_t seed, bint nonempty=False,
+        double penalty=0, start=None, bint start_is_marginal=False,
+    ):
+        if not (1 <= max_iter <= 10**9 and 0 <= effort < INFINITY and 0 <= penalty < INFINITY):
+            raise ValueError("max_iter, effort or penalty is out of range")
+        self.settings = Settings(search, start is not None, max_iter, effort, seed)
+        self.nonempty, self.penalty = nonempty, penalty
+        if start is not None:
+            self.take_start(start, start_is_marginal)
+
+    cdef int take_start(self, const double[:, ::1] start, bint is_marginal) except -1:
+        cdef Py_ssize_t i, n = start.shape[0]
+        if start.shape[1] != n or not 1 <= n <= MAX_FIT_ITEMS:
+            raise ValueError(f"the start must be square, with 1 to {MAX_FIT_ITEMS} rows")
+        for i in range(n * n):
+            if not -INFINITY < (&start[0, 0])[i] < INFINITY:
+                raise ValueError("the start must be finite")
+        self.start = new_array(2, n)
+        work = new_array(1, 3 * n * n + n)
+        if is_marginal:
+            memcpy(start_of(self.start), &start[0, 0], n * n * sizeof(double))
+        elif not marginal_kernel(n, &start[0, 0], start_of(self.start), start_of(work)):
+            raise ValueError("start + I is singular to rounding; scale the start down")
+        return 0
+
+    cdef object set_up(
+        self, const Observations* data, Objective* objective, double* weight, Maximiser* maximiser
+    ):
+        """Returns the workspace, which must outlive the maximiser."""
+        if data.n_items > MAX_FIT_ITEMS:
+            raise ValueError(f"a full fit is limited to {MAX_FIT_ITEMS} items")
+        if self.start is not None and self.start.shape[0] != data.n_items:
+            raise ValueError(f"the start must have {data.n_items} rows")
+        objective[0] = Objective(data, self.nonempty, NULL, weight)
+        if self.penalty > 0:
+            objective.term = shrinkage_term
+        work = new_array(1, maximiser_workspace(objective))
+        cdef double* cursor = start_of(work)
+        carve_maximiser(maximiser, objective, &cursor)
+        return work
+
+    def fit(self, Prepared prepared not None, report=None, list maxima=None):
+        """K, and the outcome's fields. The search's best maxima go to `maxima` as (value, K)."""
+        cdef Objective objective
+        cdef Maximiser maximiser
+        cdef Outcome out
+        cdef Watcher watcher = Watcher(report)
+        cdef double weight = self.penalty / prepared.data.total
+        cdef Py_ssize_t slot, n = prepared.data.n_items
+        _keep_alive = self.set_up(&prepared.data, &objective, &weight, &maximiser)
+        K = new_array(2, n) if self.start is None else cnp.PyArray_Copy(self.start)
+        cdef double* kernel = start_of(K)
+        with nogil:
+            maximise(&maximiser, &self.settings, kernel, &out, &watcher.watch)
+        watcher.raise_if_stopped()
+        if maxima is not None and self.settings.search:
+            for slot in range(maximiser.search.n_maxima):
+                rival = new_array(2, n)
+                memcpy(start_of(rival), maximiser.search.maxima[slot], n * n * sizeof(double))
+                maxima.append((maximiser.search.values[slot], rival))
+        return K, (out.value, out.stop, out.n_iter, out.n_zeros, out.n_ones, out.n_fits, out.n_best)
+
+    def fit_tables(
+        self, const double[:, ::1] tables not None, double[:, :, ::1] K not None,
+        Outcome[::1] outcomes not None, report=None,
+    ):
+        """Fit each row. One that is no table of weights gets BAD_DATA and a K of NaN."""
+        cdef Py_ssize_t row, i, n = K.shape[1]
+        count_parts(n)
+        if not (
+            tables.shape[0] == K.shape[0] == outcomes.shape[0]
+            and K.shape[2] == n and tables.shape[1] == <Py_ssize_t> 1 << n
+        ):
+            raise ValueError("the tables, kernels and outcomes do not match in shape")
+        cdef Observations data
+        cdef Objective objective
+        cdef Maximiser maximiser
+        cdef Watcher watcher = Watcher(report)
+        cdef double weight = 0
+        if not tables.shape[0]:
+            return
+        data.n_items, data.largest, data.table = n, n, &tables[0, 0]
+        _keep_alive = self.set_up(&data, &objective, &weight, &maximiser)
+        cdef const double* start = NULL if self.start is None else start_of(self.start)
+        with nogil:
+            for row in range(tables.shape[0]):
+                if row % 16 == 0 and should_stop(&watcher.watch):
+                    break
+                data.table = &tables[row, 0]
+                data.total = total_weight(data.table, tables.shape[1])
+                if not 0 < data.total < INFINITY or (self.nonempty and data.table[0] > 0):
+                    outcomes[row] = Outcome(NAN, BAD_DATA, 0, 0, 0, 0, 0)
+                    for i in range(n * n):
+                        (&K[row, 0, 0])[i] = NAN
+                    continue
+                weight = self.penalty / data.total
+                if start != NULL:
+                    memcpy(&K[row, 0, 0], start, n * n * sizeof(double))
+                maximise(&maximiser, &self.settings, &K[row, 0, 0], &outcomes[row], &watcher.watch)
+        watcher.raise_if_stopped()
+
+
+cdef double total_weight(const double* table, Py_ssize_t size) noexcept nogil:
+    """NaN if a weight is negative."""
+    cdef double total = 0
+    cdef Py_ssize_t i
+    for i in range(size):
+        total += table[i] if table[i] >= 0 else NAN
+    return total
+
+
+def ensemble_kernels(const double[:, :, ::1] K not None):
+    """L for each of a stack of K; NaN where I - K is singular to rounding."""
+    cdef Py_ssize_t row, i, n = K.shape[1]
+    if K.shape[2] != n or not 1 <= n <= MAX_FIT_ITEMS:
+        raise ValueError(f"the kernels must be square, with 1 to {MAX_FIT_ITEMS} rows")
+    kernels = np.empty((K.shape[0], n, n))
+    cdef double[:, :, ::1] L = kernels
+    cdef double[::1] work = np.empty(3 * n * n + n)
+    with nogil:
+        for row in range(K.shape[0]):
+            if not ensemble_kernel(n, &K[row, 0, 0], &L[row, 0, 0], &work[0]):
+                for i in range(n * n):
+                    (&L[row, 0, 0])[i] = NAN
+    return kernels

@@ -1,0 +1,139 @@
+"""Starting points from inclusion frequencies.
+
+K_ii = P(i in Y) and K_ij^2 = -cov(i, j). The third central moment of i, j and k is
+2 K_ij K_jk K_ki, which gives the signs.
+"""
+
+from libc.math cimport floor, sqrt
+from libc.string cimport memset
+
+from dpp_ext.fitting.noise cimport jitter
+from dpp_ext.fitting.problem cimport carve
+from dpp_ext.likelihood.jobs cimport size_of, weight_of
+from dpp_ext.linalg.dense cimport mirror
+
+cdef enum:
+    LARGEST_WITH_ALL_TRIPLES = 32
+
+# Weights that are not counts are taken as nearly exact probabilities.
+cdef double SAMPLES_BEHIND_REAL_WEIGHTS = 1e7
+
+
+cdef void carve_moments(Moments* moments, const Observations* data, double** cursor) noexcept nogil:
+    cdef Py_ssize_t n = data.n_items
+    moments.data = data
+    moments.pairs = carve(cursor, n * n)
+    moments.triples = carve(cursor, n * n * (n if n <= LARGEST_WITH_ALL_TRIPLES else 1))
+    moments.members = <int*> carve(cursor, n)
+
+
+cdef bint count_pairs(const Moments* moments, int anchor, double* pairs) noexcept nogil:
+    """P(i, j and the anchor in Y), or without one if it is -1. True if the weights are whole."""
+    cdef const Observations* data = moments.data
+    cdef Py_ssize_t s, i, j, size, n = data.n_items
+    cdef const int* members = moments.members
+    cdef double weight, total = 0
+    cdef bint has_anchor, whole = True
+    memset(pairs, 0, n * n * sizeof(double))
+    for s in range(data.sets.count if data.table == NULL else <Py_ssize_t> 1 << n):
+        has_anchor = anchor < 0
+        if data.table == NULL:
+            weight, size = weight_of(&data.sets, s), size_of(&data.sets, s)
+            members = data.sets.indices + data.sets.indptr[s]
+            for i in range(size):
+                has_anchor |= members[i] == anchor
+        else:
+            weight, size = data.table[s], 0
+            has_anchor = weight > 0 and (has_anchor or s >> anchor & 1)
+            for i in range(n if has_anchor else 0):
+                moments.members[size] = i
+                size += s >> i & 1
+        total += weight
+        if has_anchor:
+            whole &= anchor >= 0 or weight == floor(weight)
+            for i in range(size):
+                for j in range(i + 1):
+                    pairs[members[i] * n + members[j]] += weight
+    # Dividing by the sum taken in the same order gives exactly 1 for an item always seen.
+    for i in range(n):
+        for j in range(i + 1):
+            pairs[i * n + j] /= total
+    mirror(n, pairs)
+    return whole
+
+
+cdef void measure_moments(Moments* moments) noexcept nogil:
+    cdef bint whole = count_pairs(moments, -1, moments.pairs)
+    moments.n_samples = moments.data.total if whole else SAMPLES_BEHIND_REAL_WEIGHTS
+    moments.has_all_triples = False
+
+
+cdef inline double variance(const Moments* moments, int i) noexcept nogil:
+    cdef double frequency = moments.pairs[i * (moments.data.n_items + 1)]
+    return max(frequency * (1 - frequency), 0.0)
+
+
+cdef void measure_triples(const Moments* moments, int k, double* triples) noexcept nogil:
+    cdef int i, j, n = moments.data.n_items
+    cdef const double* P = moments.pairs
+    cdef double p_i, p_j, p_k = P[k * n + k]
+    count_pairs(moments, k, triples)
+    for i in range(n):
+        for j in range(n):
+            p_i, p_j = P[i * n + i], P[j * n + j]
+            triples[i * n + j] = (i != j and j != k and k != i) * (
+                triples[i * n + j] + 2 * p_i * p_j * p_k
+                - P[i * n + j] * p_k - P[i * n + k] * p_j - P[j * n + k] * p_i
+            ) / (variance(moments, i) * variance(moments, j) * variance(moments, k) + 1e-100)
+
+
+cdef void moment_start(Moments* moments, int anchor, uint64_t* random, double* K) noexcept nogil:
+    cdef int i, j, n = moments.data.n_items
+    cdef const double* P = moments.pairs
+    cdef const double* triples = moments.triples
+    cdef double error, square, evidence
+    if n > LARGEST_WITH_ALL_TRIPLES:
+        measure_triples(moments, anchor, moments.triples)
+    else:
+        for i in range(0 if moments.has_all_triples else n):
+            measure_triples(moments, i, moments.triples + i * n * n)
+        moments.has_all_triples = True
+        triples += anchor * n * n
+
+    for i in range(n):
+        K[i * n + i] = P[i * n + i]
+        for j in range(i):
+            error = sqrt(variance(moments, i) * variance(moments, j) / moments.n_samples)
+            square = P[i * n + i] * P[j * n + j] - P[i * n + j]
+            evidence = triples[i * n + j]
+            if random != NULL:
+                square += error * jitter(random)
+                if i != anchor and j != anchor:
+                    evidence += jitter(random) / (
+                        moments.n_samples * error * sqrt(variance(moments, anchor)) + 1e-100
+                    )
+            # An entry of exactly zero would hide its sign.
+            K[i * n + j] = sqrt(max(square, 0.1 * error)) * (-1 if evidence < 0 else 1)
+    mirror(n, K)
+    if moments.has_all_triples:
+        flip_greedily(moments, K)
+
+
+cdef void flip_greedily(const Moments* moments, double* K) noexcept nogil:
+    """Flip single signs while that brings the triangles nearer the third moments."""
+    cdef int i, j, k, _, n = moments.data.n_items
+    cdef const double* triples
+    cdef double support
+    cdef bint flipped
+    for _ in range(10):
+        flipped = False
+        for i in range(n):
+            for j in range(i):
+                support, triples = 0, moments.triples + (i * n + j) * n
+                for k in range(n):
+                    support += triples[k] * K[i * n + k] * K[j * n + k]
+                if support * K[i * n + j] < 0:
+                    K[i * n + j] = K[j * n + i] = -K[i * n + j]
+                    flipped = True
+        if not flipped:
+            return

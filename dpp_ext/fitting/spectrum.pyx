@@ -1,0 +1,99 @@
+"""The forms of a kernel, and the ways between them."""
+
+from libc.math cimport INFINITY, fabs, sqrt
+from libc.string cimport memcpy
+
+import numpy as np
+
+from dpp_ext.fitting.problem cimport carve
+from dpp_ext.linalg cimport lapack
+from dpp_ext.linalg.dense cimport gram, log_det, mirror, multiply
+
+cdef double SMALLEST_IN_BORDER = 0.95
+
+
+cdef void carve_spectrum(Spectrum* spectrum, int n, double** cursor) noexcept nogil:
+    spectrum.n = n
+    spectrum.chances = carve(cursor, n)
+    spectrum.vectors = carve(cursor, n * n)
+    spectrum.work = carve(cursor, lapack.syevd_workspace(n))
+
+
+cdef void decompose(Spectrum* spectrum, const double* K) noexcept nogil:
+    cdef int a, n = spectrum.n
+    memcpy(spectrum.vectors, K, n * n * sizeof(double))
+    lapack.syevd(n, spectrum.vectors, spectrum.chances, spectrum.work)
+    for a in range(n):
+        spectrum.chances[a] = min(max(spectrum.chances[a], 0.0), 1.0)
+
+
+cdef void compose(const Spectrum* spectrum, double* K) noexcept nogil:
+    cdef int a, i, n = spectrum.n
+    cdef double root
+    for a in range(n):
+        root = sqrt(spectrum.chances[a])
+        for i in range(n):
+            spectrum.work[a * n + i] = root * spectrum.vectors[a * n + i]
+    gram(n, n, spectrum.work, K)
+
+
+cdef int count_border(const Spectrum* spectrum) noexcept nogil:
+    cdef int a, count = 0
+    for a in range(spectrum.n):
+        count += spectrum.chances[a] > SMALLEST_IN_BORDER
+    return count
+
+
+cdef bint divide(int n, const double* A, double sign, double* out, double* work) noexcept nogil:
+    """out = (I + sign A)^-1 A, which keeps small entries accurate where I - inverse would not."""
+    cdef int i
+    for i in range(n * n):
+        work[i] = sign * A[i]
+    for i in range(n):
+        work[i * n + i] += 1
+    if log_det(n, 0, work, True, work + n * n) == -INFINITY:
+        return False
+    multiply(False, n, n, n, work, A, out)
+    mirror(n, out)
+    return True
+
+
+cdef bint marginal_kernel(int n, const double* L, double* K, double* work) noexcept nogil:
+    return divide(n, L, 1, K, work)
+
+
+cdef bint ensemble_kernel(int n, const double* K, double* L, double* work) noexcept nogil:
+    return divide(n, K, -1, L, work)
+
+
+cdef void choose_signs(int n, double* K, double* work) noexcept nogil:
+    cdef double* signs = work
+    # Each waiting item's strongest link to the tree, with that end's sign applied.
+    cdef double* links = work + n
+    cdef int i, j, newest = 0, _
+    for i in range(n):
+        signs[i] = links[i] = 0
+    for _ in range(n):
+        signs[newest] = -1 if links[newest] < 0 else 1
+        i, newest = newest, -1
+        for j in range(n):
+            if signs[j] == 0:
+                if fabs(K[i * n + j]) > fabs(links[j]):
+                    links[j] = signs[i] * K[i * n + j]
+                if newest < 0 or fabs(links[j]) > fabs(links[newest]):
+                    newest = j
+    for i in range(n):
+        for j in range(n):
+            # Adding zero turns -0.0 into 0.0.
+            K[i * n + j] = K[i * n + j] * signs[i] * signs[j] + 0.0
+
+
+def apply_sign_rule(double[:, :, ::1] kernels not None):
+    """Give each of a stack of symmetric matrices its canonical signs, in place."""
+    cdef Py_ssize_t index, n = kernels.shape[1]
+    if kernels.shape[2] != n or not 0 < n < 2**15:
+        raise ValueError("the kernels must be square, with 1 to 32,767 rows")
+    cdef double[::1] work = np.empty(3 * n)
+    with nogil:
+        for index in range(kernels.shape[0]):
+            choose_signs(n, &kernels[index, 0, 0], &work[0])
