@@ -112,7 +112,11 @@ def test_automatic_engine_is_near_the_best(record, seed, call):
 def test_two_threads(race, seed):
     rng = np.random.default_rng(seed)
     samples = dppfit.Samples.from_table(rng.random(2**22))
-    one, two, L = dppfit.Likelihood(samples, 1), dppfit.Likelihood(samples, 2), random_kernel(22, rng)
+    one, two, L = (
+        dppfit.Likelihood(samples, 1),
+        dppfit.Likelihood(samples, 2),
+        random_kernel(22, rng),
+    )
     found, expected = race(
         "value and gradient, N = 22: two threads against one",
         lambda: two.value_and_gradient(L),

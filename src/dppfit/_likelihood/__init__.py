@@ -1,7 +1,7 @@
 """Determinants of principal blocks, and the likelihood built from them."""
 
 from dppfit._likelihood.determinants import feature_log_dets, set_log_dets
-from dppfit._likelihood.engines import prepare
+from dppfit._likelihood.engines import prepare, require_data
 from dppfit._likelihood.likelihood import MAX_HESSIAN_ITEMS, Likelihood
 from dppfit._likelihood.tables import principal_inverses, principal_minors, probability_table
 
@@ -13,5 +13,6 @@ __all__ = [
     "principal_inverses",
     "principal_minors",
     "probability_table",
+    "require_data",
     "set_log_dets",
 ]

@@ -1,0 +1,44 @@
+"""Sends data to the estimator that the options name."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from dppfit._data import Samples
+from dppfit._estimation import classical, maximum
+from dppfit._estimation.estimate import Estimate, Estimates
+from dppfit._estimation.options import MAXIMISERS, FitOptions
+from dppfit._estimation.scoring import count_empty
+from dppfit._likelihood import require_data
+from dppfit._typing import FloatArray
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+
+def estimate(
+    samples: Samples,
+    options: FitOptions,
+    threads: int | None = None,
+    executor: Executor | None = None,
+    report: maximum.Report | None = None,
+) -> Estimate:
+    require_data(samples)
+    if options.method not in MAXIMISERS:
+        return classical.estimate(samples, options)
+    if options.nonempty and count_empty(samples):
+        raise ValueError(
+            f"nonempty=True is for data in which empty sets cannot be seen, but these hold "
+            f"{count_empty(samples):g}; leave out nonempty, or remove them"
+        )
+    return maximum.estimate(samples, options, report)
+
+
+def estimate_tables(tables: FloatArray, options: FitOptions, first: int = 0) -> Estimates:
+    """Fit each row of a C-ordered array on this thread, with neither rank nor shrinkage.
+
+    `first` is the place of row 0 in the whole batch, for methods that draw random numbers.
+    """
+    if options.method in MAXIMISERS:
+        return maximum.estimate_tables(tables, options)
+    return classical.estimate_tables(tables, options, first)

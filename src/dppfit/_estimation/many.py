@@ -1,0 +1,120 @@
+"""Fits many data sets, in chunks that go to threads or to an executor."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dppfit._data import Samples
+from dppfit._distribute import run_tasks
+from dppfit._estimation.dispatch import estimate, estimate_tables
+from dppfit._estimation.estimate import Estimate, Estimates, Outcome, Stop
+from dppfit._estimation.options import MAXIMISERS, FitOptions
+from dppfit._threads import thread_count
+from dppfit._typing import FloatArray
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+LOCAL_CHUNK_SECONDS = 0.01
+REMOTE_CHUNK_SECONDS = 0.25
+# Fits vary in length, so each thread needs many chunks for them to finish together.
+FEWEST_LOCAL_CHUNKS = 32
+
+
+def seconds_for_a_table(n_items: int, options: FitOptions) -> float:
+    """Good to a factor of a few, which is enough for sizing chunks."""
+    newton = 3e-7 * 2**n_items + 2e-8 * n_items**5
+    if options.method == "mle":
+        return newton * 2 * n_items * options.effort
+    if options.method == "sgd":
+        return 2e-8 * n_items**2 * (options.max_iter or 60_000)
+    return newton * {"newton": 1, "newton-raphson": 4}.get(options.method, 0.2)
+
+
+def chunk_length(count: int, seconds_each: float, executor: Executor | None) -> int:
+    if executor is not None:
+        return max(1, min(int(REMOTE_CHUNK_SECONDS / seconds_each), -(-count // 8)))
+    shortest = int(LOCAL_CHUNK_SECONDS / 10 / seconds_each)
+    longest = int(LOCAL_CHUNK_SECONDS / seconds_each)
+    return max(1, shortest, min(longest, count // FEWEST_LOCAL_CHUNKS))
+
+
+def estimate_many_tables(
+    tables: FloatArray,
+    options: FitOptions,
+    threads: int | None = None,
+    executor: Executor | None = None,
+    advance: Callable[[int], object] | None = None,
+) -> Estimates:
+    """`estimate_tables` on a whole batch; `advance` hears how many more tables are done."""
+    count, n_items = len(tables), tables.shape[1].bit_length() - 1
+    found = Estimates.empty(count, n_items, _has_raw(options))
+    seconds = seconds_for_a_table(n_items, options)
+    length = chunk_length(count, seconds, executor)
+
+    def collect(chunk: int, part: Estimates) -> None:
+        found.put(chunk * length, part)
+        if advance is not None:
+            advance(len(part.K))
+
+    run_tasks(
+        estimate_tables,
+        lambda chunk: (tables[chunk * length : (chunk + 1) * length], options, chunk * length),
+        -(-count // length),
+        collect,
+        thread_count(threads, count * seconds),
+        executor,
+    )
+    return found
+
+
+def estimate_each(
+    data_sets: Sequence[Samples | str],
+    options: FitOptions,
+    threads: int | None = None,
+    executor: Executor | None = None,
+    advance: Callable[[int], object] | None = None,
+) -> list[Estimate | str]:
+    """One task for each data set. A string is the reason why a data set has no estimate."""
+    found: list[Estimate | str] = [""] * len(data_sets)
+
+    def collect(index: int, result: Estimate | str) -> None:
+        found[index] = result
+        if advance is not None:
+            advance(1)
+
+    run_tasks(
+        _estimate_or_explain,
+        lambda index: (_counted(data_sets[index]), options),
+        len(data_sets),
+        collect,
+        thread_count(threads, len(data_sets)),
+        executor,
+    )
+    return found
+
+
+def _counted(samples: Samples | str) -> Samples | str:
+    if isinstance(samples, str) or samples._table is not None:
+        return samples
+    indptr, indices, weights = samples._distinct()
+    return Samples._from_packed(indptr, indices, samples._items, weights)
+
+
+def _estimate_or_explain(samples: Samples | str, options: FitOptions) -> Estimate | str:
+    if isinstance(samples, str):
+        return samples
+    try:
+        return estimate(samples, options, threads=1)
+    except ValueError as error:
+        return str(error)
+
+
+def _has_raw(options: FitOptions) -> bool:
+    return options.method not in (*MAXIMISERS, "closed-form")
+
+
+NO_ESTIMATE = Estimate(Outcome(np.nan, Stop.BAD_DATA, 0, 0, 0, 0, 0))

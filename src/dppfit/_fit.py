@@ -1,0 +1,113 @@
+"""`fit`: one data set."""
+
+from __future__ import annotations
+
+import warnings
+from typing import TYPE_CHECKING, Any, Literal
+
+from numpy.typing import ArrayLike
+
+from dppfit._data import Data, as_samples
+from dppfit._distribute import check_executor
+from dppfit._estimation import check_options, estimate
+from dppfit._estimation.options import MAXIMISERS
+from dppfit._models import DPP
+from dppfit._progress import progress_bar, wants_progress
+from dppfit._results import FitResult
+from dppfit._threads import check_threads
+from dppfit._typing import Seed
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit by "mle" or "newton" stopped before the optimality conditions held."""
+
+
+def fit(
+    data: Data,
+    method: str = "mle",
+    *,
+    start: ArrayLike | DPP | None = None,
+    rank: int | None = None,
+    nonempty: bool = False,
+    shrinkage: float | Literal["cv"] = 0,
+    blocks: Any = None,
+    max_iter: int | None = None,
+    step_size: float | None = None,
+    effort: float | None = None,
+    rng: Seed = None,
+    threads: int | None = None,
+    executor: Executor | None = None,
+    progress: bool | None = None,
+) -> FitResult:
+    """Fit a DPP to observed sets.
+
+    Parameters
+    ----------
+    data : Samples, list of sets, or indicator matrix
+    method : str
+        ``"mle"`` searches for the global maximum of the likelihood over 0 ⪯ K ⪯ I. ``"newton"``
+        climbs to the local maximum near `start`. ``"closed-form"`` is exact for 2 by 2 blocks.
+        ``"moments"`` and ``"frequency"`` are formulas in the sets' frequencies.
+        ``"newton-raphson"`` and ``"sgd"`` are the paper's unguarded iterations.
+    start : array_like, shape (N, N), or DPP, optional
+        An L to start from. ``"mle"`` tries it before its own starts.
+    rank : int, optional
+        Fit L = diagonal + a matrix of this rank, with nothing N by N.
+    nonempty : bool
+        For data in which an empty set cannot be seen: maximise the likelihood given Y ≠ ∅.
+    shrinkage : float or "cv"
+        Pull towards independent items, for prediction; ``"cv"`` cross-validates how far.
+    blocks : sequence or "auto", optional
+        The pairs and single items of ``"closed-form"``; by default, consecutive pairs.
+    max_iter : int, optional
+        The steps allowed to one local fit.
+    step_size : float, optional
+        For ``"sgd"``; 0.1 by default.
+    effort : float, optional
+        Multiplies how long ``"mle"`` searches without a gain before it stops; 1 by default.
+    rng : seed or Generator, optional
+        Without it, every run gives the same answer.
+    threads : int, optional
+        At most this many threads. Results do not depend on it.
+    executor : concurrent.futures.Executor, optional
+        Runs the folds of ``shrinkage="cv"``.
+    progress : bool, optional
+        Show a progress bar; by default only for a long fit at a terminal.
+
+    Returns
+    -------
+    FitResult
+
+    Examples
+    --------
+    >>> truth = dppfit.DPP(L=[[1, 1], [1, 2]])
+    >>> dppfit.fit(truth.sample(30_000, rng=0)).L.round(1)
+    array([[1., 1.],
+           [1., 2.]])
+    """
+    samples = as_samples(data)
+    options = check_options(
+        samples._items, method, start, rank, nonempty, shrinkage, blocks, max_iter, step_size,
+        effort, rng,
+    )  # fmt: skip
+    threads = check_threads(threads)
+    if executor is not None:
+        check_executor(executor)
+    if not wants_progress(progress):
+        found = estimate(samples, options, threads, executor)
+    else:
+        with progress_bar(progress, "Fitting", "fits" if rank is None else "steps") as bar:
+            assert bar is not None
+
+            def report(done: int, best: float) -> None:
+                bar.set_postfix_str(f"best {best:.5f}" if best == best else "", refresh=False)
+                bar.update(done - bar.n)
+
+            found = estimate(samples, options, threads, executor, report)
+    result = FitResult(samples, options, found)
+    if not result.converged and method in MAXIMISERS:
+        warnings.warn(result.message, ConvergenceWarning, stacklevel=2)
+    return result

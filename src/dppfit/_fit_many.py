@@ -1,0 +1,175 @@
+"""`fit_many`: many data sets on the same items."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dppfit._checks import real_array
+from dppfit._data import Data, Items, ItemsLike, Samples, as_samples, check_table_size
+from dppfit._estimation import FitOptions, check_options
+from dppfit._estimation.many import estimate_each, estimate_many_tables
+from dppfit._estimation.maximum import check_size
+from dppfit._estimation.options import MAXIMISERS
+from dppfit._progress import progress_bar
+from dppfit._results import BatchResult
+from dppfit._threads import check_threads
+from dppfit._typing import FloatArray
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+# Up to here a data set is turned into a table, and fitted with the rest in one compiled loop.
+LARGEST_AS_TABLE = 9
+OPTIONS = {"rank", "nonempty", "shrinkage", "blocks", "max_iter", "step_size", "effort", "rng"}
+
+
+def fit_many(
+    data: ArrayLike | Sequence[Data],
+    method: str = "mle",
+    *,
+    start: Any = None,
+    items: ItemsLike = None,
+    threads: int | None = None,
+    executor: Executor | None = None,
+    progress: bool | None = None,
+    **options: Any,
+) -> BatchResult:
+    """Fit each of many data sets. One that cannot be fitted does not spoil the rest.
+
+    Parameters
+    ----------
+    data : array_like, shape (m, 2**N), or a sequence of data sets
+        Tables of counts, or anything that `fit` takes.
+    method, start, **options
+        As for `fit`, and the same for every data set.
+    items : int or sequence, optional
+        N, or the labels in order. By default, every item that some data set has.
+    threads : int, optional
+        At most this many threads; by default, the cores that pay.
+    executor : concurrent.futures.Executor, optional
+        Runs the chunks instead. Results depend on neither this nor `threads`.
+    progress : bool, optional
+        Show a progress bar; by default only for long work at a terminal.
+
+    Returns
+    -------
+    BatchResult
+
+    Examples
+    --------
+    >>> truth = dppfit.DPP(L=[[1, 1], [1, 2]])
+    >>> tables = np.random.default_rng(0).multinomial(30_000, truth.probabilities(), 1000)
+    >>> dppfit.fit_many(tables).L.mean(axis=0).round(1)
+    array([[1., 1.],
+           [1., 2.]])
+    """
+    for name in options.keys() - OPTIONS:
+        raise TypeError(f"fit_many() got an unexpected keyword argument {name!r}")
+    threads = check_threads(threads)
+    if isinstance(data, Samples | str) or not hasattr(data, "__iter__"):
+        raise TypeError(
+            "data must be an array of tables or a sequence of data sets; see fit for one"
+        )
+    listed: Any = data if hasattr(data, "shape") else list(data)
+    sets: FloatArray | list[Samples | str]
+    if _are_tables(listed):
+        sets = _copy_tables(listed)
+        known = Items.coerce(items, sets.shape[1].bit_length() - 1)
+    else:
+        sets, known = _read_data_sets(listed, items)
+    checked = check_options(known, method, start, **options)
+    if method in MAXIMISERS and checked.rank is None:
+        check_size(len(known))
+    if checked.blocks is not None and not isinstance(checked.blocks, str):
+        checked = checked._replace(blocks=list(checked.blocks))
+
+    with progress_bar(progress, "Fitting", "data sets", len(sets)) as bar:
+        advance = None if bar is None else bar.update
+        if not _fits_as_tables(checked, known, isinstance(sets, np.ndarray)):
+            each = [_table_as_samples(row, known) for row in sets]
+            found = estimate_each(each, checked, threads, executor, advance)
+            return BatchResult(known, checked, each, found)
+        tables, problems = (sets, {}) if isinstance(sets, np.ndarray) else _stack(sets, known)
+        estimates = estimate_many_tables(tables, checked, threads, executor, advance)
+        return BatchResult(known, checked, tables, estimates, problems)
+
+
+def _are_tables(data: Any) -> bool:
+    if hasattr(data, "shape"):
+        return len(data.shape) != 3 and (len(data.shape) != 1 or data.dtype != object)
+    first = data[0] if data else None
+    is_row = isinstance(first, list | tuple | np.ndarray) and len(first) > 0
+    return isinstance(first, numbers.Number) or (is_row and isinstance(first[0], numbers.Number))
+
+
+def _copy_tables(data: Any) -> FloatArray:
+    """A copy, because results are computed from the tables later."""
+    shape = getattr(data, "shape", ())
+    if len(shape) == 2 and shape[1] > 1:
+        check_table_size(shape[1].bit_length() - 1, "fit_many")
+    tables = real_array(data, "data")[0]
+    if tables.ndim != 2 or tables.shape[1] < 2 or tables.shape[1].bit_count() != 1:
+        raise ValueError(
+            f"an array of tables must be m by 2^N, with N at least 1; got shape {tables.shape}"
+        )
+    is_ours = tables.base is None and tables is not data
+    return tables if is_ours else tables.copy()
+
+
+def _read_data_sets(data: Any, items: ItemsLike) -> tuple[list[Samples | str], Items]:
+    if items is not None:
+        known = Items.coerce(items)
+        return [_read(one, known) for one in data], known
+    read = [_read(one, None) for one in data]
+    seen = list(dict.fromkeys(one._items for one in read if isinstance(one, Samples)))
+    seen = [own for own in seen if len(own)]
+    if not seen:
+        reason = next((f": {one}" for one in read if isinstance(one, str)), "")
+        raise ValueError(f"data holds no data set with any items{reason}")
+    known = max(seen, key=len)
+    labelled = [own.labels for own in seen if not own.is_numbered]
+    if labelled:
+        known = max((own for own in seen if not own.is_numbered), key=len)
+        if not set().union(*labelled) <= set(known.labels):
+            known = Samples.from_sets(labelled)._items
+    return [one if isinstance(one, str) else _read(one, known) for one in read], known
+
+
+def _read(data: Any, items: Items | None) -> Samples | str:
+    try:
+        return as_samples(data, items)
+    except (ValueError, TypeError) as error:
+        return str(error)
+
+
+def _fits_as_tables(options: FitOptions, items: Items, given_as_tables: bool) -> bool:
+    if options.rank is not None or options.shrinkage:
+        return False
+    if options.blocks is not None and not items.is_numbered:
+        return False
+    return given_as_tables or 0 < len(items) <= LARGEST_AS_TABLE
+
+
+def _table_as_samples(data: FloatArray | Samples | str, items: Items) -> Samples | str:
+    if not isinstance(data, np.ndarray):
+        return data
+    try:
+        return Samples.from_table(data, items)
+    except ValueError as error:
+        return str(error)
+
+
+def _stack(data_sets: list[Samples | str], items: Items) -> tuple[FloatArray, dict[int, str]]:
+    tables = np.zeros((len(data_sets), 2 ** len(items)))
+    problems = {}
+    for index, samples in enumerate(data_sets):
+        if isinstance(samples, str):
+            problems[index] = samples
+        else:
+            tables[index] = samples.to_table()
+    return tables, problems

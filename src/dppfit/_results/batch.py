@@ -1,0 +1,130 @@
+"""The results of many fits, as arrays."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpp_ext.fitting.fitter import OUTCOME, ensemble_kernels
+from dppfit._data import Items, Samples
+from dppfit._estimation import Estimate, Estimates, FitOptions, Stop
+from dppfit._estimation.estimate import CONVERGED
+from dppfit._estimation.many import NO_ESTIMATE
+from dppfit._results.single import FitResult
+from dppfit._typing import BoolArray, FloatArray
+
+
+class BatchResult:
+    """The fits of m data sets. Made by `fit_many`; ``batch[i]`` is a `FitResult`.
+
+    Examples
+    --------
+    >>> batch = dppfit.fit_many([[4, 3, 2, 1], [0, 1, 1, 2], [0, 0, 0, 0]])
+    >>> batch.converged
+    array([ True,  True, False])
+    >>> batch.L[:, 0, 0].round(6)
+    array([0.75,  nan,  nan])
+    """
+
+    def __init__(
+        self,
+        items: Items,
+        options: FitOptions,
+        data: FloatArray | Sequence[Samples | str],
+        found: Estimates | Sequence[Estimate | str],
+        problems: dict[int, str] | None = None,
+    ) -> None:
+        """Either tables and `Estimates`, or two lists in which a string explains a failure."""
+        self._items = items
+        self._options = options
+        self._data = data
+        self._found = found
+        self._problems = problems or {}
+        if isinstance(found, Estimates):
+            self._outcomes = found.outcomes
+        else:
+            self._problems = {i: why for i, why in enumerate(found) if isinstance(why, str)}
+            outcomes = [tuple(self._estimate(i).outcome) for i in range(len(found))]
+            self._outcomes = np.array(outcomes, OUTCOME)
+
+    def __repr__(self) -> str:
+        return (
+            f"<BatchResult: {len(self):,} fits of {len(self._items):,} items, "
+            f"{self.converged.sum():,} converged>"
+        )
+
+    def __len__(self) -> int:
+        return len(self._outcomes)
+
+    def __iter__(self) -> Iterator[FitResult]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, index: int) -> FitResult:
+        if not -len(self) <= operator.index(index) < len(self):
+            raise IndexError(f"there are {len(self)} fits, so there is no fit {index}")
+        index = operator.index(index) % len(self)
+        estimate, data = self._estimate(index), self._data[index]
+        if isinstance(data, Samples):
+            samples = data
+        elif isinstance(data, str) or estimate.outcome.stop == Stop.BAD_DATA:
+            samples = Samples.from_sets([], self._items)
+        else:
+            samples = Samples.from_table(data, self._items)
+        return FitResult(samples, self._options, estimate, self._problems.get(index, ""))
+
+    def _estimate(self, index: int) -> Estimate:
+        if isinstance(self._found, Estimates):
+            return self._found.at(index)
+        estimate = self._found[index]
+        return NO_ESTIMATE if isinstance(estimate, str) else estimate
+
+    @property
+    def items(self) -> Sequence[Any]:
+        """The labels, in the order of the kernels' rows."""
+        return self._items.labels
+
+    @cached_property
+    def K(self) -> FloatArray:
+        """The marginal kernels, m by N by N; NaN where a data set could not be fitted."""
+        if isinstance(self._found, Estimates):
+            return _read_only(self._found.K)
+        K = np.full((len(self), len(self._items), len(self._items)), np.nan)
+        for index in np.flatnonzero(~np.isin(self._outcomes["stop"], _WITHOUT_MODEL)):
+            K[index] = self[index].K
+        return _read_only(K)
+
+    @cached_property
+    def L(self) -> FloatArray:
+        """The kernels L, m by N by N; NaN where none exists."""
+        L = ensemble_kernels(self.K)
+        L[self._outcomes["n_ones"] > 0] = np.nan
+        return _read_only(L)
+
+    @property
+    def log_likelihood(self) -> FloatArray:
+        """Each fit's mean per sample, in nats."""
+        return _read_only(self._outcomes["value"])
+
+    @property
+    def n_iter(self) -> NDArray[np.intc]:
+        """The steps that each fit took."""
+        return _read_only(self._outcomes["n_iter"])
+
+    @cached_property
+    def converged(self) -> BoolArray:
+        """See `FitResult.converged`; ``batch[i].message`` explains a False."""
+        return _read_only(np.isin(self._outcomes["stop"], CONVERGED))
+
+
+_WITHOUT_MODEL = (Stop.BAD_DATA, Stop.DIVERGED)
+
+
+def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,44 @@
+"""Says in words how a fit ended."""
+
+from __future__ import annotations
+
+from dppfit._estimation import Estimate, FitOptions, Stop
+
+_ENDINGS = {
+    Stop.LOCAL_MAXIMUM: "A local maximum: the first- and second-order conditions hold.",
+    Stop.STATIONARY: "A stationary point: the first-order conditions for a maximum hold.",
+    Stop.STEP_LIMIT: "Not converged: it reached the limit on steps; raise max_iter.",
+    Stop.STALLED: "Not converged: no step gains, yet the optimality conditions do not hold.",
+    Stop.BAD_DATA: (
+        "Not fitted: a table needs finite weights, none negative and some positive, and with "
+        "nonempty=True none on the empty set."
+    ),
+    Stop.COMPUTED: "The formula gave a valid kernel.",
+    Stop.SADDLE: "Not converged: it ended on a saddle point, not on a maximum.",
+    Stop.DIVERGED: "Not converged: it diverged; raw_estimate holds its last matrix.",
+    Stop.INVALID: (
+        "Not converged: the estimate is not a valid kernel. raw_estimate holds it, and the "
+        "model is the nearest valid one."
+    ),
+}
+
+
+def describe(estimate: Estimate, options: FitOptions, n_items: int) -> str:
+    outcome = estimate.outcome
+    sentences = [_ENDINGS[Stop(outcome.stop)]]
+    boundary = []
+    if outcome.n_zeros:
+        boundary.append(f"rank {n_items - outcome.n_zeros} of {n_items}")
+    if outcome.n_ones:
+        ones = "an eigenvalue" if outcome.n_ones == 1 else f"{outcome.n_ones} eigenvalues"
+        boundary.append(f"{ones} 1, so no L exists")
+    if boundary:
+        sentences.append(f"It lies on the boundary: K has {' and '.join(boundary)}.")
+    if options.method == "mle" and outcome.n_fits:
+        sentences.append(
+            f"It is the best of {outcome.n_fits} local fits, {outcome.n_best} of which ended "
+            "there; no search can prove a maximum global."
+            if outcome.n_fits > 1
+            else "It comes from one local fit, which cannot prove a maximum global."
+        )
+    return " ".join(sentences)
