@@ -1,4 +1,4 @@
-py.install_sources('__init__.py', 'samplers.pyi', subdir: 'dpp_ext/sampling')
+py.install_sources('__init__.py', 'counts.pyi', 'greedy.pyi', 'samplers.pyi', subdir: 'dpp_ext/sampling')
 
 foreach module : ['projection', 'sequential']
   libs = []
@@ -11,7 +11,7 @@ foreach module : ['projection', 'sequential']
   )
 endforeach
 
-foreach module : ['samplers']
+foreach module : ['counts', 'greedy', 'samplers']
   py.extension_module(
     module, module + '.pyx', dependencies: numpy, install: true, subdir: 'dpp_ext/sampling',
   )

@@ -6,5 +6,6 @@ one subclass for each way of holding the matrix.
 
 from dppfit._models.distribution import Distribution
 from dppfit._models.dpp import DPP
+from dppfit._models.similarity import nearest_kernel
 
-__all__ = ["DPP", "Distribution"]
+__all__ = ["DPP", "Distribution", "nearest_kernel"]

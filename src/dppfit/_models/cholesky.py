@@ -2,25 +2,83 @@
 
 from __future__ import annotations
 
+import math
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import lapack
 
 from dppfit._models.decompose import product, squared_rows
-from dppfit._models.deferred import interruptible
+from dppfit._models.deferred import interruptible, lazy
 from dppfit._models.factors import Positions
 from dppfit._typing import FloatArray
 
+# An eigenvalue within this share of the diagonal from a bound counts as on it.
+MARGIN = 1e-9
+FEWEST_ROWS_IN_SINGLE_PRECISION = 200
 
-def factor(A: FloatArray) -> FloatArray:
-    return interruptible(len(A) ** 3 / 3, lambda: np.asarray(np.linalg.cholesky(A), np.float64))
+
+def _factor(A: NDArray[Any], clean: bool) -> NDArray[Any] | None:
+    """Overwrite a symmetric matrix with its lower factor; None unless it is positive definite."""
+    potrf: Any = lapack.spotrf if A.dtype == np.float32 else lapack.dpotrf
+    upper, info = interruptible(len(A) ** 3 / 3, lambda: potrf(A.T, clean=clean, overwrite_a=True))
+    # OpenBLAS lets a NaN pivot pass, and it spreads to the last one.
+    return None if info or (len(A) and not upper[-1, -1] > 0) else np.asarray(upper.T)
 
 
-def is_definite(A: FloatArray, sign: float, shifts: FloatArray) -> bool:
-    """Whether sign · A + diag(shifts) is positive definite."""
-    try:
-        factor(sign * A + np.diag(shifts))
-    except np.linalg.LinAlgError:
+def _definite_factor(A: FloatArray) -> FloatArray:
+    lower = _factor(A, True)
+    assert lower is not None
+    return lower
+
+
+def _inverse_factor(A: FloatArray) -> FloatArray:
+    """Of a matrix that is known to be definite, and that may be overwritten."""
+    if not len(A):
+        return A
+    upper = _definite_factor(A).T
+    return np.asarray(interruptible(len(A) ** 3 / 3, lambda: lapack.dtrtri(upper)[0].T))
+
+
+def _with_diagonal(A: NDArray[Any], diagonal: FloatArray) -> NDArray[Any]:
+    A.flat[:: len(A) + 1] = diagonal
+    return A
+
+
+def is_definite(A: FloatArray, sign: float, diagonal: FloatArray) -> bool:
+    """Whether sign · A, with this diagonal in place of its own, is positive definite."""
+    return _factor(_with_diagonal(sign * A, diagonal), False) is not None
+
+
+def is_clear(A: FloatArray, of_one: bool = False) -> bool:
+    """Whether A's eigenvalues are above 0, or below 1, by the margin."""
+    if of_one:
+        return is_definite(A, -1, (1 - MARGIN) - A.diagonal())
+    return is_definite(A, 1, (1 - MARGIN) * A.diagonal())
+
+
+def is_plainly_clear(A: FloatArray, of_one: bool = False) -> bool:
+    """True implies `is_clear`. A large matrix is tried in single precision, at twice the speed,
+    with a margin that covers that precision's rounding."""
+    if len(A) < FEWEST_ROWS_IN_SINGLE_PRECISION:
+        return is_clear(A, of_one)
+    # No eigenvalue is further from a number than the Frobenius distance from it times I.
+    if of_one and -1 < (centre := float(A.trace()) / len(A)) < 1:
+        spread = math.sqrt(abs(float(np.vdot(A, A)) - len(A) * centre**2))
+        if centre + spread < 0.999:
+            return True
+    diagonal = 1 - A.diagonal() if of_one else A.diagonal()
+    largest = diagonal.max()
+    if not diagonal.min() > max(1e-4 * largest, 1e-4 if of_one else 1e-300):
         return False
-    return True
+    single = np.empty(A.shape, np.float32)
+    with np.errstate(over="ignore"):
+        np.multiply(A, (-1 if of_one else 1) / largest, out=single)
+    # Far below the margin, this keeps the factor's entries from decaying into slow subnormals.
+    single += 1e-14
+    margin = len(A) * 2.0**-23
+    return _factor(_with_diagonal(single, (1 - margin) / largest * diagonal), False) is not None
 
 
 class Resolvent:
@@ -28,33 +86,43 @@ class Resolvent:
 
     def __init__(self, A: FloatArray) -> None:
         self._matrix = A
-        self._factor = factor(A + np.eye(len(A)))
-        excess = A.diagonal() - squared_rows(np.tril(self._factor, -1))
-        small = np.abs(excess) < 0.5
-        large_logs = 2 * np.log(self._factor.diagonal()[~small])
-        self.log_det = float(np.log1p(excess[small]).sum() + large_logs.sum())
+        self._lower = _definite_factor(_with_diagonal(A.copy(), 1 + A.diagonal()))
+
+    @lazy
+    def log_det(self) -> float:
+        roots = self._lower.diagonal()
+        total = 2 * float(np.log(roots).sum())
+        if abs(total) > 0.5:
+            return total
+        excess = self._matrix.diagonal() - squared_rows(np.tril(self._lower, -1))
+        return float(np.log1p(excess).sum())
 
     def ratio(self) -> FloatArray:
         """A (I + A)⁻¹, which is I − (I + A)⁻¹."""
-        root = np.linalg.inv(self._factor)
-        inverse = product(root.T, root)
+        n = len(self._matrix)
+        if not n:
+            return self._matrix
+        half, _ = interruptible(n**3, lambda: lapack.dpotri(self._lower.T))
+        inverse = _with_diagonal(np.add(half, half.T, order="C"), half.diagonal())
         diagonal = 1 - inverse.diagonal()
-        small = np.abs(diagonal) < 0.01
-        diagonal[small] = np.einsum("ij,ij->i", self._matrix[small], inverse[small])
-        result = np.subtract(0, inverse, out=inverse)
-        np.fill_diagonal(result, diagonal)
-        return result
+        is_small = np.abs(diagonal) < 0.01
+        diagonal = np.where(is_small, np.einsum("ij,ij->i", self._matrix, inverse), diagonal)
+        return _with_diagonal(np.subtract(0, inverse, out=inverse), diagonal)
+
+
+def submatrix(A: FloatArray, items: Positions) -> FloatArray:
+    return A.take(items, axis=0).take(items, axis=1)
 
 
 def leading_rows(A: FloatArray, first: Positions) -> FloatArray:
     """The first rows of A's upper Cholesky factor, with the items `first` eliminated first."""
     rows = A[first]
-    return np.linalg.inv(factor(rows[:, first])) @ rows
+    return product(_inverse_factor(rows.take(first, axis=1)), rows)
 
 
 def schur(A: FloatArray, first: Positions, rest: Positions) -> FloatArray:
-    rows = leading_rows(A, first)[:, rest]
-    complement = A[np.ix_(rest, rest)]
+    rows = leading_rows(A, first).take(rest, axis=1)
+    complement = submatrix(A, rest)
     complement -= product(rows.T, rows)
     return complement
 
@@ -65,8 +133,9 @@ def marginal_given(
     """Excluding items is including them in the complement, whose kernel is I − K."""
     if len(exclude):
         rest = np.concatenate([include, free])
-        corner = np.eye(len(exclude)) - K[np.ix_(exclude, exclude)]
-        rows = np.linalg.inv(factor(corner)) @ K[np.ix_(exclude, rest)]
-        K = K[np.ix_(rest, rest)] + product(rows.T, rows)
+        corner = np.eye(len(exclude)) - submatrix(K, exclude)
+        rows = product(_inverse_factor(corner), K[exclude].take(rest, axis=1))
+        K = submatrix(K, rest)
+        K += product(rows.T, rows)
         include, free = np.arange(len(include)), np.arange(len(include), len(rest))
     return schur(K, include, free) if len(include) else K

@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from scipy.linalg import lapack, qr, svd
 
 from dppfit._models.deferred import interruptible
 from dppfit._typing import FloatArray
@@ -21,10 +22,31 @@ WORST_GRAM_CONDITION = 1e4
 # Singular values that span more than this need the slower, relatively accurate QR iteration.
 WIDEST_PLAIN_SINGULAR_VALUES = 1e9
 ROWS_IN_A_CHUNK = 4096
+FEWEST_ROWS_TO_PIVOT = 100
 
 
 def eigh(A: FloatArray) -> tuple[FloatArray, FloatArray]:
     return interruptible(8 * len(A) ** 3, lambda: np.linalg.eigh(A))
+
+
+def eigenvalues(A: FloatArray) -> FloatArray:
+    return interruptible(4 * len(A) ** 3, lambda: np.asarray(np.linalg.eigvalsh(A), np.float64))
+
+
+def plain_eigenvalues(A: FloatArray) -> FloatArray | None:
+    """Of a definite matrix, in half the time that its eigenvectors take, if that is accurate."""
+    if not len(A) or _is_graded(A.diagonal()):
+        return None
+    values = eigenvalues(A)
+    return values if values[0] > rounding_level(len(A), EPSILON) * values[-1] else None
+
+
+def _is_graded(diagonal: FloatArray) -> bool:
+    return not diagonal.min() > diagonal.max() / WIDEST_PLAIN_DIAGONAL
+
+
+def thin_svd(A: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+    return interruptible(20 * A.size * min(A.shape), lambda: np.linalg.svd(A, full_matrices=False))
 
 
 def rounding_level(n_items: int, precision: float) -> float:
@@ -35,6 +57,8 @@ def rounding_level(n_items: int, precision: float) -> float:
 def of_symmetric(A: FloatArray, precision: float = EPSILON) -> tuple[FloatArray, FloatArray]:
     """Of a matrix that is positive semidefinite but for rounding."""
     diagonal = A.diagonal()
+    if len(A) and not _is_graded(diagonal):
+        return _above_rounding(*eigh(A), precision)
     live = diagonal > 0
     if not live.any():
         return np.empty(0), np.empty((len(A), 0))
@@ -43,34 +67,48 @@ def of_symmetric(A: FloatArray, precision: float = EPSILON) -> tuple[FloatArray,
         vectors = np.zeros((len(A), len(values)))
         vectors[live] = live_vectors
         return values, vectors
-    if diagonal.max() / WIDEST_PLAIN_DIAGONAL > diagonal.min():
-        roots = np.sqrt(diagonal)[:, None]
-        values, vectors = eigh(A / roots / roots.T)
-        # Otherwise the small rows are themselves rounding, left by the large ones.
-        if values[0] > -math.sqrt(precision):
-            values, vectors = _above_rounding(values, vectors, precision)
-            return of_factor(roots * vectors * np.sqrt(values), has_full_rank=True)
-    return _above_rounding(*eigh(A), precision)
+    roots = np.sqrt(diagonal)[:, None]
+    values, vectors = eigh(A / roots / roots.T)
+    if values[0] < -math.sqrt(precision):
+        # The small rows are themselves rounding, left by the large ones.
+        return _above_rounding(*eigh(A), precision)
+    values, vectors = _above_rounding(values, vectors, precision)
+    return of_factor(roots * vectors * np.sqrt(values), has_full_rank=True)
+
+
+def of_low_rank(A: FloatArray) -> tuple[FloatArray, FloatArray] | None:
+    """`of_symmetric` in N² r steps, by pivoted Cholesky; None unless the rank r is low."""
+    diagonal = A.diagonal()
+    if len(A) < FEWEST_ROWS_TO_PIVOT or _is_graded(diagonal):
+        return None
+    tolerance = 2 * rounding_level(len(A), EPSILON) * diagonal.max()
+    lower, pivots, rank, _ = interruptible(
+        len(A) ** 3 / 3, lambda: lapack.dpstrf(A.T, tolerance, lower=True)
+    )
+    if 2 * rank > len(A):
+        return None
+    factor = np.tril(lower[:, :rank])[np.argsort(pivots)]
+    # A slightly indefinite matrix can make the last columns large, and so wrong.
+    if np.abs(squared_rows(factor) - diagonal).max() > 4 * tolerance:
+        return None
+    vectors, singular, _ = thin_svd(factor)
+    return _above_rounding(singular[::-1] ** 2, vectors[:, ::-1], EPSILON)
 
 
 def _above_rounding(
     values: FloatArray, vectors: FloatArray, precision: float
 ) -> tuple[FloatArray, FloatArray]:
-    noise = max(rounding_level(len(values), precision) * values[-1], -2 * values[0])
+    noise = max(rounding_level(len(vectors), precision) * values[-1], -2 * values[0])
     first = int(values.searchsorted(noise, "right"))
     return values[first:], np.ascontiguousarray(vectors[:, first:])
 
 
 def of_factor(F: FloatArray, has_full_rank: bool = False) -> tuple[FloatArray, FloatArray]:
     """Of F Fᵀ, in memory proportional to F's."""
+    if 0 < F.shape[1] <= len(F) and (found := _from_gram(F)):
+        return found
     if not F.any():
         return np.empty(0), np.empty((len(F), 0))
-    R = _well_conditioned_triangle(F)
-    if R is not None:
-        Q, graded = _pivoted_qr(R)
-        values, rotation = _of_graded_rows(graded)
-        lengths = np.linalg.norm(R, axis=0)
-        return values, product(F, np.linalg.solve(R / lengths, Q @ rotation) / lengths[:, None])
     Q, R = _pivoted_qr(F)
     sizes = np.abs(R).max(axis=1)
     rank = np.count_nonzero(sizes)
@@ -84,26 +122,29 @@ def product(A: FloatArray, B: FloatArray) -> FloatArray:
     return interruptible(2 * A.size * B.shape[1], lambda: A @ B)
 
 
-def _well_conditioned_triangle(F: FloatArray) -> FloatArray | None:
-    """R of F = QR from the Gram matrix, which is quickest, if that is accurate."""
-    if len(F) < 2 * F.shape[1]:
-        return None
+def _from_gram(F: FloatArray) -> tuple[FloatArray, FloatArray] | None:
+    """The quickest way, if it is accurate: when F's columns are far from dependent."""
     gram = product(F.T, F)
     lengths = np.sqrt(gram.diagonal())
     if lengths.min() < 1e-145:
         return None
-    gram = gram / lengths / lengths[:, None]
-    values = np.linalg.eigvalsh(gram)
-    if values[0] * WORST_GRAM_CONDITION < values[-1]:
+    values, rotation = eigh(gram)
+    if values[0] > values[-1] / WORST_GRAM_CONDITION:
+        return values, product(F, rotation / np.sqrt(values))
+    if len(F) < 2 * F.shape[1]:
         return None
-    return np.asarray(np.linalg.cholesky(gram).T * lengths)
+    values, rotation = eigh(gram / lengths / lengths[:, None])
+    if values[0] < values[-1] / WORST_GRAM_CONDITION:
+        return None
+    # Only the columns' lengths differ. F is an orthonormal matrix times a small graded one.
+    Q, R = _pivoted_qr((rotation * np.sqrt(values)).T * lengths)
+    graded_values, turn = _of_graded_rows(R)
+    return graded_values, product(F, rotation / np.sqrt(values) / lengths[:, None] @ Q @ turn)
 
 
 def _pivoted_qr(F: FloatArray) -> tuple[FloatArray, FloatArray]:
     """F = QR with R's rows in decreasing size. With the largest rows of F first and its columns
     pivoted, Householder's method is accurate row by row (Cox and Higham 1998)."""
-    from scipy.linalg import qr
-
     height = max(ROWS_IN_A_CHUNK, 8 * F.shape[1])
     if len(F) >= 2 * height:
         parts = [_pivoted_qr(rows) for rows in np.array_split(F, len(F) // height)]
@@ -119,16 +160,12 @@ def _pivoted_qr(F: FloatArray) -> tuple[FloatArray, FloatArray]:
 
 
 def _of_graded_rows(R: FloatArray) -> tuple[FloatArray, FloatArray]:
-    from scipy.linalg import svd
-
     sizes = np.abs(R).max(axis=1)
-    is_wide = sizes.max() / WIDEST_PLAIN_SINGULAR_VALUES > sizes.min()
-    # A second factorisation makes the matrix nearly diagonal, with its large entries first.
-    lower = np.linalg.qr(R.T, mode="r") if is_wide else R.T
-    _, singular, rotation = interruptible(
-        40 * R.size * len(R),
-        lambda: svd(lower, full_matrices=False, lapack_driver="gesvd" if is_wide else "gesdd"),
-    )
+    if sizes.max() / WIDEST_PLAIN_SINGULAR_VALUES > sizes.min():
+        # A second factorisation makes the matrix nearly diagonal, with its large entries first.
+        _, singular, rotation = svd(np.linalg.qr(R.T, mode="r"), lapack_driver="gesvd")
+    else:
+        _, singular, rotation = thin_svd(R.T)
     values = singular**2
     return values[values > 0], rotation[values > 0].T
 

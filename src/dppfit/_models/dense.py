@@ -6,8 +6,10 @@ import math
 
 import numpy as np
 
+from dpp_ext.sampling import greedy
 from dppfit._likelihood import principal_minors, set_log_dets
 from dppfit._models import cholesky, decompose
+from dppfit._models.coins import Coins
 from dppfit._models.deferred import frozen, lazy
 from dppfit._models.factors import Positions
 from dppfit._models.kernel import Arrays, Kernel
@@ -21,13 +23,20 @@ LARGEST_TAME_TRACE = 1e4
 
 
 class EnsembleKernel(Kernel):
-    """From L. `is_definite` says that it is positive definite by a margin."""
+    """From L. `is_definite` spares a test, if L is known to be so by a margin."""
 
-    def __init__(self, L: FloatArray, is_definite: bool) -> None:
+    def __init__(self, L: FloatArray, is_definite: bool = False) -> None:
         self.n_items = len(L)
         self._matrix = frozen(L)
-        self._is_definite = is_definite
-        self._is_tame = is_definite or L.trace() < LARGEST_TAME_TRACE
+        self._is_known_definite = is_definite
+
+    @lazy
+    def _is_definite(self) -> bool:
+        return self._is_known_definite or cholesky.is_clear(self._matrix)
+
+    @lazy
+    def _is_tame(self) -> bool:
+        return self._matrix.trace() < LARGEST_TAME_TRACE or self._is_definite
 
     @lazy
     def _resolvent(self) -> cholesky.Resolvent:
@@ -37,12 +46,21 @@ class EnsembleKernel(Kernel):
         return {"L": self._matrix}
 
     def decompose(self) -> Spectrum:
-        return Spectrum.from_odds(*decompose.of_symmetric(self._matrix))
+        found = None if self._is_known_definite else decompose.of_low_rank(self._matrix)
+        return Spectrum.from_odds(*(found or decompose.of_symmetric(self._matrix)))
 
     def decomposition_estimate(self) -> tuple[int, float]:
         if not self._is_tame:
             return super().decomposition_estimate()
         return self.n_items, decomposition_seconds(self.n_items)
+
+    @lazy
+    def _coins(self) -> Coins:
+        odds = decompose.plain_eigenvalues(self._matrix) if self._is_known_definite else None
+        return super().coins() if odds is None else Coins.from_odds(odds)
+
+    def coins(self) -> Coins:
+        return self._coins
 
     def size_range(self) -> tuple[int, int]:
         return (0, self.n_items) if self._is_definite else super().size_range()
@@ -87,7 +105,7 @@ class EnsembleKernel(Kernel):
 
     def given(self, include: Positions, free: Positions) -> Kernel:
         if not len(include):
-            return EnsembleKernel(self._matrix[np.ix_(free, free)], self._is_definite)
+            return EnsembleKernel(cholesky.submatrix(self._matrix, free), self._is_known_definite)
         if self._is_definite:
             return EnsembleKernel(cholesky.schur(self._matrix, include, free), True)
         if len(include) + len(free) == self.n_items:
@@ -102,6 +120,11 @@ class EnsembleKernel(Kernel):
         rows = cholesky.leading_rows(self._matrix, include)
         return self._matrix.diagonal() - decompose.squared_rows(rows.T)
 
+    def greedy(self, k: int | None) -> list[int]:
+        most, floor = (self.n_items, 1) if k is None else (k, 0)
+        chosen = greedy.choose(self._matrix, False, self._matrix.diagonal(), most, floor)
+        return super().greedy(k) if chosen is None else chosen
+
     def scaled(self, log_scale: float) -> Kernel:
         if not self._is_definite:
             return super().scaled(log_scale)
@@ -110,12 +133,17 @@ class EnsembleKernel(Kernel):
 
 
 class MarginalKernel(Kernel):
-    """From K. `is_interior` says that its eigenvalues are clear of 0 and 1."""
+    """From K. `is_interior` spares a test, if its eigenvalues are known to be clear of 0 and 1."""
 
-    def __init__(self, K: FloatArray, is_interior: bool) -> None:
+    def __init__(self, K: FloatArray, is_interior: bool = False) -> None:
         self.n_items = len(K)
         self._matrix = frozen(K)
-        self._is_interior = is_interior
+        self._is_known_interior = is_interior
+
+    @lazy
+    def _is_interior(self) -> bool:
+        K = self._matrix
+        return self._is_known_interior or (cholesky.is_clear(K) and cholesky.is_clear(K, True))
 
     @lazy
     def _ensemble(self) -> EnsembleKernel:
@@ -129,10 +157,19 @@ class MarginalKernel(Kernel):
         return {"K": self._matrix}
 
     def decompose(self) -> Spectrum:
-        return Spectrum.from_marginal(self._matrix)
+        found = None if self._is_known_interior else decompose.of_low_rank(self._matrix)
+        return Spectrum.from_chances(*(found or decompose.of_symmetric(self._matrix)))
 
     def decomposition_estimate(self) -> tuple[int, float]:
         return self.n_items, decomposition_seconds(self.n_items)
+
+    @lazy
+    def _coins(self) -> Coins:
+        chances = decompose.plain_eigenvalues(self._matrix) if self._is_known_interior else None
+        return super().coins() if chances is None else Coins(chances, 1 - chances)
+
+    def coins(self) -> Coins:
+        return self._coins
 
     def size_range(self) -> tuple[int, int]:
         return (0, self.n_items) if self._is_interior else super().size_range()

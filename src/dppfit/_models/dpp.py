@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from dpp_ext.sampling import counts
 from dppfit._checks import finite_number, integer
 from dppfit._data import Items, ItemsLike
 from dppfit._models import storage, validation
@@ -19,8 +20,9 @@ from dppfit._models.distribution import Distribution
 from dppfit._models.factors import Positions
 from dppfit._models.kernel import Kernel, SpectralKernel
 from dppfit._models.law import Law
-from dppfit._models.pinned import PinnedKernel, PinnedLaw
-from dppfit._models.restricted import FixedSize, Nonempty
+from dppfit._models.pinned import PinnedKernel
+from dppfit._models.restricted import Nonempty, check_size, given_size
+from dppfit._models.similarity import from_points
 from dppfit._models.spectrum import Spectrum
 from dppfit._typing import FloatArray
 
@@ -86,6 +88,40 @@ class DPP(Distribution):
         self._items = Items.coerce(items, self._law.n_items)
 
     @staticmethod
+    def from_points(
+        points: ArrayLike,
+        similarity: Literal["rbf", "cosine"] = "rbf",
+        *,
+        bandwidth: float | None = None,
+        quality: ArrayLike | None = None,
+        items: ItemsLike = None,
+    ) -> DPP:
+        """A DPP that favours good rows unlike each other: L_ij = quality_i S_ij quality_j.
+
+        Parameters
+        ----------
+        points : array_like, shape (N, d)
+            One row for each item. Put the columns on comparable scales first.
+        similarity : {"rbf", "cosine"}
+            S_ij is exp(−|x_i − x_j|² / 2 bandwidth²), or the cosine of the rows' angle. The cosine
+            forms nothing N by N, and no draw has more than d items.
+        bandwidth : float, optional
+            By default, the distance that a tenth of the pairs of points lie within.
+        quality : float or array_like, shape (N,), optional
+            Not negative; 1 by default.
+        items : sequence, optional
+            The labels of the rows.
+
+        Examples
+        --------
+        >>> dppfit.DPP.from_points([[0.0], [0.1], [5.0]], bandwidth=1).greedy_map(2)
+        array([0, 2])
+        """
+        kernel = from_points(points, similarity, bandwidth, quality)
+        labels = validation.frame_labels(None, points) if items is None else items
+        return DPP._from_kernel(kernel, Items.coerce(labels, kernel.n_items))
+
+    @staticmethod
     def _from_kernel(kernel: Kernel, items: Items) -> DPP:
         model = object.__new__(DPP)
         model._law, model._items = kernel, items
@@ -149,7 +185,7 @@ class DPP(Distribution):
         array([0.125, 0.5  , 0.375])
         """
         chances = np.zeros(self.n_items + 1)
-        possible = self._law.coins().count_distribution()
+        possible = counts.distribution(*self._law.coins())
         chances[: len(possible)] = possible
         return chances
 
@@ -179,12 +215,7 @@ class DPP(Distribution):
         (3,)
         """
         k = integer(k, "k")
-        self._check_size(k, "k")
-        kernel = self._law
-        if isinstance(kernel, PinnedKernel):
-            inner = FixedSize(kernel.inner, k - len(kernel.pins.forced))
-            return _GivenSize(self, PinnedLaw(inner, kernel.pins), k)
-        return _GivenSize(self, FixedSize(kernel, k), k)
+        return _GivenSize(self, given_size(self._law, k), k)
 
     def given_nonempty(self) -> Distribution:
         """The distribution of a draw given that it is not empty.
@@ -195,19 +226,6 @@ class DPP(Distribution):
         array([0.25, 0.75])
         """
         return _GivenSize(self, Nonempty(self._law), None)
-
-    def _check_size(self, size: float, name: str) -> tuple[int, int]:
-        fewest, most = self._law.size_range()
-        if size > most:
-            raise ValueError(
-                f"{name} is {size}, but the kernel has rank {most}, so no draw has more items"
-            )
-        if size < fewest:
-            raise ValueError(
-                f"{name} is {size}, but every draw has at least {fewest} items: "
-                "that many eigenvalues of K are 1"
-            )
-        return fewest, most
 
     def rescale(self, expected_size: float) -> DPP:
         """The DPP of cL, with c such that draws have this mean size.
@@ -238,6 +256,7 @@ class DPP(Distribution):
         ----------
         k : int, optional
             The number of items. By default, it stops when no item raises the probability.
+            If K has m eigenvalues 1, the first m items are those that make a set possible.
 
         Returns
         -------
@@ -249,14 +268,13 @@ class DPP(Distribution):
         >>> dppfit.DPP(L=np.diag([2, 0.5, 3])).greedy_map()
         array([2, 0])
         """
-        k = None if k is None else integer(k, "k")
-        if k is not None and (k > self.n_items or not self._law.has_ensemble()):
-            self._check_size(k, "k")
+        if k is None:
+            return self._items.take(self._law.greedy(None))
+        k = integer(k, "k")
+        if k > self.n_items:
+            check_size(k, *self._law.size_range())
         chosen = self._law.greedy(k)
-        if k is not None and len(chosen) < k:
-            raise ValueError(
-                f"k is {k}, but the kernel has rank {len(chosen)}, so no draw has more items"
-            )
+        check_size(k, 0, len(chosen))
         return self._items.take(chosen)
 
     def complete(self, items: Iterable[Any], k: int | None = 10) -> Completions:

@@ -7,14 +7,17 @@ which is applied to the other rows once, and a huge column never cancels against
 from __future__ import annotations
 
 import math
-from typing import NamedTuple, NoReturn
+from dataclasses import dataclass
+from typing import NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dpp_ext.sampling import greedy
 from dppfit._models import decompose
 from dppfit._models.coins import Coins
 from dppfit._models.decompose import squared_rows
+from dppfit._models.deferred import lazy
 from dppfit._models.spectrum import Spectrum
 from dppfit._typing import FloatArray
 
@@ -25,6 +28,7 @@ GIVEN_NOISE = 1e-14
 COMPUTED_NOISE = 1e-10
 # A gain that subtraction has shrunk to this share of its size is computed afresh.
 STALE_GAIN = 1e-6
+GREEDY_ENTRIES = 2**18
 
 
 def raise_impossible() -> NoReturn:
@@ -34,7 +38,8 @@ def raise_impossible() -> NoReturn:
     )
 
 
-class Factors(NamedTuple):
+@dataclass(frozen=True)
+class Factors:
     """`columns` is [V F], and V has `n_infinite` columns. With any, the diagonal is zero."""
 
     columns: FloatArray
@@ -42,27 +47,29 @@ class Factors(NamedTuple):
     diagonal: FloatArray
     noise: float
 
+    @lazy
+    def first_gains(self) -> FloatArray:
+        return squared_rows(self.columns) + self.diagonal
+
     @staticmethod
     def from_spectrum(spectrum: Spectrum) -> Factors:
         coins, vectors = spectrum
         certain = coins.complements == 0
         finite = vectors[:, ~certain] * np.sqrt(coins.odds()[~certain])
         columns = np.hstack([vectors[:, certain], finite])
-        return Factors(columns, coins.n_certain, np.zeros(len(vectors)), COMPUTED_NOISE)
+        return Factors(np.ascontiguousarray(columns), coins.n_certain, np.zeros(len(vectors)), COMPUTED_NOISE)
 
     def given(self, include: Positions, free: Positions) -> Factors:
         """The factors on the `free` items, given that of the others just `include` is drawn."""
         mixer = Mixer(self)
-        for item in include:
-            if mixer.absorb(item) is None:
-                raise_impossible()
+        mixer.absorb_all(include)
         columns = mixer.mixed(free) if len(include) else self.columns[free]
         return Factors(columns, mixer.n_infinite, self.diagonal[free], self.noise)
 
     def spectrum(self) -> Spectrum:
         """Of factors with no diagonal whose rows are accurate to `noise`."""
         m = self.n_infinite
-        certain, sizes, _ = np.linalg.svd(self.columns[:, :m], full_matrices=False)
+        certain, sizes, _ = decompose.thin_svd(self.columns[:, :m])
         if np.count_nonzero(sizes > self.noise) < m:
             raise_impossible()
         finite = self.columns[:, m:]
@@ -71,7 +78,7 @@ class Factors(NamedTuple):
         # What projection or dropped rows leave of a direction may be nothing but rounding.
         scales = np.maximum(scales, np.abs(certain) @ (np.abs(certain).T @ scales))
         balanced = outside / np.where(scales > 0, scales, 1)
-        _, sizes, directions = np.linalg.svd(balanced, full_matrices=False)
+        _, sizes, directions = decompose.thin_svd(balanced)
         kept = directions[sizes > self.noise][: len(finite) - m]
         odds, vectors = decompose.of_factor(outside @ kept.T, has_full_rank=True)
         chances, complements = Coins.from_odds(odds)
@@ -81,15 +88,32 @@ class Factors(NamedTuple):
     def gains(self, include: Positions) -> FloatArray:
         """In proportion to P(Y = include + i), for each other item i."""
         mixer = Mixer(self)
-        for item in include:
-            if mixer.absorb(item) is None:
-                raise_impossible()
+        directions = mixer.absorb_all(include)
         if mixer.n_infinite > 1:
             return np.zeros(len(self.columns))
-        return mixer.gains(slice(None))
+        if self.n_infinite or len(include) >= self.columns.shape[1]:
+            return mixer.gains(slice(None))
+        explained = directions @ self.columns.T
+        gains = self.first_gains - np.einsum("ij,ij->j", explained, explained)
+        gains[include] = np.inf
+        stale = np.flatnonzero(gains < STALE_GAIN * self.first_gains)
+        if len(stale):
+            gains[stale] = mixer.gains(stale)
+        return gains
 
     def greedy(self, k: int | None) -> list[int]:
         """Up to k items, each with the largest gain; without k, while a gain is above 1."""
+        n_items, rank = self.columns.shape
+        # The compiled way keeps a column for each item chosen, and loses digits to huge columns.
+        room = min(n_items, max(2 * rank, GREEDY_ENTRIES // max(n_items, 1)))
+        if rank and not self.n_infinite and (k is None or k <= room):
+            most, floor = (room, 1) if k is None else (k, 0)
+            chosen = greedy.choose(self.columns, True, self.first_gains, most, floor)
+            if chosen is not None and (k is not None or len(chosen) < room or room == n_items):
+                return chosen
+        return self._greedy_by_mixing(k)
+
+    def _greedy_by_mixing(self, k: int | None) -> list[int]:
         mixer = Mixer(self)
         chosen: list[int] = []
         gains = mixer.gains(slice(None))
@@ -121,12 +145,21 @@ class Mixer:
         self.n_infinite = factors.n_infinite
         self.matrix = np.eye(factors.columns.shape[1])
 
+    def absorb_all(self, items: Positions) -> FloatArray:
+        directions = np.empty((len(items), len(self.matrix)))
+        for place, item in enumerate(items):
+            direction = self.absorb(item)
+            if direction is None:
+                raise_impossible()
+            directions[place] = direction
+        return directions
+
     def absorb(self, item: int) -> FloatArray | None:
         """Include an item, and return the direction that it takes; None if it is impossible."""
         row, own = self.factors.columns[item], float(self.factors.diagonal[item])
         mixed = row @ self.matrix
         m = self.n_infinite
-        if m and np.abs(mixed[:m]).max() > self.factors.noise * _share_of_k(self.factors, row):
+        if m and np.abs(mixed[:m]).max() > self.factors.noise * min(1, np.abs(row).max()):
             pivot, length = _gather(self.matrix[:, :m], mixed[:m])
             direction = self.matrix[:, pivot].copy()
             self.matrix[:, m:] -= np.outer(direction, mixed[m:] / length)
@@ -167,16 +200,11 @@ class Mixer:
         return np.abs(rows) @ (self.factors.noise * np.abs(self.matrix))
 
 
-def _share_of_k(factors: Factors, row: FloatArray) -> float:
-    """A bound on the size of the item's entries in the eigenvectors that matter."""
-    return min(1.0, float(np.abs(row).max()))
-
-
 def _gather(matrix: FloatArray, row: FloatArray) -> tuple[int, float]:
     """Reflect the matrix's columns so that `row` is left with one entry; its place and value."""
     pivot = int(np.abs(row).argmax())
     normal = row / row[pivot]
     length = math.sqrt(normal @ normal)
     normal[pivot] += length
-    matrix -= np.outer(matrix @ normal, normal / (length * (length + 1)))
+    matrix -= (matrix @ normal)[:, None] * (normal / (length * (length + 1)))
     return pivot, -length * float(row[pivot])

@@ -71,15 +71,15 @@ class Kernel(Law):
         return self.coins().n_certain, self.coins().n_possible
 
     def find_K(self) -> FloatArray:
-        return self.spectrum.weighted(self.coins().chances)
+        return self.spectrum.weighted(self.spectrum.coins.chances)
 
     def find_L(self) -> FloatArray:
-        if self.coins().n_certain:
+        if self.spectrum.coins.n_certain:
             raise_no_ensemble()
-        return self.spectrum.weighted(self.coins().odds())
+        return self.spectrum.weighted(self.spectrum.coins.odds())
 
     def find_marginals(self) -> FloatArray:
-        return self.spectrum.weighted_diagonal(self.coins().chances)
+        return self.spectrum.weighted_diagonal(self.spectrum.coins.chances)
 
     def log_empty(self) -> float:
         """log P(Y = ∅), accurate also when it is nearly zero."""
@@ -110,7 +110,7 @@ class Kernel(Law):
         (chances, complements), vectors = self.spectrum
         if not complements.any():
             return self.K, 0.0
-        odds = self.coins().odds()
+        odds = self.spectrum.coins.odds()
         ceiling = WIDEST_SUMMED_ODDS * max(1.0, float(odds[complements > 0].min()))
         apart = (complements == 0) | (odds > ceiling)
         shift = float(odds[~apart].max()) / 2
@@ -120,7 +120,7 @@ class Kernel(Law):
         border = shift * vectors[:, apart]
         corner = np.diag(-shift * (shift * complements[apart] / excess))
         log_factor = np.log(excess).sum() - 2 * len(excess) * np.log(shift)
-        log_factor += self.coins().log_complements()[~apart].sum()
+        log_factor += self.spectrum.coins.log_complements()[~apart].sum()
         return np.block([[matrix, border], [border.T, corner]]), float(log_factor)
 
     def table(self) -> FloatArray:
@@ -154,7 +154,7 @@ class Kernel(Law):
 
     def scaled(self, log_scale: float) -> Kernel:
         """The DPP of cL."""
-        coins = self.coins().scaled(log_scale)
+        coins = self.spectrum.coins.scaled(log_scale)
         return SpectralKernel(Spectrum.trimmed(coins, self.spectrum.vectors))
 
     def components(self, tolerance: float) -> NDArray[Any]:
@@ -177,7 +177,7 @@ class Kernel(Law):
         mean_size = self.mean_size()
 
         def spectral() -> SpectralSampler:
-            return SpectralSampler(self.eigenvectors, CoinRow(self.coins().chances, nonempty))
+            return SpectralSampler(self.eigenvectors, CoinRow(self.spectrum.coins.chances, nonempty))
 
         found = [methods.by_spectrum(self.n_items, rank, mean_size, setup_seconds, spectral)]
         return found + self.dense_methods(nonempty)
@@ -207,4 +207,4 @@ class SpectralKernel(Kernel):
         return Spectrum.trimmed(*self._spectrum)
 
     def arrays(self) -> Arrays:
-        return {**self.coins()._asdict(), "eigenvectors": self.spectrum.vectors}
+        return {**self.spectrum.coins._asdict(), "eigenvectors": self.spectrum.vectors}

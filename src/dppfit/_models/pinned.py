@@ -148,7 +148,8 @@ class PinnedKernel(PinnedLaw[Kernel], Kernel):
 
     def greedy(self, k: int | None) -> list[int]:
         forced: list[int] = self.pins.forced.tolist()
-        rest = self.inner.greedy(None if k is None else max(k - len(forced), 0))
+        count = None if k is None else min(max(k - len(forced), 0), self.inner.n_items)
+        rest = self.inner.greedy(count)
         return [*forced, *self.pins.free[rest].tolist()][:k]
 
     def log_scale_for(self, mean_size: float) -> float:

@@ -6,12 +6,14 @@ import math
 
 import numpy as np
 
+from dpp_ext.sampling import counts
 from dpp_ext.sampling.samplers import FixedSizeSampler
 from dppfit._likelihood import feature_log_dets
 from dppfit._models.coins import Coins
 from dppfit._models.deferred import lazy
 from dppfit._models.kernel import Kernel, SpectralKernel
 from dppfit._models.law import Ends, Law, Members, subset_sizes
+from dppfit._models.pinned import PinnedKernel, PinnedLaw
 from dppfit._models.spectrum import Spectrum
 from dppfit._sampling import Method, methods
 from dppfit._typing import FloatArray
@@ -43,6 +45,25 @@ class Nonempty(Law):
         return self._kernel.methods(nonempty=True) + methods.by_table(self.n_items, self.table)
 
 
+def given_size(kernel: Kernel, size: int) -> Law:
+    if not isinstance(kernel, PinnedKernel):
+        check_size(size, kernel.spectrum.coins.n_certain, kernel.spectrum.coins.n_possible)
+        return FixedSize(kernel, size)
+    coins, n_forced = kernel.inner.spectrum.coins, len(kernel.pins.forced)
+    check_size(size, n_forced + coins.n_certain, n_forced + coins.n_possible)
+    return PinnedLaw(FixedSize(kernel.inner, size - n_forced), kernel.pins)
+
+
+def check_size(k: int, fewest: int, most: int) -> None:
+    if k > most:
+        raise ValueError(f"k is {k}, but the kernel has rank {most}, so no draw has more items")
+    if k < fewest:
+        raise ValueError(
+            f"k is {k}, but every draw has at least {fewest} items: "
+            "that many eigenvalues of K are 1"
+        )
+
+
 class FixedSize(Law):
     """The law is that of cL for every c. At the c that makes k the mean size, every chance that
     matters is of ordinary size, so the elementary symmetric polynomials cannot overflow."""
@@ -62,7 +83,8 @@ class FixedSize(Law):
     @lazy
     def _later_counts(self) -> FloatArray:
         """Entry (i, j) is the chance of j heads from coin i on."""
-        return self._coins.reversed().partial_counts(self._size)[::-1]
+        chances, complements = self._coins
+        return counts.partial(chances[::-1], complements[::-1], self._size)[::-1]
 
     @lazy
     def _projection(self) -> Spectrum:
@@ -98,7 +120,7 @@ class FixedSize(Law):
     def find_marginals(self) -> FloatArray:
         chances = self._coins.chances
         if not self._is_projection:
-            earlier, later = self._coins.partial_counts(self._size - 1), self._later_counts
+            earlier, later = counts.partial(*self._coins, self._size - 1), self._later_counts
             others = np.einsum("ij,ij->i", earlier[:-1], later[1:, -2::-1])
             chances = chances * others / later[0, -1]
         return self._kernel.spectrum.weighted_diagonal(chances)
@@ -115,5 +137,5 @@ class FixedSize(Law):
             return FixedSizeSampler(self._kernel.eigenvectors, chances)
 
         rank = len(self._coins.chances)
-        spectral = methods.by_spectrum(self.n_items, rank, self._size, 2e-5 + 2e-6 * rank, build)
+        spectral = methods.by_spectrum(self.n_items, rank, self._size, 2e-5 + 6e-9 * rank * self._size, build)
         return [spectral, *methods.by_table(self.n_items, self.table)]

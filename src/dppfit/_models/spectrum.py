@@ -27,9 +27,11 @@ class Spectrum(NamedTuple):
         return Spectrum(Coins.from_odds(odds), vectors)
 
     @staticmethod
-    def from_marginal(K: FloatArray, precision: float = decompose.EPSILON) -> Spectrum:
-        chances, vectors = decompose.of_symmetric(K, precision)
-        noise = max(4 * decompose.rounding_level(len(K), precision), 2 * chances.max(initial=1) - 2)
+    def from_chances(
+        chances: FloatArray, vectors: FloatArray, precision: float = decompose.EPSILON
+    ) -> Spectrum:
+        """Those within rounding of 1 become 1."""
+        noise = max(4 * decompose.rounding_level(len(vectors), precision), 2 * chances.max(initial=1) - 2)
         chances = np.where(chances < 1 - noise, chances, 1)
         return Spectrum(Coins(chances, 1 - chances), vectors)
 

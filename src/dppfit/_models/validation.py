@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike
 
 from dppfit._checks import real_array, require_finite, symmetric_matrix
 from dppfit._models import decompose
-from dppfit._models.cholesky import is_definite
+from dppfit._models.cholesky import MARGIN, is_clear, is_definite, is_plainly_clear
 from dppfit._models.decompose import EPSILON
-from dppfit._models.deferred import interruptible
 from dppfit._models.dense import EnsembleKernel, MarginalKernel
 from dppfit._models.features import FeatureKernel
 from dppfit._models.kernel import Kernel, SpectralKernel
@@ -19,45 +18,43 @@ from dppfit._models.limits import MAX_TRACE, check_dense_size
 from dppfit._models.spectrum import Spectrum
 from dppfit._typing import FloatArray
 
-# An eigenvalue within this share of the diagonal from a bound is on it, as far as validity goes.
-MARGIN = 1e-9
-
 
 def from_ensemble(value: ArrayLike) -> Kernel:
     L, precision = square_matrix(value, "L")
-    _check_trace(L.diagonal(), "L")
-    if _is_clear_of_zero(L):
+    check_trace(L.diagonal())
+    if is_plainly_clear(L):
         return EnsembleKernel(L, True)
     _require_semidefinite(L, precision, "L", "dppfit.nearest_kernel(L)")
-    if precision > EPSILON:
+    if precision > EPSILON and not is_clear(L):
         return SpectralKernel(Spectrum.from_odds(*decompose.of_symmetric(L, precision)))
-    return EnsembleKernel(L, False)
+    return EnsembleKernel(L)
 
 
 def from_marginal(value: ArrayLike) -> Kernel:
     K, precision = square_matrix(value, "K")
+    check_trace(K.diagonal())
     repair = 'dppfit.nearest_kernel(K, kernel="K")'
-    is_clear_of_zero = _is_clear_of_zero(K)
-    if not is_clear_of_zero:
+    above_zero, below_one = is_plainly_clear(K), is_plainly_clear(K, of_one=True)
+    if not above_zero:
         _require_semidefinite(K, precision, "K", repair)
-    tolerance, ones = _tolerance(len(K), precision), np.ones(len(K))
-    is_clear_of_one = is_definite(K, -1, (1 - max(MARGIN, 4 * precision)) * ones)
-    if not is_clear_of_one and not is_definite(K, -1, (1 + tolerance) * ones):
+    if not below_one and not is_definite(K, -1, 1 + _tolerance(len(K), precision) - K.diagonal()):
         raise ValueError(
-            f"K's eigenvalues must lie between 0 and 1, but it has {_eigenvalues(K)[-1]:.12g}; "
+            f"K's eigenvalues must lie between 0 and 1, but it has {decompose.eigenvalues(K)[-1]:.12g}; "
             f"pass a similarity matrix as L=, or repair K with {repair}"
         )
-    if precision > EPSILON and not (is_clear_of_zero and is_clear_of_one):
-        return SpectralKernel(Spectrum.from_marginal(K, precision))
-    return MarginalKernel(K, is_clear_of_zero and is_clear_of_one)
+    if precision > EPSILON and not (
+        above_zero and is_definite(K, -1, 1 - 4 * precision - K.diagonal())
+    ):
+        return SpectralKernel(Spectrum.from_chances(*decompose.of_symmetric(K, precision), precision))
+    return MarginalKernel(K, above_zero and below_one)
 
 
 def from_features(features: ArrayLike, diagonal: ArrayLike | None) -> Kernel:
     B = rows_of_items(features, "features")
     d = None if diagonal is None else per_item(diagonal, "diagonal", len(B))
     with np.errstate(over="ignore"):
-        _check_trace(decompose.squared_rows(B) + (0 if d is None else d), "L")
-    is_new = B is not features and B.base is None and not hasattr(features, "__array__")
+        check_trace(decompose.squared_rows(B) + (0 if d is None else d))
+    is_new = isinstance(features, np.ndarray) and not np.may_share_memory(B, features)
     return FeatureKernel(B if is_new else B.copy(), d)
 
 
@@ -88,7 +85,7 @@ def per_item(value: ArrayLike, name: str, n_items: int) -> FloatArray:
             f"{name} must be one number, or one for each of the {n_items} items; "
             f"got shape {numbers.shape}"
         )
-    numbers = np.broadcast_to(numbers, n_items).copy()
+    numbers = np.full(n_items, numbers)
     require_finite(numbers, name)
     if numbers.min(initial=0) < 0:
         where = numbers.argmin()
@@ -96,32 +93,25 @@ def per_item(value: ArrayLike, name: str, n_items: int) -> FloatArray:
     return numbers
 
 
-def _check_trace(diagonal: FloatArray, name: str) -> None:
-    if (np.abs(diagonal) / MAX_TRACE).sum() > 1:
-        raise ValueError(f"the trace of {name} is past the limit of {MAX_TRACE:g}; scale it down")
+def check_trace(diagonal: FloatArray) -> None:
+    if (np.abs(diagonal) * 1e-10).sum() > MAX_TRACE * 1e-10:
+        raise ValueError(f"the kernel's trace is past the limit of {MAX_TRACE:g}; scale it down")
 
 
 def _tolerance(n_items: int, precision: float) -> float:
     return min(max(MARGIN, 4 * n_items * precision), 1e-2)
 
 
-def _is_clear_of_zero(A: FloatArray) -> bool:
-    return is_definite(A, 1, -MARGIN * np.abs(A.diagonal()))
-
-
 def _require_semidefinite(A: FloatArray, precision: float, name: str, repair: str) -> None:
     """Each row may be off by its own rounding, and by that of the largest in double precision."""
     sizes = np.abs(A.diagonal())
     floor = 8 * len(A) * EPSILON * sizes.max(initial=0)
-    if not is_definite(A, 1, _tolerance(len(A), precision) * sizes + floor) and A.any():
+    raised = A.diagonal() + _tolerance(len(A), precision) * sizes + floor
+    if not is_definite(A, 1, raised) and A.any():
         raise ValueError(
             f"{name} must be positive semidefinite, but it has the eigenvalue "
-            f"{_eigenvalues(A)[0]:.4g}; {repair} is an explicit repair"
+            f"{decompose.eigenvalues(A)[0]:.4g}; {repair} is an explicit repair"
         )
-
-
-def _eigenvalues(A: FloatArray) -> FloatArray:
-    return interruptible(4 * len(A) ** 3, lambda: np.asarray(np.linalg.eigvalsh(A), np.float64))
 
 
 def frame_labels(square: Any, rows: Any = None) -> Any:

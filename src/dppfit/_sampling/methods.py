@@ -25,7 +25,7 @@ class Method:
 
 
 def decomposition_seconds(n_items: int) -> float:
-    return 4e-5 + 7e-8 * n_items**2 + 1e-10 * n_items**3
+    return 3e-5 + 7e-8 * n_items**2 + 1e-10 * n_items**3
 
 
 def by_table(n_items: int, table: Callable[[], FloatArray]) -> list[Method]:
