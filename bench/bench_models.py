@@ -23,7 +23,9 @@ def kernel(n_items, seed):
 
 def catalogue(n_items, rank, seed):
     rng = np.random.default_rng(seed)
-    return rng.standard_normal((n_items, rank)) / np.sqrt(n_items), rng.random(n_items) * 5 / n_items
+    return rng.standard_normal((n_items, rank)) / np.sqrt(n_items), rng.random(
+        n_items
+    ) * 5 / n_items
 
 
 def checked(L):

@@ -42,7 +42,9 @@ def seconds_for(call):
 
 def best_mode(draw):
     """DPPy's quicker exact mode. Its third, "KuTa12", is slower at every size."""
-    mode = min(["GS", "GS_bis"], key=lambda mode: min(seconds_for(lambda: draw(mode)) for _ in "12"))
+    mode = min(
+        ["GS", "GS_bis"], key=lambda mode: min(seconds_for(lambda: draw(mode)) for _ in "12")
+    )
     return lambda: draw(mode)
 
 
@@ -147,5 +149,7 @@ def test_choice_of_method(record, seed, n_items, mean_size):
         totals = {name: setup + n * draw for name, (setup, draw) in costs.items()}
         chosen = plan.choose(n, np.random.PCG64(seed)).name
         worst = max(worst, totals[chosen] / min(totals.values()))
-    label = f"automatic sampler over the best forced one, {mean_size} of {n_items}, worst batch size"
+    label = (
+        f"automatic sampler over the best forced one, {mean_size} of {n_items}, worst batch size"
+    )
     record(label, f"{worst:.2f}", 1.3)

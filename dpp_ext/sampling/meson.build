@@ -1,4 +1,4 @@
-py.install_sources('__init__.py', 'counts.pyi', 'greedy.pyi', 'samplers.pyi', subdir: 'dpp_ext/sampling')
+py.install_sources('__init__.py', subdir: 'dpp_ext/sampling')
 
 foreach module : ['projection', 'sequential']
   libs = []
@@ -11,7 +11,8 @@ foreach module : ['projection', 'sequential']
   )
 endforeach
 
-foreach module : ['counts', 'greedy', 'samplers']
+foreach module : ['counts', 'greedy', 'samplers', 'volumes']
+  py.install_sources(module + '.pyi', subdir: 'dpp_ext/sampling')
   py.extension_module(
     module, module + '.pyx', dependencies: numpy, install: true, subdir: 'dpp_ext/sampling',
   )

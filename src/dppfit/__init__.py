@@ -4,7 +4,7 @@ from dppfit._data import Samples, read_samples
 from dppfit._fit import ConvergenceWarning, fit
 from dppfit._fit_many import fit_many
 from dppfit._likelihood import Likelihood, principal_inverses, principal_minors
-from dppfit._models import DPP, Distribution
+from dppfit._models import DPP, Distribution, nearest_kernel
 from dppfit._results import BatchResult, FitResult
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "Samples",
     "fit",
     "fit_many",
+    "nearest_kernel",
     "principal_inverses",
     "principal_minors",
     "read_samples",

@@ -114,8 +114,14 @@ def of_factor(F: FloatArray, has_full_rank: bool = False) -> tuple[FloatArray, F
     rank = np.count_nonzero(sizes)
     if not has_full_rank and sizes.min() < 1e-12 * sizes.max():
         rank = min(rank, _equilibrated_rank(F))
-    values, rotation = _of_graded_rows(R[:rank])
-    return values, product(Q[:, :rank], rotation)
+    left, singular, right = _graded_svd(R[:rank])
+    vectors = product(Q[:, :rank], left)
+    row_sizes = np.abs(F).max(axis=1, keepdims=True)
+    if _is_graded(row_sizes**2):
+        # These err by EPSILON, which is too much for a small row; F's own rows give it accurately.
+        is_small = row_sizes < singular
+        np.divide(product(F, right), singular, out=vectors, where=is_small)
+    return singular**2, vectors
 
 
 def product(A: FloatArray, B: FloatArray) -> FloatArray:
@@ -138,8 +144,8 @@ def _from_gram(F: FloatArray) -> tuple[FloatArray, FloatArray] | None:
         return None
     # Only the columns' lengths differ. F is an orthonormal matrix times a small graded one.
     Q, R = _pivoted_qr((rotation * np.sqrt(values)).T * lengths)
-    graded_values, turn = _of_graded_rows(R)
-    return graded_values, product(F, rotation / np.sqrt(values) / lengths[:, None] @ Q @ turn)
+    turn, singular, _ = _graded_svd(R)
+    return singular**2, product(F, rotation / np.sqrt(values) / lengths[:, None] @ Q @ turn)
 
 
 def _pivoted_qr(F: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -159,20 +165,28 @@ def _pivoted_qr(F: FloatArray) -> tuple[FloatArray, FloatArray]:
     return Q[np.argsort(rows)], R[:, np.argsort(columns)]
 
 
-def _of_graded_rows(R: FloatArray) -> tuple[FloatArray, FloatArray]:
+def _graded_svd(R: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Left vectors, singular values and right vectors, of rows in decreasing size."""
     sizes = np.abs(R).max(axis=1)
     if sizes.max() / WIDEST_PLAIN_SINGULAR_VALUES > sizes.min():
         # A second factorisation makes the matrix nearly diagonal, with its large entries first.
-        _, singular, rotation = svd(np.linalg.qr(R.T, mode="r"), lapack_driver="gesvd")
+        Q, triangle = np.linalg.qr(R.T)
+        right, singular, left = svd(triangle, lapack_driver="gesvd")
+        right = Q @ right
     else:
-        _, singular, rotation = thin_svd(R.T)
-    values = singular**2
-    return values[values > 0], rotation[values > 0].T
+        right, singular, left = thin_svd(R.T)
+    kept = singular**2 > 0
+    return left[kept].T, singular[kept], right[:, kept]
 
 
 def _equilibrated_rank(F: FloatArray) -> int:
-    singular = np.linalg.svd(_pivoted_qr(unit_rows(unit_rows(F.T).T))[1], compute_uv=False)
-    return int(np.count_nonzero(singular > 8 * rounding_level(F.shape[1], 0) * singular[0]))
+    """A direction is real if some scaling of the rows and columns lifts it above rounding."""
+
+    def rank(scaled: FloatArray) -> int:
+        singular = thin_svd(_pivoted_qr(scaled)[1])[1]
+        return int(np.count_nonzero(singular > 8 * rounding_level(F.shape[1], 0) * singular[0]))
+
+    return max(rank(unit_rows(unit_rows(F.T).T)), rank(unit_rows(unit_rows(F).T).T))
 
 
 def unit_rows(F: FloatArray) -> FloatArray:

@@ -57,7 +57,9 @@ class Factors:
         certain = coins.complements == 0
         finite = vectors[:, ~certain] * np.sqrt(coins.odds()[~certain])
         columns = np.hstack([vectors[:, certain], finite])
-        return Factors(np.ascontiguousarray(columns), coins.n_certain, np.zeros(len(vectors)), COMPUTED_NOISE)
+        return Factors(
+            np.ascontiguousarray(columns), coins.n_certain, np.zeros(len(vectors)), COMPUTED_NOISE
+        )
 
     def given(self, include: Positions, free: Positions) -> Factors:
         """The factors on the `free` items, given that of the others just `include` is drawn."""

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dpp_ext.sampling import volumes
 from dpp_ext.sampling.samplers import CoinRow, Eigenvectors, SpectralSampler
 from dppfit._likelihood import feature_log_dets
 from dppfit._models import decompose
@@ -19,14 +20,14 @@ from dppfit._models.coins import Coins
 from dppfit._models.deferred import frozen, lazy
 from dppfit._models.factors import GIVEN_NOISE, Factors, Positions
 from dppfit._models.kernel import Arrays, Kernel
-from dppfit._models.law import Ends, Members, one_set
+from dppfit._models.law import Ends, Members, one_set, sum_over_sets
 from dppfit._models.limits import MAX_TRACE, check_decomposable
 from dppfit._models.spectrum import Spectrum
 from dppfit._sampling import Method, methods
-from dppfit._typing import FloatArray
+from dppfit._typing import BoolArray, FloatArray
 
 # Forming L rounds away a diagonal that is this much smaller than the features' share.
-WIDEST_SUMMED_DIAGONAL = 1e7
+WIDEST_SUMMED_DIAGONAL = 1e6
 
 
 class FeatureKernel(Kernel):
@@ -62,8 +63,7 @@ class FeatureKernel(Kernel):
         if not self._has_diagonal:
             return self._low_rank
         check_decomposable(self.n_items)
-        shares = decompose.squared_rows(self._features)
-        if (shares / WIDEST_SUMMED_DIAGONAL <= self._diagonal).all():
+        if not self._is_wild.any():
             return Spectrum.from_odds(*decompose.of_symmetric(self.find_L()))
         own = np.diag(np.sqrt(self._diagonal))[:, self._diagonal > 0]
         return Spectrum.from_odds(*decompose.of_factor(np.hstack([self._features, own])))
@@ -103,6 +103,17 @@ class FeatureKernel(Kernel):
         return float(self.coins().chances.sum())
 
     @lazy
+    def _is_wild(self) -> BoolArray:
+        """The items whose entries of L may be too large to hold what tells them apart."""
+        shares = decompose.squared_rows(self._features)
+        if not self._has_diagonal and shares.any():
+            odds = self._low_rank.coins.odds()
+            is_even = odds.max() / WIDEST_SUMMED_DIAGONAL < odds.min()
+            if is_even and shares.max() / WIDEST_SUMMED_DIAGONAL < shares.min():
+                return np.zeros(self.n_items, bool)
+        return shares / WIDEST_SUMMED_DIAGONAL > self._diagonal
+
+    @lazy
     def _log_normaliser(self) -> float:
         return float(np.log1p(self._diagonal).sum() - self._low_rank.coins.log_complements().sum())
 
@@ -110,7 +121,7 @@ class FeatureKernel(Kernel):
         return -self._log_normaliser
 
     def log_probs(self, indptr: Ends, indices: Members, threads: int | None) -> FloatArray:
-        logs = feature_log_dets(self._features, self._diagonal, indptr, indices, threads)
+        logs = _log_dets(self._features, self._diagonal, self._is_wild, indptr, indices, threads)
         return self.without_impossible(logs + self.log_empty(), np.diff(indptr), -np.inf)
 
     def given(self, include: Positions, free: Positions) -> Kernel:
@@ -172,6 +183,26 @@ class FeatureKernel(Kernel):
             method = methods.with_coins(method, self.n_items, float(chances.sum()) - mean_size)
         is_small = self.n_items <= 8 * self._features.shape[1] + methods.MAX_ALIAS_ITEMS
         return [method, *(self.dense_methods(nonempty) if is_small else [])]
+
+
+def _log_dets(
+    features: FloatArray,
+    diagonal: FloatArray,
+    is_wild: BoolArray,
+    indptr: Ends,
+    indices: Members,
+    threads: int | None,
+) -> FloatArray:
+    """By the lane engine, but for the sets in which wild items would cancel each other."""
+    if not is_wild.any():
+        return feature_log_dets(features, diagonal, indptr, indices, threads)
+    sizes = np.diff(indptr)
+    is_hard = sum_over_sets(indptr, is_wild[indices].astype(float)) > 1
+    easy = np.concatenate([[0], np.cumsum(sizes * ~is_hard)]), indices[np.repeat(~is_hard, sizes)]
+    logs = feature_log_dets(features, diagonal, *easy, threads)
+    hard = indptr[:-1][is_hard], indptr[1:][is_hard]
+    logs[is_hard] = volumes.log_dets(features, diagonal, *hard, indices)
+    return logs
 
 
 def _summed(features: FloatArray, diagonal: FloatArray) -> FloatArray:

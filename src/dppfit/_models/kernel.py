@@ -177,7 +177,9 @@ class Kernel(Law):
         mean_size = self.mean_size()
 
         def spectral() -> SpectralSampler:
-            return SpectralSampler(self.eigenvectors, CoinRow(self.spectrum.coins.chances, nonempty))
+            return SpectralSampler(
+                self.eigenvectors, CoinRow(self.spectrum.coins.chances, nonempty)
+            )
 
         found = [methods.by_spectrum(self.n_items, rank, mean_size, setup_seconds, spectral)]
         return found + self.dense_methods(nonempty)

@@ -8,7 +8,6 @@ import numpy as np
 
 from dpp_ext.sampling import counts
 from dpp_ext.sampling.samplers import FixedSizeSampler
-from dppfit._likelihood import feature_log_dets
 from dppfit._models.coins import Coins
 from dppfit._models.deferred import lazy
 from dppfit._models.kernel import Kernel, SpectralKernel
@@ -87,13 +86,11 @@ class FixedSize(Law):
         return counts.partial(chances[::-1], complements[::-1], self._size)[::-1]
 
     @lazy
-    def _projection(self) -> Spectrum:
-        return Spectrum.trimmed(self._coins, self._kernel.spectrum.vectors)
-
-    @lazy
     def _log_chance(self) -> float:
         """log P(|Y| = k), from the same chance at the other scale."""
         coins = self._kernel.spectrum.coins
+        if self._is_projection:
+            return float(np.log(np.where(self._coins.chances, *coins)).sum())
         finite = coins.complements > 0
         log_odds = coins.log_odds()[finite]
         shift = np.logaddexp(0, log_odds + self._log_scale) - np.logaddexp(0, log_odds)
@@ -101,16 +98,13 @@ class FixedSize(Law):
         return float(math.log(self._later_counts[0, -1]) + shift.sum() - n_chosen * self._log_scale)
 
     def log_probs(self, indptr: Ends, indices: Members, threads: int | None) -> FloatArray:
-        if self._is_projection:
-            logs = feature_log_dets(self._projection.vectors, None, indptr, indices, threads)
-        else:
-            logs = self._kernel.log_probs(indptr, indices, threads) - self._log_chance
+        logs = self._kernel.log_probs(indptr, indices, threads) - self._log_chance
         logs[np.diff(indptr) != self._size] = -np.inf
         return logs
 
     def table(self) -> FloatArray:
         if self._is_projection:
-            table = SpectralKernel(self._projection).table()
+            table = SpectralKernel(Spectrum(self._coins, self._kernel.spectrum.vectors)).table()
         else:
             table = self._kernel.scaled(self._log_scale).table()
         table[subset_sizes(self.n_items) != self._size] = 0
@@ -137,5 +131,7 @@ class FixedSize(Law):
             return FixedSizeSampler(self._kernel.eigenvectors, chances)
 
         rank = len(self._coins.chances)
-        spectral = methods.by_spectrum(self.n_items, rank, self._size, 2e-5 + 6e-9 * rank * self._size, build)
+        spectral = methods.by_spectrum(
+            self.n_items, rank, self._size, 2e-5 + 6e-9 * rank * self._size, build
+        )
         return [spectral, *methods.by_table(self.n_items, self.table)]

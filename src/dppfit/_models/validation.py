@@ -45,7 +45,9 @@ def from_marginal(value: ArrayLike) -> Kernel:
     if precision > EPSILON and not (
         above_zero and is_definite(K, -1, 1 - 4 * precision - K.diagonal())
     ):
-        return SpectralKernel(Spectrum.from_chances(*decompose.of_symmetric(K, precision), precision))
+        return SpectralKernel(
+            Spectrum.from_chances(*decompose.of_symmetric(K, precision), precision)
+        )
     return MarginalKernel(K, above_zero and below_one)
 
 

@@ -25,19 +25,19 @@ class Method:
 
 
 def decomposition_seconds(n_items: int) -> float:
-    return 3e-5 + 7e-8 * n_items**2 + 1e-10 * n_items**3
+    return 5e-5 + 7e-8 * n_items**2 + 1.1e-10 * n_items**3
 
 
 def by_table(n_items: int, table: Callable[[], FloatArray]) -> list[Method]:
     if not 1 <= n_items <= MAX_ALIAS_ITEMS:
         return []
-    draw = 4e-9 + 7e-10 * n_items + (2e-8 if n_items > 18 else 0)
-    return [Method("table", 4e-5 + 1.2e-8 * 2**n_items, draw, lambda: TableSampler(table()))]
+    draw = 8e-9 + 7e-10 * n_items + 1.5e-8 * max(n_items - 15, 0)
+    return [Method("table", 2.2e-5 + 1.5e-8 * 2**n_items, draw, lambda: TableSampler(table()))]
 
 
 def by_pivots(n_items: int, share_kept: float, build: Callable[[], Sampler]) -> Method:
-    draw = 2e-8 * n_items + 3e-10 * n_items**2 + 8e-12 * n_items**3
-    return Method("sequential", 0, draw / share_kept, build)
+    draw = 2.6e-8 * n_items + 2.5e-10 * n_items**2 + 9e-12 * n_items**3
+    return Method("sequential", 2e-6, draw / share_kept, build)
 
 
 def by_spectrum(
@@ -45,7 +45,8 @@ def by_spectrum(
 ) -> Method:
     k = max(min(mean_size, n_items - mean_size) if rank == n_items else mean_size, 0)
     proposals = k * (1 + math.log1p(k))
-    draw = 5e-8 + 3e-9 * rank + 1e-7 * k + proposals * (2e-8 + 1e-9 * k) + 1e-10 * k**3
+    gather = 8e-10 if n_items * rank < 10**5 else 1.5e-9
+    draw = 2e-9 * rank + 6e-8 * k + proposals * (1.8e-8 + gather * k) + 9e-11 * k**3
     return Method("spectral", setup_seconds + 5e-6 + 2e-9 * n_items * rank, draw, build)
 
 

@@ -1,0 +1,10 @@
+import numpy as np
+from numpy.typing import NDArray
+
+def log_dets(
+    features: NDArray[np.float64],
+    diagonal: NDArray[np.float64],
+    starts: NDArray[np.int64],
+    ends: NDArray[np.int64],
+    indices: NDArray[np.int32],
+) -> NDArray[np.float64]: ...

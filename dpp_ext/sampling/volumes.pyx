@@ -1,0 +1,110 @@
+"""log det (diag(d) + B B^T)_A by reflections, for features whose Gram matrix would lose digits.
+
+Each row in turn is reflected onto the column of its largest entry, so a huge column never cancels
+against a small one. That column is then shrunk to what the row leaves unexplained.
+"""
+
+from libc.math cimport INFINITY, fabs, hypot, log, sqrt
+from libc.stdint cimport int64_t
+
+from dpp_ext.watch cimport Watcher, should_stop
+
+import numpy as np
+
+# An entry this far below the largest that it has been is rounding.
+cdef double NOISE = 1e-14
+
+
+def log_dets(
+    const double[:, ::1] features not None, const double[::1] diagonal not None,
+    const int64_t[::1] starts not None, const int64_t[::1] ends not None,
+    const int[::1] indices not None,
+):
+    """One value for each set `indices[starts[s]:ends[s]]`; -inf where singular to rounding."""
+    cdef Py_ssize_t rank = features.shape[1], most = 1, s, i, size
+    if not rank or diagonal.shape[0] != features.shape[0] or starts.shape[0] != ends.shape[0]:
+        raise ValueError("the shapes do not agree")
+    for s in range(starts.shape[0]):
+        if not 0 <= starts[s] <= ends[s] <= indices.shape[0]:
+            raise ValueError("a set is out of range")
+        most = max(most, ends[s] - starts[s])
+        for i in range(starts[s], ends[s]):
+            if not 0 <= indices[i] < features.shape[0]:
+                raise ValueError("an item is out of range")
+    result = np.empty(starts.shape[0])
+    cdef double[::1] out = result, own = np.empty(most)
+    cdef double[:, ::1] rows = np.empty((rank, most)), peaks = np.empty((rank, most))
+    cdef double[::1] work = np.empty(rank + 2 * most)
+    cdef Watcher watcher = Watcher()
+    cdef Py_ssize_t j
+    with nogil:
+        for s in range(starts.shape[0]):
+            size = ends[s] - starts[s]
+            for i in range(size):
+                own[i] = diagonal[indices[starts[s] + i]]
+                for j in range(rank):
+                    (&rows[0, 0])[j * size + i] = features[indices[starts[s] + i], j]
+            for i in range(size * rank):
+                (&peaks[0, 0])[i] = fabs((&rows[0, 0])[i])
+            out[s] = log_det(&rows[0, 0], &peaks[0, 0], &own[0], size, rank, &work[0])
+            if should_stop(&watcher.watch):
+                break
+    watcher.raise_if_stopped()
+    return result
+
+
+cdef double log_det(
+    double* columns, double* peaks, const double* own, Py_ssize_t size, Py_ssize_t rank,
+    double* work,
+) noexcept nogil:
+    """`columns` and `peaks` are rank by size, with an item in each column."""
+    cdef double* normal = work + 2 * size
+    cdef double total = 0, largest, length, root, whole
+    cdef Py_ssize_t i, j, pivot
+    for i in range(size):
+        pivot = 0
+        for j in range(rank):
+            normal[j] = columns[j * size + i]
+            if fabs(normal[j]) <= NOISE * peaks[j * size + i]:
+                normal[j] = 0
+            if fabs(normal[j]) > fabs(normal[pivot]):
+                pivot = j
+        largest, length, root = normal[pivot], 0, sqrt(own[i])
+        if largest == 0:
+            total += log(root) if root > 0 else -INFINITY
+            continue
+        for j in range(rank):
+            normal[j] /= largest
+            length += normal[j] * normal[j]
+        length = sqrt(length)
+        normal[pivot] += length
+        reflect(columns + i + 1, peaks + i + 1, size - i - 1, size, normal, rank,
+                1 / (length * (length + 1)), work)
+        whole = hypot(length * largest, root)
+        total += log(whole)
+        for j in range(pivot * size + i + 1, (pivot + 1) * size):
+            columns[j] *= root / whole
+            peaks[j] *= root / whole
+    return 2 * total
+
+
+cdef inline void reflect(
+    double* columns, double* peaks, Py_ssize_t count, Py_ssize_t stride, const double* normal,
+    Py_ssize_t rank, double weight, double* work,
+) noexcept nogil:
+    cdef double* along = work
+    cdef double* sizes = work + count
+    cdef double entry
+    cdef Py_ssize_t i, j
+    for i in range(2 * count):
+        work[i] = 0
+    for j in range(rank):
+        entry = weight * normal[j]
+        for i in range(count):
+            along[i] += entry * columns[j * stride + i]
+            sizes[i] += fabs(entry * columns[j * stride + i])
+    for j in range(rank):
+        entry = normal[j]
+        for i in range(count):
+            columns[j * stride + i] -= entry * along[i]
+            peaks[j * stride + i] = max(peaks[j * stride + i], fabs(entry) * sizes[i])
