@@ -109,7 +109,9 @@ class EnsembleKernel(Kernel):
         if self._is_definite:
             return EnsembleKernel(cholesky.schur(self._matrix, include, free), True)
         if len(include) + len(free) == self.n_items:
-            return super().given(include, free)
+            # A Schur complement would leave rounding that looks like rank.
+            columns = self.factors.given(include, free).columns
+            return EnsembleKernel(decompose.product(columns, columns.T))
         order = np.arange(len(include) + len(free))
         remaining = self.given(include[:0], np.concatenate([include, free]))
         return remaining.given(order[: len(include)], order[len(include) :])
