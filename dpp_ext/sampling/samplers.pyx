@@ -12,11 +12,11 @@ from libc.string cimport memcpy, memset
 
 from dpp_ext.sampling.alias cimport fill_aliases, sample_aliases
 from dpp_ext.sampling.coins cimport Coins, fill_hazards, toss, toss_exactly
-from dpp_ext.sampling.common cimport bitgen_t, uniform
+from dpp_ext.sampling.common cimport INTERRUPTED, bitgen_t, uniform
 from dpp_ext.sampling.projection cimport fill_cumulative, projection_workspace, sample_projection
 from dpp_ext.sampling.projection_kernels cimport Basis
 from dpp_ext.sampling.sequential cimport sample_sequential, sequential_workspace
-from dpp_ext.watch cimport Watch, Watcher
+from dpp_ext.watch cimport Watch, Watcher, should_stop
 
 import numpy as np
 
@@ -302,6 +302,28 @@ cdef class PairSampler(Sampler):
             out[size] = i
             size += is_taken[i]
         return size
+
+
+@cython.final
+cdef class SizeFilter(Sampler):
+    """Repeats another sampler until its draw has the given size, which should be near its mean."""
+
+    cdef Sampler inner
+    cdef Py_ssize_t size
+
+    def __cinit__(self, Sampler inner not None, Py_ssize_t size):
+        if not 0 <= size <= inner.room:
+            raise ValueError("no draw has that size")
+        self.inner, self.size = inner, size
+        self.room, self.workspace = inner.room, inner.workspace
+
+    cdef Py_ssize_t draw(self, bitgen_t* rng, double* work, int* out, Watch* watch) noexcept nogil:
+        cdef Py_ssize_t size
+        while not should_stop(watch):
+            size = self.inner.draw(rng, work, out, watch)
+            if size == self.size or size < 0:
+                return size
+        return INTERRUPTED
 
 
 @cython.final

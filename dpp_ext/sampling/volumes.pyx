@@ -11,8 +11,8 @@ from dpp_ext.watch cimport Watcher, should_stop
 
 import numpy as np
 
-# An entry this far below the largest that it has been is rounding.
-cdef double NOISE = 1e-14
+# An entry this far below its peak, the largest number that has gone into it, is rounding.
+cdef double NOISE = 2e-14
 
 
 def log_dets(
@@ -94,7 +94,7 @@ cdef inline void reflect(
 ) noexcept nogil:
     cdef double* along = work
     cdef double* sizes = work + count
-    cdef double entry
+    cdef double entry, share
     cdef Py_ssize_t i, j
     for i in range(2 * count):
         work[i] = 0
@@ -102,9 +102,10 @@ cdef inline void reflect(
         entry = weight * normal[j]
         for i in range(count):
             along[i] += entry * columns[j * stride + i]
-            sizes[i] += fabs(entry * columns[j * stride + i])
+            sizes[i] = max(sizes[i], fabs(entry) * peaks[j * stride + i])
     for j in range(rank):
         entry = normal[j]
+        share = min(fabs(entry), 1)
         for i in range(count):
             columns[j * stride + i] -= entry * along[i]
-            peaks[j * stride + i] = max(peaks[j * stride + i], fabs(entry) * sizes[i])
+            peaks[j * stride + i] = max(peaks[j * stride + i], share * sizes[i])

@@ -8,6 +8,7 @@ from scipy.stats import chi2
 
 from dpp_ext.sampling import samplers
 from dppfit import DPP
+from dppfit._models.restricted import FilteredSize
 
 DRAWS = 60_000
 # Hundreds of such tests are run, each with its own fixed seed.
@@ -40,6 +41,14 @@ def test_every_method_of_every_form(name):
     assert_every_method_follows(model.given_nonempty(), table * (SIZES > 0))
     for k in set(SIZES[table > 1e-14].tolist()):
         assert_every_method_follows(model.given_size(k), table * (k == SIZES), DRAWS // 3)
+
+
+@pytest.mark.parametrize("k", [1, 3])
+def test_a_fixed_size_by_rejection(k):
+    model, K = MODELS["features and a diagonal"]()
+    table = brute_force.probabilities(K) * (k == SIZES)
+    for method in FilteredSize(model._law, k).methods():
+        assert p_value(method.build(), table) > LEVEL
 
 
 @pytest.mark.parametrize("name", ["L", "features and a diagonal", "blocks"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 
 import numpy as np
@@ -11,7 +12,7 @@ from dppfit._likelihood import principal_minors, set_log_dets
 from dppfit._models import cholesky, decompose
 from dppfit._models.coins import Coins
 from dppfit._models.deferred import frozen, lazy
-from dppfit._models.factors import Positions
+from dppfit._models.factors import Factors, Positions
 from dppfit._models.kernel import Arrays, Kernel
 from dppfit._models.law import Ends, Members
 from dppfit._models.spectrum import Spectrum
@@ -41,6 +42,10 @@ class EnsembleKernel(Kernel):
     @lazy
     def _resolvent(self) -> cholesky.Resolvent:
         return cholesky.Resolvent(self._matrix)
+
+    @lazy
+    def factors(self) -> Factors:
+        return dataclasses.replace(Factors.from_spectrum(self.spectrum), is_rowwise=True)
 
     def arrays(self) -> Arrays:
         return {"L": self._matrix}

@@ -10,7 +10,6 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dpp_ext.sampling import counts
 from dppfit._checks import finite_number, integer
 from dppfit._data import Items, ItemsLike
 from dppfit._models import storage, validation
@@ -73,6 +72,8 @@ class DPP(Distribution):
     ) -> None:
         if (L is None) + (K is None) + (features is None) != 2:
             raise TypeError("give exactly one of L=, K= and features=")
+        if items is None:
+            items = validation.frame_labels(L if L is not None else K, features)
         if features is not None:
             self._law = validation.from_features(features, diagonal)
         elif diagonal is not None:
@@ -83,8 +84,6 @@ class DPP(Distribution):
             self._law = validation.from_marginal(K)
         if not self._law.n_items:
             raise ValueError("a DPP needs at least one item")
-        if items is None:
-            items = validation.frame_labels(L if L is not None else K, features)
         self._items = Items.coerce(items, self._law.n_items)
 
     @staticmethod
@@ -184,10 +183,7 @@ class DPP(Distribution):
         >>> dppfit.DPP(L=[[2, 1], [1, 2]]).size_distribution()
         array([0.125, 0.5  , 0.375])
         """
-        chances = np.zeros(self.n_items + 1)
-        possible = counts.distribution(*self._law.coins())
-        chances[: len(possible)] = possible
-        return chances
+        return self._law.size_distribution()
 
     def given(self, include: Iterable[Any] = (), exclude: Iterable[Any] = ()) -> DPP:
         """The DPP on the same items, given that a draw has all of `include` and none of `exclude`.

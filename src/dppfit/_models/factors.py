@@ -40,12 +40,16 @@ def raise_impossible() -> NoReturn:
 
 @dataclass(frozen=True)
 class Factors:
-    """`columns` is [V F], and V has `n_infinite` columns. With any, the diagonal is zero."""
+    """`columns` is [V F], and V has `n_infinite` columns. With any, the diagonal is zero.
+
+    Each entry is accurate to `noise` times itself, or with `is_rowwise`, times its row's largest.
+    """
 
     columns: FloatArray
     n_infinite: int
     diagonal: FloatArray
     noise: float
+    is_rowwise: bool = False
 
     @lazy
     def first_gains(self) -> FloatArray:
@@ -199,7 +203,10 @@ class Mixer:
         return squared_rows(self.mixed(items)) + self.factors.diagonal[items]
 
     def _rounding(self, rows: FloatArray) -> FloatArray:
-        return np.abs(rows) @ (self.factors.noise * np.abs(self.matrix))
+        sizes = np.abs(rows)
+        if self.factors.is_rowwise:
+            sizes[...] = sizes.max(axis=-1, keepdims=True, initial=0)
+        return sizes @ (self.factors.noise * np.abs(self.matrix))
 
 
 def _gather(matrix: FloatArray, row: FloatArray) -> tuple[int, float]:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import qr
 
 from dpp_ext.sampling import volumes
 from dpp_ext.sampling.samplers import CoinRow, Eigenvectors, SpectralSampler
@@ -19,6 +20,7 @@ from dppfit._models import decompose
 from dppfit._models.coins import Coins
 from dppfit._models.deferred import frozen, lazy
 from dppfit._models.factors import GIVEN_NOISE, Factors, Positions
+from dppfit._models.fourier import SizeTransform
 from dppfit._models.kernel import Arrays, Kernel
 from dppfit._models.law import Ends, Members, one_set, sum_over_sets
 from dppfit._models.limits import MAX_TRACE, check_decomposable
@@ -28,6 +30,7 @@ from dppfit._typing import BoolArray, FloatArray
 
 # Forming L rounds away a diagonal that is this much smaller than the features' share.
 WIDEST_SUMMED_DIAGONAL = 1e6
+MOST_ITEMS_TO_DECOMPOSE = 300
 
 
 class FeatureKernel(Kernel):
@@ -36,6 +39,7 @@ class FeatureKernel(Kernel):
         self._features = frozen(features)
         self._diagonal = frozen(np.zeros(len(features)) if diagonal is None else diagonal)
         self._has_diagonal = bool(self._diagonal.any())
+        self.avoids_spectrum = self._has_diagonal and self.n_items > MOST_ITEMS_TO_DECOMPOSE
 
     @lazy
     def _low_rank(self) -> Spectrum:
@@ -70,6 +74,15 @@ class FeatureKernel(Kernel):
 
     def size_range(self) -> tuple[int, int]:
         return 0, self._rank
+
+    def size_transform(self) -> SizeTransform:
+        return SizeTransform(*self._factors_of_K(slice(None)))
+
+    def size_distribution(self) -> FloatArray:
+        if not self.avoids_spectrum:
+            return super().size_distribution()
+        chances = self.size_transform().distribution()
+        return self.without_impossible(chances, np.arange(len(chances)), 0)
 
     def has_ensemble(self) -> bool:
         return True
@@ -128,7 +141,7 @@ class FeatureKernel(Kernel):
         factors = self.factors.given(include, free)
         return FeatureKernel(factors.columns, factors.diagonal)
 
-    def scaled(self, log_scale: float) -> Kernel:
+    def scaled(self, log_scale: float) -> FeatureKernel:
         root = math.exp(log_scale / 2)
         return FeatureKernel(self._features * root, self._diagonal * root * root)
 
@@ -151,7 +164,8 @@ class FeatureKernel(Kernel):
         return float(brentq(excess, low, high, xtol=1e-13))
 
     def components(self, tolerance: float) -> NDArray[Any]:
-        """L has the blocks that K has. A search from each new item reads one row of it."""
+        """L has the blocks that K has. What is orthogonal to r rows that span a group of items
+        is orthogonal to them all."""
         sizes = np.sqrt(decompose.squared_rows(self._features) + self._diagonal)
         rows = self._features / np.where(sizes > 0, sizes, 1)[:, None]
         numbers = np.arange(self.n_items)
@@ -160,12 +174,11 @@ class FeatureKernel(Kernel):
             frontier, unseen = unseen[:1], unseen[1:]
             first = frontier[0]
             while len(frontier) and len(unseen):
-                count = max(1, 2**22 // len(unseen))
-                overlaps = np.abs(rows[unseen] @ rows[frontier[:count]].T)
-                joined = (overlaps > tolerance).any(axis=1)
-                numbers[unseen[joined]] = first
-                frontier = np.concatenate([frontier[count:], unseen[joined]])
-                unseen = unseen[~joined]
+                spanning = qr(rows[frontier].T, mode="r", pivoting=True)[1][: rows.shape[1]]
+                overlaps = np.abs(rows[unseen] @ rows[frontier[spanning]].T)
+                is_joined = (overlaps > tolerance).any(axis=1)
+                frontier, unseen = unseen[is_joined], unseen[~is_joined]
+                numbers[frontier] = first
         return numbers
 
     def methods(self, nonempty: bool = False) -> list[Method]:

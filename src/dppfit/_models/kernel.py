@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
+from dpp_ext.sampling import counts
 from dpp_ext.sampling.samplers import CoinRow, Eigenvectors, SequentialSampler, SpectralSampler
 from dppfit._likelihood import probability_table, set_log_dets
 from dppfit._models.coins import Coins
@@ -69,6 +70,12 @@ class Kernel(Law):
     def size_range(self) -> tuple[int, int]:
         """The fewest and the most items in a draw."""
         return self.coins().n_certain, self.coins().n_possible
+
+    def size_distribution(self) -> FloatArray:
+        chances = np.zeros(self.n_items + 1)
+        possible = counts.distribution(*self.coins())
+        chances[: len(possible)] = possible
+        return chances
 
     def find_K(self) -> FloatArray:
         return self.spectrum.weighted(self.spectrum.coins.chances)

@@ -20,6 +20,5 @@ def check_decomposable(n_items: int) -> None:
     if n_items > MAX_DECOMPOSED_ITEMS:
         raise ValueError(
             f"this needs all {n_items:,} eigenvectors of a kernel with a diagonal or blocks, and "
-            f"the limit is {MAX_DECOMPOSED_ITEMS:,} items; narrow the model with "
-            "given(exclude=...), or use features without a diagonal"
+            f"the limit is {MAX_DECOMPOSED_ITEMS:,} items; narrow the model with given(exclude=...)"
         )

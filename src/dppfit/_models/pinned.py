@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpp_ext.sampling.samplers import PinnedSampler
-from dppfit._models.coins import Coins
 from dppfit._models.factors import Positions, raise_impossible
 from dppfit._models.kernel import Arrays, Kernel, raise_no_ensemble
 from dppfit._models.law import Ends, Law, Members
@@ -102,10 +101,10 @@ class PinnedKernel(PinnedLaw[Kernel], Kernel):
     def arrays(self) -> Arrays:
         return {**self.inner.arrays(), "pins": self.pins.states}
 
-    def coins(self) -> Coins:
-        chances, complements = self.inner.coins()
-        ones = np.ones(len(self.pins.forced))
-        return Coins(np.append(chances, ones), np.append(complements, 0 * ones))
+    def size_distribution(self) -> FloatArray:
+        chances, first = np.zeros(self.n_items + 1), len(self.pins.forced)
+        chances[first : first + self.inner.n_items + 1] = self.inner.size_distribution()
+        return chances
 
     def decompose(self) -> Spectrum:
         raise NotImplementedError("a pinned kernel passes every question to its inner kernel")

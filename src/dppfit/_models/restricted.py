@@ -10,6 +10,7 @@ from dpp_ext.sampling import counts
 from dpp_ext.sampling.samplers import FixedSizeSampler
 from dppfit._models.coins import Coins
 from dppfit._models.deferred import lazy
+from dppfit._models.features import FeatureKernel
 from dppfit._models.kernel import Kernel, SpectralKernel
 from dppfit._models.law import Ends, Law, Members, subset_sizes
 from dppfit._models.pinned import PinnedKernel, PinnedLaw
@@ -45,12 +46,23 @@ class Nonempty(Law):
 
 
 def given_size(kernel: Kernel, size: int) -> Law:
-    if not isinstance(kernel, PinnedKernel):
-        check_size(size, kernel.spectrum.coins.n_certain, kernel.spectrum.coins.n_possible)
-        return FixedSize(kernel, size)
-    coins, n_forced = kernel.inner.spectrum.coins, len(kernel.pins.forced)
-    check_size(size, n_forced + coins.n_certain, n_forced + coins.n_possible)
-    return PinnedLaw(FixedSize(kernel.inner, size - n_forced), kernel.pins)
+    if isinstance(kernel, PinnedKernel):
+        return PinnedLaw(_given_size(kernel.inner, size, len(kernel.pins.forced)), kernel.pins)
+    return _given_size(kernel, size, 0)
+
+
+def _given_size(kernel: Kernel, total: int, n_forced: int) -> Law:
+    size = total - n_forced
+    if isinstance(kernel, FeatureKernel) and kernel.avoids_spectrum:
+        rank = kernel.size_range()[1]
+        check_size(total, n_forced, n_forced + rank)
+        if size == 0:
+            return PinnedKernel.of(kernel, np.arange(0), np.arange(kernel.n_items))
+        if size < rank:
+            return FilteredSize(kernel, size)
+    coins = kernel.spectrum.coins
+    check_size(total, n_forced + coins.n_certain, n_forced + coins.n_possible)
+    return FixedSize(kernel, size)
 
 
 def check_size(k: int, fewest: int, most: int) -> None:
@@ -135,3 +147,33 @@ class FixedSize(Law):
             self.n_items, rank, self._size, 2e-5 + 6e-9 * rank * self._size, build
         )
         return [spectral, *methods.by_table(self.n_items, self.table)]
+
+
+class FilteredSize(Law):
+    """A fixed size without eigenvectors. At the scale that makes k the mean size, about one draw
+    in √(2πk) or more has that size, and the others are thrown away."""
+
+    def __init__(self, kernel: FeatureKernel, size: int) -> None:
+        self.n_items = kernel.n_items
+        self._kernel, self._size = kernel.scaled(kernel.log_scale_for(size)), size
+
+    @lazy
+    def _chance(self) -> float:
+        return float(self._kernel.size_distribution()[self._size])
+
+    def log_probs(self, indptr: Ends, indices: Members, threads: int | None) -> FloatArray:
+        logs = self._kernel.log_probs(indptr, indices, threads) - math.log(self._chance)
+        return np.where(np.diff(indptr) == self._size, logs, -np.inf)
+
+    def table(self) -> FloatArray:
+        return self._kernel.table() * (subset_sizes(self.n_items) == self._size) / self._chance
+
+    def find_marginals(self) -> FloatArray:
+        joint = self._kernel.size_transform().joint_marginals(self._size)
+        return joint * (self._size / float(joint.sum()))
+
+    def mean_size(self) -> float:
+        return self._size
+
+    def methods(self) -> list[Method]:
+        return [methods.filtered(method, self._size) for method in self._kernel.methods()]

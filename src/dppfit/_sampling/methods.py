@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from dpp_ext.sampling.samplers import Sampler, TableSampler
+from dpp_ext.sampling.samplers import Sampler, SizeFilter, TableSampler
 from dppfit._typing import FloatArray
 
 # A larger table is slower to draw from than the kernel itself is.
@@ -58,3 +58,9 @@ def with_coins(method: Method, n_items: int, mean_heads: float) -> Method:
 
 def by_pairs(n_items: int, mean_size: float, build: Callable[[], Sampler]) -> Method:
     return Method("pairs", 1e-5 + 2e-8 * n_items, 2e-8 + 4e-9 * (n_items + mean_size), build)
+
+
+def filtered(method: Method, size: int) -> Method:
+    """The method, repeated until a draw has this size, which is its mean."""
+    draw = method.draw_seconds * math.sqrt(2 * math.pi * size)
+    return Method(method.name, method.setup_seconds, draw, lambda: SizeFilter(method.build(), size))
