@@ -158,7 +158,9 @@ def test_every_item_can_be_pinned(name):
     model, _ = MODELS[name]()
     drawn = model.given_nonempty().sample(rng=0).tolist()
     certain = model.given(drawn, set(range(5)) - set(drawn))
-    assert certain.greedy_map().tolist() == certain.given_size(len(drawn)).sample().tolist() == drawn
+    assert (
+        certain.greedy_map().tolist() == certain.given_size(len(drawn)).sample().tolist() == drawn
+    )
     assert certain.size_distribution()[len(drawn)] == certain.inclusion_probability(drawn) == 1
     assert np.array_equal(certain.K, np.diag(certain.marginals))
     assert len(certain.blocks()) == 5

@@ -111,7 +111,7 @@ def of_factor(F: FloatArray, has_full_rank: bool = False) -> tuple[FloatArray, F
         return np.empty(0), np.empty((len(F), 0))
     Q, R = _pivoted_qr(F)
     sizes = np.abs(R).max(axis=1)
-    rank = np.count_nonzero(sizes)
+    rank = int(np.count_nonzero(sizes))
     if not has_full_rank and sizes.min() < 1e-12 * sizes.max():
         rank = min(rank, _equilibrated_rank(F))
     left, singular, right = _graded_svd(R[:rank])
@@ -168,15 +168,17 @@ def _pivoted_qr(F: FloatArray) -> tuple[FloatArray, FloatArray]:
 def _graded_svd(R: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
     """Left vectors, singular values and right vectors, of rows in decreasing size."""
     sizes = np.abs(R).max(axis=1)
-    if sizes.max() / WIDEST_PLAIN_SINGULAR_VALUES > sizes.min():
-        # A second factorisation makes the matrix nearly diagonal, with its large entries first.
-        Q, triangle = np.linalg.qr(R.T)
-        right, singular, left = svd(triangle, lapack_driver="gesvd")
-        right = Q @ right
-    else:
-        right, singular, left = thin_svd(R.T)
+    is_wide = sizes.max() / WIDEST_PLAIN_SINGULAR_VALUES > sizes.min()
+    right, singular, left = _wide_svd(R.T) if is_wide else thin_svd(R.T)
     kept = singular**2 > 0
     return left[kept].T, singular[kept], right[:, kept]
+
+
+def _wide_svd(A: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """A second factorisation makes the matrix nearly diagonal, with its large entries first."""
+    Q, triangle = np.linalg.qr(A)
+    left, singular, right = svd(np.asarray(triangle, np.float64), lapack_driver="gesvd")
+    return np.asarray(Q @ left, np.float64), singular, right
 
 
 def _equilibrated_rank(F: FloatArray) -> int:

@@ -100,7 +100,7 @@ class Factors:
         if self.n_infinite or len(include) >= self.columns.shape[1]:
             return mixer.gains(slice(None))
         explained = directions @ self.columns.T
-        gains = self.first_gains - np.einsum("ij,ij->j", explained, explained)
+        gains: FloatArray = self.first_gains - np.einsum("ij,ij->j", explained, explained)
         gains[include] = np.inf
         stale = np.flatnonzero(gains < STALE_GAIN * self.first_gains)
         if len(stale):

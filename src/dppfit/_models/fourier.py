@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from dppfit._models.decompose import product, squared_rows
 from dppfit._typing import FloatArray
@@ -52,7 +52,7 @@ class SizeTransform:
             if self._variance * drop > NEGLIGIBLE:
                 return
             real, imaginary = 1 - drop * p, rise * p
-            inverse = 1 / (real + 1j * imaginary)
+            inverse = np.asarray(1 / (real + 1j * imaginary), np.complex128)
             parts = [product(rows.T, rows * part[:, None]) for part in (inverse.real, inverse.imag)]
             core = np.eye(rows.shape[1]) + complex(-drop, rise) * (parts[0] + 1j * parts[1])
             phase, log_size = np.linalg.slogdet(core)
@@ -75,10 +75,12 @@ class SizeTransform:
         rows, total = self._rows, np.zeros(len(self._rows))
         for angle, value, inverse, core in self._points():
             mixer = np.linalg.inv(core)
-            real, imaginary = (
-                np.einsum("ij,ij->i", product(rows, part.copy()), rows)
-                for part in (mixer.real, mixer.imag)
-            )
-            diagonal = inverse * (self._chances + inverse * (real + 1j * imaginary))
+            forms = _quadratic_forms(rows, mixer.real) + 1j * _quadratic_forms(rows, mixer.imag)
+            diagonal = inverse * (self._chances + inverse * forms)
             total += (value * np.exp(1j * angle * (1 - size)) * diagonal).real
         return total
+
+
+def _quadratic_forms(rows: FloatArray, matrix: ArrayLike) -> FloatArray:
+    mixed = product(rows, np.array(matrix, np.float64))
+    return np.asarray(np.einsum("ij,ij->i", mixed, rows))

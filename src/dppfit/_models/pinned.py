@@ -31,7 +31,7 @@ class Pins:
 
     def among_free(self, items: NDArray[Any]) -> Positions:
         """The places among the free items of those of `items` that are free."""
-        return self.free.searchsorted(items[self.states[items] == FREE])
+        return np.asarray(self.free.searchsorted(items[self.states[items] == FREE]))
 
 
 class PinnedLaw(Law, Generic[Inner]):
@@ -60,7 +60,7 @@ class PinnedLaw(Law, Generic[Inner]):
         return table.ravel()
 
     def find_marginals(self) -> FloatArray:
-        marginals = (self.pins.states == FORCED).astype(float)
+        marginals = np.where(self.pins.states == FORCED, 1.0, 0.0)
         marginals[self.pins.free] = self.inner.marginals
         return marginals
 

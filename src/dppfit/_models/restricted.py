@@ -166,7 +166,8 @@ class FilteredSize(Law):
         return np.where(np.diff(indptr) == self._size, logs, -np.inf)
 
     def table(self) -> FloatArray:
-        return self._kernel.table() * (subset_sizes(self.n_items) == self._size) / self._chance
+        is_kept = subset_sizes(self.n_items) == self._size
+        return np.where(is_kept, self._kernel.table() / self._chance, 0)
 
     def find_marginals(self) -> FloatArray:
         joint = self._kernel.size_transform().joint_marginals(self._size)

@@ -61,7 +61,7 @@ def from_features(features: ArrayLike, diagonal: ArrayLike | None) -> Kernel:
 
 
 def square_matrix(value: ArrayLike, name: str) -> tuple[FloatArray, float]:
-    shape = getattr(value, "shape", ())
+    shape: tuple[int, ...] = getattr(value, "shape", ())
     if len(shape) == 2 and shape[0] == shape[1]:
         check_dense_size(shape[0], name)
     return symmetric_matrix(value, name)
