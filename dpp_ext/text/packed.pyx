@@ -260,6 +260,42 @@ def add_to_table(
             table[entry] += weights[i] if weighted else 1
 
 
+def add_to_pairs(
+    const int64_t[::1] indptr not None,
+    const int32_t[::1] indices not None,
+    const double[::1] weights not None,
+    const int32_t[::1] places not None,
+    double[:, ::1] counts not None,
+):
+    """Add each set's weight to counts[places[a], places[b]], for its items b <= a.
+
+    An item whose place is negative is left out.
+    """
+    cdef Py_ssize_t i, j, k, size, n_sets = count_sets(indptr, indices.shape[0])
+    cdef Py_ssize_t n_places = counts.shape[0]
+    cdef int32_t[::1] found = np.empty(n_places, np.int32)
+    cdef int32_t place
+    cdef double* row
+    if weights.shape[0] != n_sets or counts.shape[1] != n_places:
+        raise ValueError("there must be one weight for each set, and counts must be square")
+    with nogil:
+        for i in range(n_sets):
+            size = 0
+            for j in range(indptr[i], indptr[i + 1]):
+                if not 0 <= indices[j] < places.shape[0]:
+                    raise ValueError("an item has no entry in places")
+                place = places[indices[j]]
+                if place < 0:
+                    continue
+                if place >= n_places or size == n_places:
+                    raise ValueError("a set does not fit in counts")
+                found[size] = place
+                size += 1
+                row = &counts[place, 0]
+                for k in range(size):
+                    row[found[k]] += weights[i]
+
+
 def mark_sets(
     const int64_t[::1] indptr not None, const int32_t[::1] indices not None, Py_ssize_t n_items
 ):

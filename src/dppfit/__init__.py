@@ -1,6 +1,7 @@
 """Exact sampling and maximum-likelihood fitting of determinantal point processes."""
 
 from dppfit._data import Samples, read_samples
+from dppfit._evaluate import Evaluation, evaluate
 from dppfit._fit import ConvergenceWarning, fit
 from dppfit._fit_many import fit_many
 from dppfit._likelihood import Likelihood, principal_inverses, principal_minors
@@ -12,9 +13,11 @@ __all__ = [
     "BatchResult",
     "ConvergenceWarning",
     "Distribution",
+    "Evaluation",
     "FitResult",
     "Likelihood",
     "Samples",
+    "evaluate",
     "fit",
     "fit_many",
     "nearest_kernel",

@@ -63,6 +63,9 @@ class Items:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def __contains__(self, label: object) -> bool:
+        return self._number(label) is not None if self.is_numbered else label in self._rows
+
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Items):
             return NotImplemented

@@ -12,6 +12,7 @@ import numpy as np
 from dppfit._data import inputs, packed
 from dppfit._data.items import Items
 from dppfit._data.samples import Samples
+from dppfit._typing import BoolArray
 
 if TYPE_CHECKING:
     from scipy.sparse import sparray, spmatrix
@@ -64,6 +65,15 @@ def _matched_by_label(data: Samples, items: Items) -> Samples:
     rows[used] = items.positions(_as_in_model(labels, items), "the data")
     indptr, indices, weights = packed.renumbered(sets, rows)
     return Samples._from_packed(indptr, indices, items, weights)
+
+
+def unknown_items(data: Samples, items: Items) -> BoolArray:
+    """Which of the items of data from a file occur in a set, but are not among `items`."""
+    used = packed.used_items(data._packed(), data.n_items)
+    labels = _as_in_model(data._items.take(used).tolist(), items)
+    is_unknown = np.zeros(data.n_items, bool)
+    is_unknown[used] = [label not in items for label in labels]
+    return is_unknown
 
 
 def _as_in_model(labels: list[Any], items: Items) -> list[Any]:

@@ -74,10 +74,23 @@ def write(path: str | os.PathLike[str], sets: PackedSets, items: Items) -> None:
         atomic_write(path) as file,
         gzip.GzipFile("", "wb", 4, file, mtime=0) if is_compressed else nullcontext(file) as stream,
     ):
-        for text in _pieces(sets, _cells(items)):
+        for text in _pieces(sets, items):
             written += stream.write(text.encode())
             if written > limits.MAX_FILE_BYTES:
                 raise _too_large(f"{limits.MAX_FILE_BYTES:,} bytes")
+
+
+def plain_pieces(sets: PackedSets, items: Items) -> Iterator[str]:
+    """One uncounted set a line, and no declaration unless a label cannot do without it."""
+    texts = [str(label) for label in items.labels]
+    if len(set(texts)) < len(texts) or any(map(_needs_declaring, texts)):
+        return _pieces(sets, items)
+    return _lines(sets, [_quoted(text) for text in texts])
+
+
+def _needs_declaring(text: str) -> bool:
+    """Whether a spreadsheet would run this label, or the reader of plain files would tidy it."""
+    return text != text.strip() or text[:1] in "=+-@{[#" or not text.isprintable()
 
 
 def _too_large(limit: str) -> ValueError:
@@ -112,11 +125,20 @@ def _cell(text: str) -> str:
     )
     if is_value or not (is_integer or text[:1].isalpha()):
         text = f"'{text}"
+    return _quoted(text)
+
+
+def _quoted(text: str) -> str:
     return '"' + text.replace('"', '""') + '"' if re.search(r'[,;\t"\r\n]| $', text) else text
 
 
-def _pieces(sets: PackedSets, cells: list[str]) -> Iterator[str]:
+def _pieces(sets: PackedSets, items: Items) -> Iterator[str]:
+    cells = _cells(items)
     yield ",".join([_SETS if sets.weights is None else _COUNTED_SETS, *cells]) + "\n"
+    yield from _lines(sets, cells)
+
+
+def _lines(sets: PackedSets, cells: list[str]) -> Iterator[str]:
     inner = np.array([f"{cell}," for cell in cells], dtype=object)
     final = np.array([f"{cell}\n" for cell in cells], dtype=object)
     for first in range(0, len(sets.indptr) - 1, _SETS_WRITTEN_AT_ONCE):

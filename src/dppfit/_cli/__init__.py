@@ -1,0 +1,5 @@
+"""The `dppfit` command."""
+
+from dppfit._cli.program import main
+
+__all__ = ["main"]

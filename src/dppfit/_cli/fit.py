@@ -1,0 +1,144 @@
+"""`dppfit fit`."""
+
+from __future__ import annotations
+
+import argparse
+import csv
+import warnings
+import zipfile
+from typing import Any
+
+import numpy as np
+
+from dppfit._cli import arguments as shared
+from dppfit._cli.model_file import save_model
+from dppfit._cli.spelling import with_flags
+from dppfit._estimation.options import METHODS
+from dppfit._fit import fit
+from dppfit._models import DPP
+from dppfit._results import FitResult
+from dppfit._results.summary import has_model, summarise
+from dppfit._typing import FloatArray
+
+# About 90 MB of text.
+MAX_JSON_ITEMS = 2_000
+_PLAIN_OPTIONS = (
+    *("rank", "nonempty", "shrinkage", "blocks", "max_iter", "step_size", "effort"),
+    *("threads", "progress"),
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s FILE [-o MODEL] [--json] [options]"
+    parser.add_argument("-o", "--output", metavar="MODEL", help="save the model to this file")
+    parser.add_argument("--json", action="store_true", help="print JSON in place of the summary")
+    parser.add_argument(
+        "--progress",
+        action=argparse.BooleanOptionalAction,
+        help="whether to show progress (default: for a long fit at a terminal)",
+    )
+    _add_model_options(parser.add_argument_group("the model"))
+    shared.add_data_file(parser)
+    _add_search_options(parser.add_argument_group("the search"))
+
+
+def _add_model_options(group: argparse._ArgumentGroup) -> None:
+    group.add_argument(
+        "--nonempty", action="store_true", help="empty sets could not have been recorded"
+    )
+    group.add_argument(
+        "--rank",
+        type=int,
+        metavar="R",
+        help="fit a diagonal plus rank R, for thousands of items; 0 fits independent items",
+    )
+    group.add_argument(
+        "--shrinkage",
+        type=_shrinkage,
+        default=0,
+        metavar="X",
+        help="pull towards independent items, to predict; a number, or 'cv' to cross-validate",
+    )
+
+
+def _add_search_options(group: argparse._ArgumentGroup) -> None:
+    group.add_argument(
+        "--method",
+        choices=list(METHODS),
+        default="mle",
+        metavar="NAME",
+        help=f"{', '.join(METHODS)} (default: mle, a search for the global maximum)",
+    )
+    group.add_argument(
+        "--start", metavar="PATH", help="a saved model, or a text file with one row of L a line"
+    )
+    group.add_argument(
+        "--blocks",
+        type=_blocks,
+        metavar="PAIRS",
+        help="for closed-form: pairs and single items, such as 'a,b;c,d;e', or 'auto'",
+    )
+    group.add_argument("--effort", type=float, metavar="X", help="search X times as long")
+    group.add_argument("--max-iter", type=int, metavar="N", help="steps allowed to one local fit")
+    group.add_argument("--step-size", type=float, metavar="X", help="for sgd (default: 0.1)")
+    shared.add_seed(group, "vary the search; without it, every run gives the same answer")
+    shared.add_threads(group)
+
+
+def _shrinkage(text: str) -> float | str:
+    try:
+        return text if text == "cv" else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"must be a number or 'cv', not {text!r}") from None
+
+
+def _blocks(text: str) -> str | list[list[str]]:
+    if text == "auto":
+        return text
+    return [row for row in csv.reader(text.split(";"), skipinitialspace=True) if row]
+
+
+def run(arguments: argparse.Namespace) -> None:
+    shared.check_output(arguments.output, arguments.file)
+    start = None if arguments.start is None else _read_start(arguments.start)
+    samples = shared.read_data_file(arguments)
+    options = {name: getattr(arguments, name) for name in _PLAIN_OPTIONS}
+    result = fit(samples, arguments.method, start=start, rng=arguments.seed, **options)
+    # Saved first, so that a reader that closes the pipe early does not cost the model.
+    if arguments.output is not None:
+        save_model(result.model, result.nonempty, arguments.output)
+    if arguments.json:
+        shared.print_json(_document(result))
+    else:
+        print(summarise(result, with_flags))
+
+
+def _read_start(path: str) -> DPP | FloatArray:
+    if zipfile.is_zipfile(path):
+        return DPP.load(path)
+    try:
+        with open(path, encoding="utf-8-sig") as file, warnings.catch_warnings(action="ignore"):
+            return np.loadtxt((line.replace(",", " ") for line in file), ndmin=2)
+    except ValueError as error:
+        raise ValueError(
+            f"start must be a saved model or rows of numbers, and {path!r} is neither: {error}"
+        ) from None
+
+
+def _document(result: FitResult) -> dict[str, Any]:
+    is_listed = has_model(result) and result.n_items <= MAX_JSON_ITEMS
+    return {
+        "items": list(result.items),
+        "n_samples": result.n_samples,
+        "log_likelihood": float(result.log_likelihood),
+        "converged": result.converged,
+        "message": with_flags(result.message),
+        "method": result.method,
+        "rank": result._options.rank,
+        "nonempty": result.nonempty,
+        "shrinkage": result.shrinkage,
+        "n_iter": int(result.n_iter),
+        "marginals": result.model.marginals.tolist() if has_model(result) else None,
+        "K": result.K.tolist() if is_listed else None,
+        "L": result.L.tolist() if is_listed and result.model._law.has_ensemble() else None,
+    }

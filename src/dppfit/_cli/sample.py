@@ -1,0 +1,52 @@
+"""`dppfit sample`."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import itertools
+import sys
+
+from dppfit._cli import arguments as shared
+from dppfit._cli.model_file import add_model_file, read_model_file
+from dppfit._data.files.declared import plain_pieces
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Prints one set a line, with {} for the empty set."
+    parser.add_argument(
+        "-n", type=shared.natural_number, default=1, help="the number of sets (default: 1)"
+    )
+    shared.add_seed(parser, "makes the draws repeatable")
+    parser.add_argument(
+        "--size", type=shared.natural_number, metavar="K", help="draw only sets of K items"
+    )
+    add_model_file(parser)
+    output = parser.add_mutually_exclusive_group()
+    output.add_argument(
+        "-o", "--output", metavar="FILE", help="write a data file, which also lists every item"
+    )
+    output.add_argument("--json", action="store_true", help="print a JSON list of lists")
+    shared.add_threads(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    model, nonempty = read_model_file(arguments)
+    shared.check_output(arguments.output, arguments.model)
+    if arguments.size is None:
+        distribution = model.given_nonempty() if nonempty else model
+    else:
+        model._check_size(arguments.size, "--size")
+        distribution = model.given_size(arguments.size)
+    draws = distribution.sample(arguments.n, rng=arguments.seed, threads=arguments.threads)
+    if arguments.output is not None:
+        draws.write(arguments.output)
+    elif arguments.json:
+        indptr, indices, _ = draws._packed()
+        labels = draws._items.take(indices).tolist()
+        shared.print_json([labels[a:b] for a, b in itertools.pairwise(indptr.tolist())])
+    else:
+        if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+            # Redirected, this is a data file, and those are read as UTF-8.
+            sys.stdout.reconfigure(encoding="utf-8")
+        sys.stdout.writelines(plain_pieces(draws._packed(), draws._items))

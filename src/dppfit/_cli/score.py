@@ -1,0 +1,90 @@
+"""`dppfit score`."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import reprlib
+import sys
+
+import numpy as np
+
+from dppfit._cli import arguments as shared
+from dppfit._cli.model_file import add_model_file, read_model_file
+from dppfit._data import Samples, packed
+from dppfit._data.matching import unknown_items
+from dppfit._evaluate import Evaluation, evaluate
+from dppfit._models import DPP
+from dppfit._models.law import sum_over_sets
+from dppfit._results.report import counted
+from dppfit._typing import BoolArray
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s MODEL FILE [--json] [options]"
+    parser.epilog = "The independent items are each as frequent as they are under the model."
+    add_model_file(parser)
+    parser.add_argument(
+        "--unknown",
+        choices=["error", "skip"],
+        default="error",
+        help="what to do with a set that holds an item the model lacks (default: error)",
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON, with null for -inf")
+    parser.add_argument(
+        "--each", action="store_true", help="print each set's log-probability in place of the mean"
+    )
+    shared.add_threads(parser)
+    shared.add_data_file(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    model, nonempty = read_model_file(arguments)
+    everything = shared.read_data_file(arguments)
+    samples, is_known = _known_sets(everything, model, arguments.unknown == "skip")
+    if arguments.each:
+        distribution = model.given_nonempty() if nonempty else model
+        repeats = everything._repeats()
+        is_known = is_known if repeats is None else is_known.repeat(repeats)
+        logs = np.full(len(is_known), np.nan)
+        logs[is_known] = distribution.log_prob(samples, threads=arguments.threads)
+        if arguments.json:
+            shared.print_json(logs.tolist())
+        else:
+            sys.stdout.writelines(f"{value!r}\n" for value in logs.tolist())
+        return
+    score = evaluate(model, samples, nonempty=nonempty, threads=arguments.threads)
+    _print_score(score, everything.n_samples - samples.n_samples, arguments.json)
+
+
+def _known_sets(samples: Samples, model: DPP, may_skip: bool) -> tuple[Samples, BoolArray]:
+    """The sets that hold only the model's items, and which of the stored sets they are."""
+    indptr, indices, weights = sets = samples._packed()
+    is_unknown = unknown_items(samples, model._items)
+    is_known = sum_over_sets(indptr, 1.0 * is_unknown[indices]) == 0
+    if is_known.all():
+        return samples, is_known
+    if not (may_skip and is_known.any()):
+        labels = samples._items.take(np.flatnonzero(is_unknown)).tolist()
+        n_sets = (~is_known).sum() if weights is None else weights @ ~is_known
+        remedy = "pass --unknown skip to score the other sets, or " if is_known.any() else ""
+        raise ValueError(
+            f"the file has {counted(len(labels), 'unknown item')}, {reprlib.repr(labels)}, in "
+            f"{counted(n_sets, 'set')}; the model's items are {model._items!r}; "
+            f"{remedy}fit to a file that lists every item"
+        )
+    rows = np.flatnonzero(is_known)
+    kept = packed.take(sets, rows, None if weights is None else weights[rows])
+    return Samples._from_packed(kept.indptr, kept.indices, samples._items, kept.weights), is_known
+
+
+def _print_score(score: Evaluation, n_skipped: float, as_json: bool) -> None:
+    if as_json:
+        counts = {"n_impossible": score.n_impossible, "n_skipped": n_skipped}
+        shared.print_json(dataclasses.asdict(score) | counts)
+        return
+    print(score)
+    if n_skipped:
+        print(f"\nSkipped: {counted(n_skipped, 'set')} with an item that the model lacks.")
+    if score.n_impossible:
+        print("\nA fit with --shrinkage cv is less apt to rule out sets that it has not seen.")

@@ -1,0 +1,213 @@
+"""`evaluate`: a model's score on other sets, beside that of independent items."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from dppfit import _diagnostics
+from dppfit._data import Data, Samples, as_samples
+from dppfit._diagnostics.counts import weighted_sets
+from dppfit._estimation.maximum import with_prior_singles
+from dppfit._estimation.scoring import count_empty
+from dppfit._likelihood import require_data
+from dppfit._models import DPP
+from dppfit._models.law import sum_over_sets
+from dppfit._results import FitResult
+from dppfit._results.report import Summary, Table, count_text, counted
+from dppfit._typing import BoolArray, FloatArray
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """How well a DPP predicts some sets, beside independent items. Made by `evaluate`.
+
+    Attributes
+    ----------
+    n_samples : int or float
+        The number of sets, or their total weight.
+    nonempty : bool
+        Whether both models are taken given a set that is not empty.
+    log_likelihood, independent_log_likelihood : float
+        Means per set, in nats; −inf if the model rules out any of the sets.
+    gain, gain_error : float
+        The mean of their difference over the sets that both allow, and its standard error. NaN
+        if there are too few such sets.
+    n_compared : int or float
+        The number of sets that both allow.
+    impossible : dict
+        The number of sets that the DPP rules out, by the reason.
+    given_nonempty : Evaluation or None
+        If `nonempty` is false but no set is empty, the fairer comparison given a nonempty set.
+    """
+
+    n_samples: int | float
+    nonempty: bool
+    log_likelihood: float
+    independent_log_likelihood: float
+    gain: float
+    gain_error: float
+    n_compared: int | float
+    impossible: dict[str, int | float]
+    given_nonempty: Evaluation | None = None
+
+    @property
+    def n_impossible(self) -> int | float:
+        """The number of sets that the DPP rules out."""
+        return sum(self.impossible.values())
+
+    def summary(self) -> Summary:
+        """A table that prints as text and in a notebook."""
+        rows = [each._row() for each in (self, self.given_nonempty) if each is not None]
+        title = f"Mean log-likelihood of {counted(self.n_samples, 'set')}, in nats"
+        header = ["", "DPP", "independent items", "gain", "standard error"]
+        parts: list[str | Table] = [Table(title, header, rows)]
+        if self.impossible:
+            reasons = [[reason, count_text(count)] for reason, count in self.impossible.items()]
+            title = f"The DPP rules out {counted(self.n_impossible, 'set')} as impossible"
+            parts.append(Table(title, [], reasons))
+        if self.n_compared < self.n_samples:
+            parts.append(f"The gain is over the {counted(self.n_compared, 'set')} that both allow.")
+        if self.given_nonempty is not None:
+            parts.append("No set is empty, so the gain given a nonempty set is the fair one.")
+        return Summary._of(parts)
+
+    def _row(self) -> list[str]:
+        return [
+            "given a nonempty set" if self.nonempty else "any set",
+            f"{self.log_likelihood:z.4f}",
+            f"{self.independent_log_likelihood:z.4f}",
+            "-" if math.isnan(self.gain) else f"{self.gain:+z.4f}",
+            "-" if math.isnan(self.gain_error) else f"{self.gain_error:.4f}",
+        ]
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
+def evaluate(
+    fitted: FitResult | DPP,
+    data: Data,
+    *,
+    nonempty: bool | None = None,
+    threads: int | None = None,
+) -> Evaluation:
+    """Score a DPP on sets, usually held-out ones, beside independent items.
+
+    Parameters
+    ----------
+    fitted : FitResult or DPP
+        For a result, the independent items are those of ``fit(..., rank=0)`` on its own data,
+        with its shrinkage. For a bare model, they have its marginals.
+    data : Samples, list of sets, or indicator matrix
+    nonempty : bool, optional
+        Take both models given a set that is not empty. By default, as the result was fitted.
+    threads : int, optional
+
+    Returns
+    -------
+    Evaluation
+
+    Examples
+    --------
+    >>> truth = dppfit.DPP(L=[[1, 1], [1, 2]])
+    >>> result = dppfit.fit(truth.sample(5000, rng=0))
+    >>> score = dppfit.evaluate(result, truth.sample(5000, rng=1))
+    >>> score.gain > 3 * score.gain_error
+    True
+    """
+    if not isinstance(fitted, FitResult | DPP):
+        raise TypeError(
+            f"fitted must be the result of fit or a DPP, not a {type(fitted).__name__}; "
+            "for model.given_nonempty(), pass the model and nonempty=True"
+        )
+    if nonempty is None:
+        nonempty = isinstance(fitted, FitResult) and fitted.nonempty
+    elif not isinstance(nonempty, bool | np.bool_):
+        raise TypeError(f"nonempty must be True, False or None, not {nonempty!r}")
+    model = fitted if isinstance(fitted, DPP) else fitted.model
+    samples = as_samples(data, model._items)
+    require_data(samples)
+    fairer = None
+    if not nonempty and not count_empty(samples) and model.expected_size > 0:
+        fairer = _compared(model, _independent(fitted, True), samples, True, threads)
+    return _compared(model, _independent(fitted, nonempty), samples, nonempty, threads, fairer)
+
+
+def _independent(fitted: FitResult | DPP, nonempty: bool) -> DPP:
+    if isinstance(fitted, DPP):
+        marginals = (fitted.given_nonempty() if nonempty else fitted).marginals
+        return _diagnostics.independent_model(marginals, fitted._items, nonempty)
+    samples = with_prior_singles(fitted._samples) if fitted.shrinkage else fitted._samples
+    frequencies = _diagnostics.item_frequencies(samples)
+    n_nonempty = samples.n_samples - count_empty(samples)
+    if nonempty and n_nonempty:
+        frequencies = np.minimum(frequencies * (samples.n_samples / n_nonempty), 1)
+    return _diagnostics.independent_model(frequencies, samples._items, nonempty or fitted.nonempty)
+
+
+def _compared(
+    model: DPP,
+    independent: DPP,
+    samples: Samples,
+    nonempty: bool,
+    threads: int | None,
+    fairer: Evaluation | None = None,
+) -> Evaluation:
+    indptr, indices, weights = weighted_sets(samples)
+    distinct = Samples._from_packed(indptr, indices, model._items)
+    ours, theirs = (
+        (each.given_nonempty() if nonempty else each).log_prob(distinct, threads=threads)
+        for each in (model, independent)
+    )
+    count = type(samples.n_samples)
+    allowed = np.isfinite(ours) & np.isfinite(theirs)
+    impossible, unexplained = {}, np.isinf(ours)
+    for reason, applies in _reasons(model, samples, nonempty) if unexplained.any() else ():
+        if (unexplained & applies).any():
+            impossible[reason] = count(weights @ (unexplained & applies))
+        unexplained &= ~applies
+    return Evaluation(
+        samples.n_samples,
+        bool(nonempty),
+        float(ours @ weights / samples.n_samples),
+        float(theirs @ weights / samples.n_samples),
+        *_mean_and_error(ours[allowed] - theirs[allowed], weights[allowed]),
+        samples.n_samples if allowed.all() else count(weights @ allowed),
+        impossible,
+        fairer,
+    )
+
+
+def _mean_and_error(values: FloatArray, weights: FloatArray) -> tuple[float, float]:
+    total = float(weights.sum())
+    if not total:
+        return math.nan, math.nan
+    mean = float(values @ weights / total)
+    variance = (values - mean) ** 2 @ weights / total
+    return mean, math.sqrt(variance / (total - 1)) if total > 1 else math.nan
+
+
+def _reasons(model: DPP, samples: Samples, nonempty: bool) -> list[tuple[str, BoolArray]]:
+    """Why each distinct set might be impossible, the plainest reason first."""
+    indptr, indices, _ = weighted_sets(samples)
+    sizes = np.diff(indptr)
+    fewest, most = model._law.size_range()
+    fewest = max(fewest, int(nonempty))
+    never, always = model.marginals == 0, model.marginals == 1
+    return [
+        ("with an item that it never draws", sum_over_sets(indptr, 1.0 * never[indices]) > 0),
+        ("empty, which its draws never are", (sizes == 0) & (fewest > 0)),
+        (
+            "without an item that it always draws",
+            sum_over_sets(indptr, 1.0 * always[indices]) < always.sum(),
+        ),
+        (f"larger than its rank, {most}", sizes > most),
+        (f"smaller than its smallest draws, of {fewest} items", sizes < fewest),
+        ("with items that it never draws in this combination", sizes >= 0),
+    ]

@@ -1,0 +1,190 @@
+"""What a fit found, in words and a few numbers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from dppfit import _diagnostics
+from dppfit._estimation.scoring import count_empty
+from dppfit._models import DPP
+from dppfit._results.report import Summary, Table, count_text, counted, label_text
+from dppfit._typing import FloatArray
+
+if TYPE_CHECKING:
+    from dppfit._results.single import FitResult
+
+MAX_ITEMS_IN_KERNEL = 6
+N_REPULSIONS = 5
+
+
+def summarise(result: FitResult, spell: Callable[[str], str] = str) -> Summary:
+    """`spell` rewrites the sentences that name options, for the command line."""
+    if result._problem or not result._samples or not result.n_items:
+        return Summary._of([spell(result.message)])
+    frequencies = _diagnostics.item_frequencies(result._samples)
+    parts: list[str | Table] = [spell(_heading(result)), spell(result.message)]
+    if has_model(result):
+        parts.append(_likelihoods(result, frequencies))
+        if result.n_items <= MAX_ITEMS_IN_KERNEL:
+            parts += _kernel(result)
+        if result.n_items > 1:
+            parts.append(_repulsions(result, frequencies))
+        parts += map(spell, _advice(result, frequencies))
+    return Summary._of([*parts, *_attraction(result, frequencies)])
+
+
+def has_model(result: FitResult) -> bool:
+    """False if the fit diverged."""
+    return result._estimate.K is not None or result._estimate.model is not None
+
+
+def _heading(result: FitResult) -> str:
+    options = [f'method="{result.method}"']
+    if result._options.rank is not None:
+        options.append(f"rank={result._options.rank}")
+    if result.nonempty:
+        options.append("nonempty=True")
+    if result._options.shrinkage:
+        is_chosen = result._options.shrinkage == "cv"
+        options.append(f"shrinkage={result.shrinkage:g}{' by cross-validation' * is_chosen}")
+    sets, items = counted(result.n_samples, "set"), counted(result.n_items, "item")
+    return f"DPP fitted to {sets} of {items} ({', '.join(options)})"
+
+
+def _comparisons(result: FitResult, frequencies: FloatArray) -> Iterator[tuple[str, float, float]]:
+    """The log-likelihoods of the fit and of independent items; the last pair is the fairest."""
+    value = result.log_likelihood
+    if not result.nonempty:
+        yield "any set", value, _diagnostics.independent_log_likelihood(frequencies)
+        nonempty_chance = -math.expm1(result.model._law.log_empty())
+        if count_empty(result._samples) or not nonempty_chance > 0:
+            return
+        value -= math.log(nonempty_chance)
+    yield "given a nonempty set", value, _diagnostics.independent_log_likelihood(frequencies, True)
+
+
+def _likelihoods(result: FitResult, frequencies: FloatArray) -> Table:
+    rows = [
+        [name, f"{ours:z.4f}", f"{theirs:z.4f}", f"{ours - theirs:+z.4f}"]
+        for name, ours, theirs in _comparisons(result, frequencies)
+    ]
+    title = "Mean log-likelihood of the fitted sets, in nats"
+    return Table(title, ["", "DPP", "independent items", "gain"], rows)
+
+
+def _kernel(result: FitResult) -> Iterator[str | Table]:
+    name: Literal["L", "K"] = "L" if result.model._law.has_ensemble() else "K"
+    cells = [[f"{entry:z.4g}" for entry in row] for row in _without_rounding(getattr(result, name))]
+    title = "Kernel L" if name == "L" else "Marginal kernel K, since no L exists"
+    note = ""
+    try:
+        errors = result.std_errors(name)
+    except ValueError as error:
+        note = f"No standard errors: {error}"
+    else:
+        title += " (standard errors in brackets)"
+        for (i, j), error_size in np.ndenumerate(errors):
+            cells[i][j] += " (?)" if np.isnan(error_size) else f" ({error_size:#.2g})"
+        if np.isnan(errors).any():
+            note = "(?) marks an entry that has no standard error on these data."
+    labels = [label_text(item) for item in result.items]
+    rows = [[labels[i], *row[: i + 1], *[""] * (len(row) - i - 1)] for i, row in enumerate(cells)]
+    yield Table(title, ["", *labels], rows)
+    if note:
+        yield note
+
+
+def _without_rounding(kernel: FloatArray) -> FloatArray:
+    roots = np.sqrt(np.abs(kernel.diagonal()))
+    return np.where(np.abs(kernel) < 1e-9 * np.outer(roots, roots), 0, kernel)
+
+
+def _repulsions(result: FitResult, frequencies: FloatArray) -> str | Table:
+    first, second, correlations = _diagnostics.strongest_repulsions(result.model, N_REPULSIONS)
+    if not len(correlations):
+        return "No two items repel: the fitted items are independent."
+    rows, places = np.unique([first, second], return_inverse=True)
+    pairs = tuple(places.reshape(2, -1))
+    independent = _diagnostics.independent_model(frequencies, result.model._items, result.nonempty)
+
+    def expected(model: DPP) -> list[str]:
+        chances = _diagnostics.pair_chances(model, rows, result.nonempty)[pairs]
+        return [_expected_text(result.n_samples * chance, result) for chance in chances]
+
+    columns = (
+        [label_text(result.items[row]) for row in first],
+        [label_text(result.items[row]) for row in second],
+        [f"{value:.3f}" if value < -0.01 else f"{value:.2g}" for value in correlations],
+        map(count_text, _diagnostics.pair_counts(result._samples, rows)[pairs]),
+        expected(result.model),
+        expected(independent),
+    )
+    return Table(
+        "Strongest repulsions, and the number of sets that hold both items",
+        ["item", "item", "correlation", "seen", "DPP", "independent"],
+        list(zip(*columns, strict=True)),
+        n_text_columns=2,
+    )
+
+
+def _expected_text(count: float, result: FitResult) -> str:
+    return f"{count:,.1f}" if isinstance(result.n_samples, int) and count < 1e9 else f"{count:.3g}"
+
+
+def _advice(result: FitResult, frequencies: FloatArray) -> Iterator[str]:
+    comparisons = list(_comparisons(result, frequencies))
+    if len(comparisons) == 2:
+        yield (
+            "No set is empty, so the gain given a nonempty set is the fair one. If empty sets "
+            "could not have been recorded, fit with nonempty=True."
+        )
+    if result.shrinkage or result.method != "mle":
+        return
+    _, ours, theirs = comparisons[-1]
+    n_links = _count_links(result)
+    # Akaike's criterion: in sample, each parameter is worth about one nat in all.
+    if 1e-9 < ours - theirs < n_links / result.n_samples:
+        yield (
+            f"With {counted(n_links, 'parameter')} more than independent items, a gain this small "
+            'may not hold on new sets. To predict, fit with shrinkage="cv".'
+        )
+    if n_unseen := np.count_nonzero(frequencies == 0):
+        yield (
+            f"The fit rules out the {counted(n_unseen, 'item')} that no set holds; "
+            'shrinkage="cv" leaves every item a chance.'
+        )
+
+
+def _count_links(result: FitResult) -> int:
+    """The free parameters beyond the diagonal."""
+    n_items, rank = result.n_items, result._options.rank
+    if rank is not None and rank < n_items:
+        return min(n_items * rank - math.comb(rank, 2), math.comb(n_items, 2))
+    rank = n_items - result._estimate.outcome.n_zeros
+    return n_items * (rank - 1) - math.comb(rank, 2)
+
+
+def _attraction(result: FitResult, frequencies: FloatArray) -> Iterator[str]:
+    sentences = []
+    if ratio := _diagnostics.size_dispersion(result._samples, frequencies):
+        sentences.append(
+            f"The variance of the sets' sizes is {ratio:.3g} times the most that a DPP with these "
+            "item frequencies allows."
+        )
+    if pair := _diagnostics.attracting_pair(result._samples, frequencies):
+        first, second = (label_text(result.items[row]) for row in (pair.first, pair.second))
+        others = f" ({counted(pair.n_pairs, 'pair')} attract clearly)" if pair.n_pairs > 1 else ""
+        sentences.append(
+            f'Items "{first}" and "{second}" are together in {counted(pair.observed, "set")}, '
+            f"where a DPP allows about {_expected_text(pair.expected, result)} at most{others}."
+        )
+    if sentences:
+        subject = "These data attract" if ratio else "Some pairs of items attract"
+        yield (
+            f"{subject} more than any symmetric DPP can. {' '.join(sentences)} "
+            "The fit describes only the repulsion."
+        )
