@@ -83,7 +83,7 @@ def _kernel(result: FitResult) -> Iterator[str | Table]:
     note = ""
     try:
         errors = result.std_errors(name)
-    except ValueError as error:
+    except (ValueError, AttributeError) as error:
         note = f"No standard errors: {error}"
     else:
         title += " (standard errors in brackets)"
@@ -109,10 +109,11 @@ def _repulsions(result: FitResult, frequencies: FloatArray) -> str | Table:
         return "No two items repel: the fitted items are independent."
     rows, places = np.unique([first, second], return_inverse=True)
     pairs = tuple(places.reshape(2, -1))
-    independent = _diagnostics.independent_model(frequencies, result.model._items, result.nonempty)
+    nonempty = not count_empty(result._samples)
+    independent = _diagnostics.independent_model(frequencies, result.model._items, nonempty)
 
     def expected(model: DPP) -> list[str]:
-        chances = _diagnostics.pair_chances(model, rows, result.nonempty)[pairs]
+        chances = _diagnostics.pair_chances(model, rows, nonempty)[pairs]
         return [_expected_text(result.n_samples * chance, result) for chance in chances]
 
     columns = (
@@ -147,10 +148,12 @@ def _advice(result: FitResult, frequencies: FloatArray) -> Iterator[str]:
     _, ours, theirs = comparisons[-1]
     n_links = _count_links(result)
     # Akaike's criterion: in sample, each parameter is worth about one nat in all.
-    if 1e-9 < ours - theirs < n_links / result.n_samples:
+    if abs(ours - theirs) < 1e-7:
+        yield "Independent items explain these sets as well as the DPP does."
+    elif 0 < ours - theirs < n_links / result.n_samples:
         yield (
             f"With {counted(n_links, 'parameter')} more than independent items, a gain this small "
-            'may not hold on new sets. To predict, fit with shrinkage="cv".'
+            'may be noise, and so may the repulsions. To predict, fit with shrinkage="cv".'
         )
     if n_unseen := np.count_nonzero(frequencies == 0):
         yield (
