@@ -1,5 +1,7 @@
 """Exact sampling and maximum-likelihood fitting of determinantal point processes."""
 
+from typing import Any as _Any
+
 from dppfit._data import Samples, read_samples
 from dppfit._evaluate import Evaluation, evaluate
 from dppfit._fit import ConvergenceWarning, fit
@@ -25,3 +27,12 @@ __all__ = [
     "principal_minors",
     "read_samples",
 ]
+
+
+def __getattr__(name: str) -> _Any:
+    """`dppfit.plot` and `dppfit.sklearn` load their extras on first use."""
+    if name not in ("plot", "sklearn"):
+        raise AttributeError(f"module 'dppfit' has no attribute {name!r}")
+    import importlib
+
+    return importlib.import_module(f"dppfit.{name}")

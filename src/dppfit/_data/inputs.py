@@ -28,21 +28,21 @@ def is_sparse(data: object) -> bool:
     return hasattr(data, "tocsr")
 
 
-def checked_weights(counts: ArrayLike) -> tuple[FloatArray, int | float]:
+def checked_weights(counts: ArrayLike, name: str = "counts") -> tuple[FloatArray, int | float]:
     """A read-only copy of the counts, and their total, which is an int if they are all whole."""
     if type(counts) is np.ndarray and counts.dtype.kind in "iuf":
         weights = counts.astype(np.float64)
     else:
-        weights = _checks.real_array(counts, "counts")[0].copy()
+        weights = _checks.real_array(counts, name)[0].copy()
     if weights.ndim != 1:
-        raise ValueError(f"counts must be one-dimensional; got shape {weights.shape}")
+        raise ValueError(f"{name} must be one-dimensional; got shape {weights.shape}")
     total = total_of(weights)
     if total != total:
-        _checks.require_finite(weights, "counts")
+        _checks.require_finite(weights, name)
         if weights.min() >= 0:
-            raise ValueError("the sum of the counts overflows; scale them down")
+            raise ValueError(f"the sum of the {name} overflows; scale them down")
         where = weights.argmin()
-        raise ValueError(f"counts cannot be negative, but counts[{where}] is {weights[where]}")
+        raise ValueError(f"{name} cannot be negative, but {name}[{where}] is {weights[where]}")
     weights.setflags(write=False)
     return weights, total
 

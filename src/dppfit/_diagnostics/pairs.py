@@ -40,6 +40,14 @@ def marginal_block(model: DPP, rows: Positions) -> FloatArray:
     return model.K[np.ix_(rows, rows)]
 
 
+def ensemble_block(model: DPP, rows: Positions) -> FloatArray:
+    """L on these items, which is the L of the model given that it draws no other."""
+    if not isinstance(model._law, FeatureKernel | BlockKernel) or not model._law.has_ensemble():
+        return model.L[np.ix_(rows, rows)]
+    kept, places = np.unique(rows, return_inverse=True)
+    return model._law.given(kept[:0], kept).L[np.ix_(places, places)]
+
+
 def pair_chances(model: DPP, rows: Positions, nonempty: bool) -> FloatArray:
     """Off the diagonal, the chance that a draw holds both of two of these items."""
     K = marginal_block(model, rows)

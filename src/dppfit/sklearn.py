@@ -1,0 +1,188 @@
+"""A scikit-learn density estimator. It needs the extra ``dppfit[sklearn]``."""
+
+from __future__ import annotations
+
+from collections.abc import Sized
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from dppfit import _extras
+from dppfit._checks import finite_number, integer
+from dppfit._data import ItemsLike, Samples, as_samples
+from dppfit._data.inputs import checked_weights
+from dppfit._estimation.scoring import mean_log_likelihood
+from dppfit._fit import fit
+from dppfit._likelihood import require_data
+from dppfit._models import Distribution
+from dppfit._typing import FloatArray, Seed
+
+_extras.require("sklearn", "sklearn", "dppfit.sklearn")
+
+from sklearn.base import BaseEstimator, DensityMixin  # noqa: E402
+from sklearn.preprocessing import binarize as above_threshold  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
+
+__all__ = ["DPPEstimator"]
+
+
+class DPPEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
+    """A DPP fitted to rows of 0 and 1, with one column for each item.
+
+    X may also be `Samples`, or a list of sets. A list of equal-length lists of numbers is a
+    matrix, as elsewhere in scikit-learn.
+
+    Parameters
+    ----------
+    method, start, rank, nonempty, shrinkage, blocks, max_iter, step_size, effort, threads
+        As in `dppfit.fit`. ``rank=0`` fits independent items.
+    items : int or sequence, optional
+        The labels. With a list of sets, it keeps the items that a training fold lacks.
+    binarize : float, optional
+        Values above this count as 1, and the others as 0. By default only 0 and 1 are accepted.
+    random_state : int, Generator or RandomState, optional
+        Seeds the search and `sample`. Without it, every fit gives the same answer.
+
+    Attributes
+    ----------
+    result_ : FitResult
+    model_ : DPP
+    n_iter_, converged_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from dppfit.sklearn import DPPEstimator
+    >>> X = dppfit.DPP(L=[[1, 1], [1, 2]]).sample(1000, rng=0).to_indicator()
+    >>> estimator = DPPEstimator().fit(X)
+    >>> round(estimator.score(X), 1), estimator.sample(5).shape
+    (-1.3, (5, 2))
+    """
+
+    def __init__(
+        self,
+        method: str = "mle",
+        *,
+        start: ArrayLike | None = None,
+        rank: int | None = None,
+        nonempty: bool = False,
+        shrinkage: float | Literal["cv"] = 0,
+        blocks: Any = None,
+        max_iter: int | None = None,
+        step_size: float | None = None,
+        effort: float | None = None,
+        items: ItemsLike = None,
+        binarize: float | None = None,
+        random_state: Seed | np.random.RandomState = None,
+        threads: int | None = None,
+    ) -> None:
+        self.method = method
+        self.start = start
+        self.rank = rank
+        self.nonempty = nonempty
+        self.shrinkage = shrinkage
+        self.blocks = blocks
+        self.max_iter = max_iter
+        self.step_size = step_size
+        self.effort = effort
+        self.items = items
+        self.binarize = binarize
+        self.random_state = random_state
+        self.threads = threads
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def fit(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model. `y` is ignored, and a weight of two counts a row twice."""
+        options = self.get_params(deep=False)
+        for name in ("items", "binarize", "random_state"):
+            del options[name]
+        samples = _weighted(self._training_samples(X), sample_weight)
+        result = fit(samples, rng=_seed(self.random_state), progress=False, **options)
+        self.model_, self.result_ = result.model, result
+        self.n_iter_, self.converged_ = result.n_iter, result.converged
+        return self
+
+    def score_samples(self, X: Any) -> FloatArray:
+        """The log-probability of each row; −inf where it is impossible."""
+        return self._distribution().log_prob(self._scored_samples(X), threads=self.threads)
+
+    def score(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> float:
+        """The mean log-likelihood of the rows. `y` is ignored."""
+        check_is_fitted(self, "model_")
+        samples = _weighted(self._scored_samples(X), sample_weight)
+        require_data(samples)
+        return mean_log_likelihood(self.model_, samples, self.result_.nonempty)
+
+    def sample(
+        self, n_samples: int = 1, random_state: Seed | np.random.RandomState = None
+    ) -> NDArray[np.int32]:
+        """Exact draws, as rows of 0 and 1; seeded by the estimator's `random_state` by default."""
+        rng = _seed(self.random_state if random_state is None else random_state)
+        count = integer(n_samples, "n_samples")
+        draws = self._distribution().sample(count, rng=rng, threads=self.threads)
+        return np.asarray(draws.to_indicator())
+
+    def _distribution(self) -> Distribution:
+        check_is_fitted(self, "model_")
+        return self.model_.given_nonempty() if self.result_.nonempty else self.model_
+
+    def _training_samples(self, X: Any) -> Samples:
+        self._takes_sets = _lists_sets(X)
+        if not self._takes_sets:
+            matrix = self._matrix(X, reset=True)
+            samples = Samples.from_indicator(matrix, getattr(self, "feature_names_in_", self.items))
+        elif isinstance(X, Samples) and self.items is None:
+            samples = X
+        else:
+            samples = Samples.from_sets(X, self.items)
+        if self._takes_sets:
+            self.n_features_in_ = samples.n_items
+            vars(self).pop("feature_names_in_", None)
+        return samples
+
+    def _scored_samples(self, X: Any) -> Samples:
+        # The sets of a test fold may all happen to have one size.
+        if not (_lists_sets(X) or (self._takes_sets and isinstance(X, list | tuple))):
+            X = self._matrix(X, reset=False)
+        return as_samples(X, self.model_._items)
+
+    def _matrix(self, X: Any, reset: bool) -> Any:
+        matrix = validate_data(self, X, reset=reset, accept_sparse="csr")
+        if self.binarize is None:
+            return matrix
+        return above_threshold(matrix, threshold=finite_number(self.binarize, "binarize"))
+
+
+def _lists_sets(X: Any) -> bool:
+    """Whether X cannot be a matrix of numbers, and its rows can be sets."""
+    is_column = getattr(X, "ndim", None) == 1 and getattr(X, "dtype", None) == np.dtype(object)
+    if not (is_column or isinstance(X, list | tuple)):
+        return isinstance(X, Samples)
+    if not len(X) or not all(isinstance(row, Sized) for row in X):
+        return False
+    first = next(iter(X))
+    is_ragged = any(len(row) != len(first) for row in X)
+    has_labels = any(isinstance(item, str) for item in first)
+    return is_column or is_ragged or has_labels or isinstance(first, set | frozenset)
+
+
+def _weighted(samples: Samples, sample_weight: ArrayLike | None) -> Samples:
+    if sample_weight is None:
+        return samples
+    weights, total = checked_weights(sample_weight, "sample_weight")
+    if len(weights) != len(samples):
+        raise ValueError(f"there are {len(samples)} rows but {len(weights)} in sample_weight")
+    if not total:
+        raise ValueError("sample_weight needs at least one weight that is not zero")
+    indptr, indices, _ = samples._expanded()
+    return Samples._from_packed(indptr, indices, samples._items, weights)
+
+
+def _seed(random_state: Seed | np.random.RandomState) -> Seed:
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    return random_state
