@@ -11,7 +11,7 @@ foreach module : ['projection', 'sequential']
   )
 endforeach
 
-foreach module : ['counts', 'greedy', 'samplers', 'volumes']
+foreach module : ['counts', 'drawing', 'greedy', 'samplers', 'symmetry', 'volumes']
   py.install_sources(module + '.pyi', subdir: 'dpp_ext/sampling')
   py.extension_module(
     module, module + '.pyx', dependencies: numpy, install: true, subdir: 'dpp_ext/sampling',

@@ -91,6 +91,7 @@ def test_a_large_catalogue_refuses_what_is_n_by_n_at_once():
         lambda: model.L,
         model.probabilities,
         model.entropy,
+        model.asymptotic_covariance,
         lambda: model.given_size(40_000),
     ):
         with pytest.raises(ValueError, match="limit"):

@@ -175,3 +175,9 @@ def test_divergence_matches_items_by_label():
         labelled.kl_divergence(DPP(L=L, items=list("abce")))
     with pytest.raises(ValueError, match="same items"):
         labelled.kl_divergence(DPP(L=[[1]]))
+
+
+def test_asymptotic_covariance_in_closed_form():
+    expected = [[10, 12.5, 10], [12.5, 20, 20], [10, 20, 30]]
+    for model in DPP(K=[[0.4, 0.2], [0.2, 0.6]]), DPP(features=[[1], [1]], diagonal=[0, 1]):
+        assert_allclose(model.asymptotic_covariance(), expected)

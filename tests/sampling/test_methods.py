@@ -6,7 +6,7 @@ import pytest
 from models.zoo import MODELS, SIZES, rotation
 from scipy.stats import chi2
 
-from dpp_ext.sampling import samplers
+from dpp_ext.sampling import drawing, samplers
 from dppfit import DPP
 from dppfit._models.restricted import FilteredSize
 
@@ -88,7 +88,7 @@ def test_rare_coins_are_skipped_exactly(nonempty):
     coins = samplers.SpectralSampler(
         samplers.Eigenvectors(np.empty((400, 0))), samplers.CoinRow(chances, nonempty)
     )
-    renamed = samplers.PinnedSampler(coins, np.searchsorted(live, np.arange(400)), [])
+    renamed = drawing.PinnedSampler(coins, np.searchsorted(live, np.arange(400)), [])
     table = brute_force.probabilities(np.diag(chances[live])) * (nonempty <= SIZES)
     assert p_value(renamed, table) > LEVEL
 

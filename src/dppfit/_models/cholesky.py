@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
 
+from dpp_ext.sampling.symmetry import symmetrized
 from dppfit._models.decompose import product, squared_rows
 from dppfit._models.deferred import interruptible, lazy
 from dppfit._models.factors import Positions
@@ -51,30 +51,42 @@ def is_definite(A: FloatArray, sign: float, diagonal: FloatArray) -> bool:
     return _factor(_with_diagonal(sign * A, diagonal), False) is not None
 
 
-def is_clear(A: FloatArray, of_one: bool = False) -> bool:
-    """Whether A's eigenvalues are above 0, or below 1, by the margin."""
-    if of_one:
-        return is_definite(A, -1, (1 - MARGIN) - A.diagonal())
+def is_above_zero(A: FloatArray) -> bool:
+    """Whether A's eigenvalues are all so, by the margin."""
     return is_definite(A, 1, (1 - MARGIN) * A.diagonal())
 
 
-def is_plainly_clear(A: FloatArray, of_one: bool = False) -> bool:
-    """True implies `is_clear`. A large matrix is tried in single precision, at twice the speed,
-    with a margin that covers that precision's rounding."""
+def is_below(A: FloatArray, bound: float) -> bool:
+    return is_definite(A, -1, (1 - MARGIN) * bound - A.diagonal())
+
+
+def is_plainly_above_zero(A: FloatArray) -> bool:
+    """Quicker than `is_above_zero` for a large matrix, but it may miss."""
     if len(A) < FEWEST_ROWS_IN_SINGLE_PRECISION:
-        return is_clear(A, of_one)
-    # No eigenvalue is further from a number than the Frobenius distance from it times I.
-    if of_one and -1 < (centre := float(A.trace()) / len(A)) < 1:
-        spread = math.sqrt(abs(float(np.vdot(A, A)) - len(A) * centre**2))
-        if centre + spread < 0.999:
-            return True
-    diagonal = 1 - A.diagonal() if of_one else A.diagonal()
+        return is_above_zero(A)
+    return _is_definite_in_single_precision(A, 1, A.diagonal())
+
+
+def is_plainly_below(A: FloatArray, bound: float) -> bool:
+    """Quicker than `is_below` for a large semidefinite matrix, but it may miss."""
+    if len(A) < FEWEST_ROWS_IN_SINGLE_PRECISION:
+        return is_below(A, bound)
+    # The largest eigenvalue is at most the sum of those of two diagonal blocks.
+    half = len(A) // 2
+    blocks = A[:half, :half], A[half:, half:]
+    if A.diagonal().max() < bound / 6 and all(is_plainly_below(B, 0.499 * bound) for B in blocks):
+        return True
+    return _is_definite_in_single_precision(A, -1, 0.9999 * bound - A.diagonal())
+
+
+def _is_definite_in_single_precision(A: FloatArray, sign: float, diagonal: FloatArray) -> bool:
+    """`is_definite` at twice the speed, with a margin that covers the rounding."""
     largest = diagonal.max()
-    if not diagonal.min() > max(1e-4 * largest, 1e-4 if of_one else 1e-300):
+    if not diagonal.min() > max(1e-4 * largest, 1e-300):
         return False
     single = np.empty(A.shape, np.float32)
     with np.errstate(over="ignore"):
-        np.multiply(A, (-1 if of_one else 1) / largest, out=single)
+        np.multiply(A, sign / largest, out=single)
     # Far below the margin, this keeps the factor's entries from decaying into slow subnormals.
     single += 1e-14
     margin = len(A) * 2.0**-23
@@ -103,11 +115,14 @@ class Resolvent:
         if not n:
             return self._matrix
         half, _ = interruptible(n**3, lambda: lapack.dpotri(self._lower.T))
-        inverse = _with_diagonal(np.add(half, half.T, order="C"), half.diagonal())
-        diagonal = 1 - inverse.diagonal()
-        is_small = np.abs(diagonal) < 0.01
-        diagonal = np.where(is_small, np.einsum("ij,ij->i", self._matrix, inverse), diagonal)
-        return _with_diagonal(np.subtract(0, inverse, out=inverse), diagonal)
+        ratio = symmetrized(half.T)[0]
+        ratio *= -2
+        _with_diagonal(ratio, -half.diagonal())
+        by_products = -np.einsum("ij,ij->i", self._matrix, ratio)
+        by_difference = 1 - half.diagonal()
+        _with_diagonal(ratio, np.where(np.abs(by_difference) < 0.01, by_products, by_difference))
+        ratio += 0  # No negative zeros.
+        return ratio
 
 
 def submatrix(A: FloatArray, items: Positions) -> FloatArray:

@@ -6,6 +6,8 @@ Each function returns the positive eigenvalues only, and C-ordered eigenvectors 
 from __future__ import annotations
 
 import math
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack, qr, svd
@@ -22,6 +24,7 @@ WORST_GRAM_CONDITION = 1e4
 # Singular values that span more than this need the slower, relatively accurate QR iteration.
 WIDEST_PLAIN_SINGULAR_VALUES = 1e9
 ROWS_IN_A_CHUNK = 4096
+ENTRIES_IN_A_CHUNK = 2**16
 FEWEST_ROWS_TO_PIVOT = 100
 
 
@@ -158,10 +161,8 @@ def _pivoted_qr(F: FloatArray) -> tuple[FloatArray, FloatArray]:
         mixers = np.split(top, len(parts))
         return np.vstack([Q @ mixer for (Q, _), mixer in zip(parts, mixers, strict=True)]), R
     rows = np.argsort(-np.abs(F).max(axis=1), kind="stable")
-    Q, R, columns = interruptible(
-        20 * F.size * min(F.shape),
-        lambda: qr(F[rows], mode="economic", pivoting=True, check_finite=False),
-    )
+    pivoted: Any = partial(qr, F[rows], mode="economic", pivoting=True, check_finite=False)
+    Q, R, columns = interruptible(20 * F.size * min(F.shape), pivoted)
     return Q[np.argsort(rows)], R[:, np.argsort(columns)]
 
 
@@ -189,6 +190,12 @@ def _equilibrated_rank(F: FloatArray) -> int:
         return int(np.count_nonzero(singular > 8 * rounding_level(F.shape[1], 0) * singular[0]))
 
     return max(rank(unit_rows(unit_rows(F.T).T)), rank(unit_rows(unit_rows(F).T).T))
+
+
+def row_chunks(F: FloatArray) -> list[slice]:
+    """Slices of rows that stay in the cache from one operation to the next."""
+    height = max(1, ENTRIES_IN_A_CHUNK // max(F.shape[1], 1))
+    return [slice(first, first + height) for first in range(0, len(F), height)]
 
 
 def unit_rows(F: FloatArray) -> FloatArray:

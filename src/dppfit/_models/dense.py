@@ -33,7 +33,7 @@ class EnsembleKernel(Kernel):
 
     @lazy
     def _is_definite(self) -> bool:
-        return self._is_known_definite or cholesky.is_clear(self._matrix)
+        return self._is_known_definite or cholesky.is_above_zero(self._matrix)
 
     @lazy
     def _is_tame(self) -> bool:
@@ -150,7 +150,7 @@ class MarginalKernel(Kernel):
     @lazy
     def _is_interior(self) -> bool:
         K = self._matrix
-        return self._is_known_interior or (cholesky.is_clear(K) and cholesky.is_clear(K, True))
+        return self._is_known_interior or (cholesky.is_above_zero(K) and cholesky.is_below(K, 1))
 
     @lazy
     def _ensemble(self) -> EnsembleKernel:

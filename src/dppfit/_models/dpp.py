@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from dppfit._checks import finite_number, integer
 from dppfit._data import Items, ItemsLike
+from dppfit._likelihood import information
 from dppfit._models import storage, validation
 from dppfit._models.blocks import BlockKernel
 from dppfit._models.coins import Coins
@@ -339,6 +340,22 @@ class DPP(Distribution):
         if not 0 <= finite_number(tolerance, "tolerance") < 1:
             raise ValueError(f"tolerance must be at least 0 and below 1; got {tolerance}")
         return self._law.components(tolerance)
+
+    def asymptotic_covariance(self) -> FloatArray:
+        """The p by p limit covariance of √n (L̂ − L), for L's upper triangle.
+
+        It is NaN for the entries that the normal limit does not cover: those between blocks, and
+        those within a singular block.
+
+        Examples
+        --------
+        >>> dppfit.DPP(L=[[1, 1], [1, 2]]).asymptotic_covariance().round(6)
+        array([[10. , 12.5, 10. ],
+               [12.5, 20. , 20. ],
+               [10. , 20. , 30. ]])
+        """
+        information.check_size(self.n_items)
+        return information.asymptotic_covariance(self.L)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to exactly this path, atomically, as a versioned ``.npz`` archive.

@@ -187,13 +187,11 @@ class Mixer:
 
     def mixed(self, items: Positions | slice) -> FloatArray:
         """These rows of the conditional factors, with what cancelled set to exactly zero."""
-        rows = self.factors.columns[items]
+        rows, is_bare = self.factors.columns[items], self.factors.diagonal[items] == 0
         mixed = decompose.product(rows, self.matrix)
-        bare = np.flatnonzero(self.factors.diagonal[items] == 0)
-        if len(bare) == len(rows):
-            mixed[np.abs(mixed) <= self._rounding(rows)] = 0
-        elif len(bare):
-            mixed[bare] *= np.abs(mixed[bare]) > self._rounding(rows[bare])
+        for chunk in decompose.row_chunks(rows) if is_bare.any() else ():
+            is_lost = np.abs(mixed[chunk]) <= self._rounding(rows[chunk])
+            mixed[chunk][is_lost & is_bare[chunk, None]] = 0
         return mixed
 
     def gains(self, items: Positions | slice) -> FloatArray:
@@ -203,10 +201,11 @@ class Mixer:
         return squared_rows(self.mixed(items)) + self.factors.diagonal[items]
 
     def _rounding(self, rows: FloatArray) -> FloatArray:
-        sizes = np.abs(rows)
+        sizes, mixer = np.abs(rows), np.abs(self.matrix)
         if self.factors.is_rowwise:
-            sizes[...] = sizes.max(axis=-1, keepdims=True, initial=0)
-        return sizes @ (self.factors.noise * np.abs(self.matrix))
+            largest = sizes.max(axis=-1, keepdims=True, initial=0)
+            return np.asarray(self.factors.noise * largest * mixer.sum(axis=0))
+        return np.asarray(self.factors.noise * (sizes @ mixer))
 
 
 def _gather(matrix: FloatArray, row: FloatArray) -> tuple[int, float]:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dppfit._models.decompose import product, squared_rows
+from dppfit._models.decompose import product, row_chunks, squared_rows
 from dppfit._typing import FloatArray
 
 # Chances below exp(-NEGLIGIBLE) are dropped.
@@ -53,7 +53,7 @@ class SizeTransform:
                 return
             real, imaginary = 1 - drop * p, rise * p
             inverse = np.asarray(1 / (real + 1j * imaginary), np.complex128)
-            parts = [product(rows.T, rows * part[:, None]) for part in (inverse.real, inverse.imag)]
+            parts = [_weighted_gram(rows, part) for part in (inverse.real, inverse.imag)]
             core = np.eye(rows.shape[1]) + complex(-drop, rise) * (parts[0] + 1j * parts[1])
             phase, log_size = np.linalg.slogdet(core)
             log_size += np.log1p(-2 * drop * p * (1 - p)).sum() / 2
@@ -81,6 +81,15 @@ class SizeTransform:
         return total
 
 
+def _weighted_gram(rows: FloatArray, weights: FloatArray) -> FloatArray:
+    gram = np.zeros((rows.shape[1], rows.shape[1]))
+    for chunk in row_chunks(rows):
+        gram += rows[chunk].T @ (rows[chunk] * weights[chunk, None])
+    return gram
+
+
 def _quadratic_forms(rows: FloatArray, matrix: ArrayLike) -> FloatArray:
-    mixed = product(rows, np.array(matrix, np.float64))
-    return np.asarray(np.einsum("ij,ij->i", mixed, rows))
+    mixer, forms = np.array(matrix, np.float64), np.zeros(len(rows))
+    for chunk in row_chunks(rows):
+        forms[chunk] = np.einsum("ij,ij->i", rows[chunk] @ mixer, rows[chunk])
+    return forms

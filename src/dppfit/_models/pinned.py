@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_ext.sampling.samplers import PinnedSampler
+from dpp_ext.sampling.drawing import PinnedSampler
 from dppfit._models.factors import Positions, raise_impossible
 from dppfit._models.kernel import Arrays, Kernel, raise_no_ensemble
 from dppfit._models.law import Ends, Law, Members
@@ -71,8 +70,7 @@ class PinnedLaw(Law, Generic[Inner]):
         return [self._pinned(method) for method in self.inner.methods()]
 
     def _pinned(self, method: Method) -> Method:
-        return dataclasses.replace(
-            method,
+        return method._replace(
             draw_seconds=method.draw_seconds + 2e-9 * self.mean_size(),
             build=lambda: PinnedSampler(method.build(), self.pins.free, self.pins.forced),
         )

@@ -16,7 +16,6 @@ from dppfit._models.limits import MAX_DENSE_ITEMS
 from dppfit._typing import FloatArray
 
 ROWS_FOR_A_BANDWIDTH = 300
-ENTRIES_IN_A_CHUNK = 2**16
 # Squared distances from inner products lose this factor of accuracy at most.
 FARTHEST_SQUARED = 1e3
 
@@ -70,14 +69,9 @@ def _qualities(quality: ArrayLike | None, n_items: int) -> FloatArray:
     return qualities
 
 
-def _row_chunks(n_items: int) -> list[slice]:
-    height = max(1, ENTRIES_IN_A_CHUNK // n_items)
-    return [slice(first, first + height) for first in range(0, n_items, height)]
-
-
 def _weighted(S: FloatArray, qualities: FloatArray) -> FloatArray:
     if (qualities != 1).any():
-        for rows in _row_chunks(len(S)):
+        for rows in decompose.row_chunks(S):
             S[rows] *= np.outer(qualities[rows], qualities)
     return S
 
@@ -100,7 +94,7 @@ def _rbf(X: FloatArray, bandwidth: float | None) -> FloatArray:
         return _rbf_from_differences(X)
     S = decompose.product(X, X.T)
     halves = S.diagonal() / 2
-    for rows in _row_chunks(len(S)):
+    for rows in decompose.row_chunks(S):
         S[rows] -= halves[rows, None] + halves
         np.exp(S[rows], out=S[rows])
     return S
@@ -110,7 +104,7 @@ def _rbf_from_differences(X: FloatArray) -> FloatArray:
     from scipy.spatial.distance import cdist
 
     S = np.empty((len(X), len(X)))
-    for rows in _row_chunks(len(S)):
+    for rows in decompose.row_chunks(S):
         np.exp(-0.5 * cdist(X[rows], X, "sqeuclidean"), out=S[rows])
     return S
 

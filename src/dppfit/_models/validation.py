@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dpp_ext.sampling.symmetry import symmetrized
 from dppfit._checks import real_array, require_finite, symmetric_matrix
 from dppfit._models import decompose
-from dppfit._models.cholesky import MARGIN, is_clear, is_definite, is_plainly_clear
+from dppfit._models.cholesky import (
+    MARGIN,
+    is_above_zero,
+    is_definite,
+    is_plainly_above_zero,
+    is_plainly_below,
+)
 from dppfit._models.decompose import EPSILON
 from dppfit._models.dense import EnsembleKernel, MarginalKernel
 from dppfit._models.features import FeatureKernel
@@ -18,14 +26,16 @@ from dppfit._models.limits import MAX_TRACE, check_dense_size
 from dppfit._models.spectrum import Spectrum
 from dppfit._typing import FloatArray
 
+MOST_ROWS_IN_THE_CACHE = 100
+
 
 def from_ensemble(value: ArrayLike) -> Kernel:
     L, precision = square_matrix(value, "L")
     check_trace(L.diagonal())
-    if is_plainly_clear(L):
+    if is_plainly_above_zero(L):
         return EnsembleKernel(L, True)
     _require_semidefinite(L, precision, "L", "dppfit.nearest_kernel(L)")
-    if precision > EPSILON and not is_clear(L):
+    if precision > EPSILON and not is_above_zero(L):
         return SpectralKernel(Spectrum.from_odds(*decompose.of_symmetric(L, precision)))
     return EnsembleKernel(L)
 
@@ -34,12 +44,14 @@ def from_marginal(value: ArrayLike) -> Kernel:
     K, precision = square_matrix(value, "K")
     check_trace(K.diagonal())
     repair = 'dppfit.nearest_kernel(K, kernel="K")'
-    above_zero, below_one = is_plainly_clear(K), is_plainly_clear(K, of_one=True)
+    above_zero = is_plainly_above_zero(K)
     if not above_zero:
         _require_semidefinite(K, precision, "K", repair)
+    below_one = is_plainly_below(K, 1)
     if not below_one and not is_definite(K, -1, 1 + _tolerance(len(K), precision) - K.diagonal()):
+        largest = decompose.eigenvalues(K)[-1]
         raise ValueError(
-            f"K's eigenvalues must lie between 0 and 1, but it has {decompose.eigenvalues(K)[-1]:.12g}; "
+            f"K's eigenvalues must lie between 0 and 1, but it has {largest:.12g}; "
             f"pass a similarity matrix as L=, or repair K with {repair}"
         )
     if precision > EPSILON and not (
@@ -64,6 +76,11 @@ def square_matrix(value: ArrayLike, name: str) -> tuple[FloatArray, float]:
     shape: tuple[int, ...] = getattr(value, "shape", ())
     if len(shape) == 2 and shape[0] == shape[1]:
         check_dense_size(shape[0], name)
+        if shape[0] > MOST_ROWS_IN_THE_CACHE:
+            matrix, precision = real_array(value, name)
+            average, gap = symmetrized(matrix)
+            if gap < math.sqrt(precision) * np.abs(matrix.diagonal()).max():
+                return average, precision
     return symmetric_matrix(value, name)
 
 

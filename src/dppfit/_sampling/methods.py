@@ -7,17 +7,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from dpp_ext.sampling.samplers import Sampler, SizeFilter, TableSampler
+from dpp_ext.sampling.drawing import Sampler, SizeFilter
+from dpp_ext.sampling.samplers import TableSampler
 from dppfit._typing import FloatArray
 
 # A larger table is slower to draw from than the kernel itself is.
 MAX_ALIAS_ITEMS = 22
 
 
-@dataclass(frozen=True)
-class Method:
+class Method(NamedTuple):
     name: str
     setup_seconds: float
     draw_seconds: float

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_ext.sampling.samplers import Sampler
+from dpp_ext.sampling.drawing import Sampler
 from dppfit._sampling.methods import Method
 from dppfit._threads import check_threads, map_chunks, raise_if_abandoned, thread_count
 from dppfit._typing import Seed
