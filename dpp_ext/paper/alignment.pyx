@@ -1,0 +1,117 @@
+"""The signs d that maximise d^T W d, by Russian doll search.
+
+A choice of signs costs the sum of |W_ij| over the pairs with d_i d_j W_ij < 0. The items from k
+on are solved for each k, last to first, and each answer is a bound in the next, larger search.
+"""
+
+from libc.math cimport fabs, isnan
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy, memset
+
+import numpy as np
+
+from dpp_ext.watch cimport Watch, Watcher, should_stop
+
+# The search recurses this deep.
+MAX_ITEMS = 1000
+# Up to 24 items, even a search that prunes nothing does less work than this.
+cdef int64_t WORK_LIMIT = 1 << 28
+cdef int64_t WORK_BETWEEN_POLLS = 1 << 18
+
+cdef struct Search:
+    int n
+    const double* W
+    # Level k, item j: what d_j = +1 and d_j = -1 would cost against the signs of items before k.
+    double* plus
+    double* minus
+    # The least cost among the items from k on.
+    double* least
+    double* trial
+    double* best
+    double best_cost
+    int first
+    int64_t work_left
+    int64_t next_poll
+    Watch* watch
+
+
+cdef void descend(Search* search, int k, double sign, double cost) noexcept nogil:
+    """Give item k this sign, where the items before it cost `cost` among themselves."""
+    cdef int j, n = search.n
+    cdef const double* row = search.W + k * n
+    cdef double* plus = search.plus + k * n
+    cdef double* minus = search.minus + k * n
+    cdef double link, bound = 0
+    cost += plus[k] if sign > 0 else minus[k]
+    if not cost + search.least[k + 1] < search.best_cost or search.work_left < 0:
+        return
+    search.trial[k] = sign
+    if k == n - 1:
+        search.best_cost = cost
+        memcpy(
+            search.best + search.first, search.trial + search.first,
+            (n - search.first) * sizeof(double),
+        )
+        return
+    search.work_left -= n - k + 4
+    if search.work_left < search.next_poll:
+        search.next_poll -= WORK_BETWEEN_POLLS
+        if should_stop(search.watch):
+            search.work_left = -1
+    for j in range(k + 1, n):
+        link = sign * row[j]
+        plus[n + j] = plus[j] + (fabs(link) - link) / 2
+        minus[n + j] = minus[j] + (fabs(link) + link) / 2
+        bound += min(plus[n + j], minus[n + j])
+    if cost + bound + search.least[k + 1] < search.best_cost:
+        sign = 1 if plus[n + k + 1] <= minus[n + k + 1] else -1
+        descend(search, k + 1, sign, cost)
+        descend(search, k + 1, -sign, cost)
+
+
+cdef bint solve(Search* search) noexcept nogil:
+    """Leaves signs in `best`, with the first positive. True if they are proved the best."""
+    cdef int j, k, n = search.n
+    cdef double link, if_plus, if_minus
+    search.work_left, search.next_poll = WORK_LIMIT, WORK_LIMIT - WORK_BETWEEN_POLLS
+    search.least[n] = 0
+    for k in range(n - 1, -1, -1):
+        if_plus = if_minus = 0
+        for j in range(k + 1, n):
+            link = search.best[j] * search.W[k * n + j]
+            if_plus += (fabs(link) - link) / 2
+            if_minus += (fabs(link) + link) / 2
+        search.best[k] = 1 if if_plus <= if_minus else -1
+        search.first, search.best_cost = k, search.least[k + 1] + min(if_plus, if_minus)
+        memset(search.plus + k * n, 0, n * sizeof(double))
+        memset(search.minus + k * n, 0, n * sizeof(double))
+        descend(search, k, 1, 0)
+        search.least[k] = search.best_cost
+    for k in range(n - 1, -1, -1):
+        search.best[k] *= search.best[0]
+    return search.work_left >= 0
+
+
+def best_signs(const double[:, :, ::1] W not None, report=None):
+    """For each of a stack of matrices, of which the upper triangle is read: the signs, and whether
+    they are proved the best. A matrix that starts with NaN is passed over."""
+    cdef Py_ssize_t index, n = W.shape[1]
+    if W.shape[2] != n or not 1 <= n <= MAX_ITEMS:
+        raise ValueError(f"the matrices must be square, with 1 to {MAX_ITEMS} rows")
+    signs, proofs = np.ones((W.shape[0], n)), np.ones(W.shape[0], np.uint8)
+    cdef double[:, ::1] best = signs, work = np.empty((2 * n + 3, n))
+    cdef unsigned char[::1] proved = proofs
+    cdef Watcher watcher = Watcher(report)
+    cdef Search search
+    search.n, search.watch = n, &watcher.watch
+    search.plus, search.minus = &work[0, 0], &work[n, 0]
+    search.trial, search.least = &work[2 * n, 0], &work[2 * n + 1, 0]
+    with nogil:
+        for index in range(W.shape[0]):
+            if index % 16 == 0 and should_stop(search.watch):
+                break
+            if not isnan(W[index, 0, 0]):
+                search.W, search.best = &W[index, 0, 0], &best[index, 0]
+                proved[index] = solve(&search)
+    watcher.raise_if_stopped()
+    return signs, proofs.view(bool)
