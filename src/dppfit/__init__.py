@@ -2,6 +2,7 @@
 
 from typing import Any as _Any
 
+from dppfit._alignment import align, distance
 from dppfit._data import Samples, read_samples
 from dppfit._evaluate import Evaluation, evaluate
 from dppfit._fit import ConvergenceWarning, fit
@@ -19,6 +20,8 @@ __all__ = [
     "FitResult",
     "Likelihood",
     "Samples",
+    "align",
+    "distance",
     "evaluate",
     "fit",
     "fit_many",

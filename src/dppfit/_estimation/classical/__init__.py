@@ -1,14 +1,19 @@
 """The paper's estimators, and the method of moments."""
 
 from dppfit._data import Samples
+from dppfit._estimation.classical import closed_form, unguarded
 from dppfit._estimation.estimate import Estimate, Estimates
 from dppfit._estimation.options import FitOptions
 from dppfit._typing import FloatArray
 
 
 def estimate(samples: Samples, options: FitOptions) -> Estimate:
-    raise NotImplementedError(options.method)
+    if options.method == "closed-form":
+        return closed_form.estimate(samples, options.blocks)
+    return unguarded.estimate(samples, options)
 
 
 def estimate_tables(tables: FloatArray, options: FitOptions, first: int) -> Estimates:
-    raise NotImplementedError(options.method)
+    if options.method == "closed-form":
+        return closed_form.estimate_tables(tables, options.blocks)
+    return unguarded.estimate_tables(tables, options, first)

@@ -1,0 +1,90 @@
+"""Blocks of one or two items: as the user lists them, their counts, and their best kernels.
+
+`Blocks` has a row for each block, with the rows of its two items; a single item's second is -1.
+Counts have a first axis of four: neither item, the first, the second, both.
+"""
+
+from __future__ import annotations
+
+import reprlib
+from collections.abc import Iterable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpp_ext.likelihood.observations import Prepared
+from dpp_ext.paper.pairs import count_in_sets, count_in_tables
+from dppfit._data import Items, Samples
+from dppfit._typing import FloatArray
+
+Blocks: TypeAlias = NDArray[np.intp]
+
+
+def listed_blocks(blocks: Any, items: Items) -> Blocks:
+    """From the user's labels; None means consecutive pairs."""
+    n_items = len(items)
+    if blocks is None:
+        rows = np.arange(n_items + n_items % 2)
+        rows[n_items:] = -1
+        return rows.reshape(-1, 2)
+    if isinstance(blocks, str) or not isinstance(blocks, Iterable):
+        error = ValueError if isinstance(blocks, str) else TypeError
+        raise error(f"blocks must be 'auto' or a list of pairs and single items; got {blocks!r}")
+    listed = blocks.tolist() if isinstance(blocks, np.ndarray) else blocks
+    groups = [block if type(block) in (list, tuple) else _members(block) for block in listed]
+    sizes = np.fromiter(map(len, groups), np.intp, len(groups))
+    for wrong in np.flatnonzero((sizes < 1) | (sizes > 2)):
+        raise ValueError(
+            f"the closed form needs blocks of one or two items, but blocks[{wrong}] is "
+            f"{reprlib.repr(groups[wrong])}; use method 'mle' for larger ones"
+        )
+    rows = items.positions([label for group in groups for label in group], "blocks")
+    uses = np.bincount(rows, minlength=n_items)
+    for row in np.flatnonzero(uses != 1):
+        raise ValueError(
+            f"blocks must hold each item once, but holds {items.labels[row]!r} {uses[row]} times; "
+            "list an item with no partner as a block by itself"
+        )
+    ends = sizes.cumsum()
+    return np.column_stack([rows[ends - sizes], np.where(sizes == 2, rows[ends - 1], -1)])
+
+
+def _members(block: Any) -> list[Any]:
+    is_label = isinstance(block, str | bytes) or not isinstance(block, Iterable)
+    return [block] if is_label else list(block)
+
+
+def count_blocks(samples: Samples, blocks: Blocks) -> FloatArray:
+    if samples._table is not None:
+        return count_in_tables(samples._table[None], blocks)[:, 0]
+    prepared = Prepared(samples.n_items, samples.n_samples, None, samples._packed())
+    return count_in_sets(prepared, blocks)
+
+
+class BlockFits(NamedTuple):
+    """For each block, the entries of K at the maximum, and the mean log-likelihood there."""
+
+    first: FloatArray
+    link: FloatArray
+    second: FloatArray
+    value: FloatArray
+    # How many of the block's two eigenvalues are 0, and 1. A missing item counts as a 0.
+    n_zeros: NDArray[np.intp]
+    n_ones: NDArray[np.intp]
+
+
+def fit_blocks(counts: FloatArray) -> BlockFits:
+    """(5.8) where the items repel, and otherwise (5.4); as K, which exists even if p0 = 0."""
+    p0, p1, p2, p3 = shares = counts / counts.sum(axis=0)
+    link = np.sqrt(np.maximum(p1 * p2 - p0 * p3, 0))
+    present, absent = shares[1:3] + p3, shares[2:0:-1] + p0
+    # Dividing again makes an item that is always there exactly certain.
+    chances = present / (present + absent)
+    repels = link > 0
+    # A repelling pair matches its four frequencies; any other, only those of its two items.
+    matched = np.where(repels, shares, np.concatenate([present, absent]))
+    value = (matched * np.log(np.where(matched == 0, 1, matched))).sum(axis=0)
+    n_zeros = np.where(repels, p3 == 0, (present == 0).sum(axis=0))
+    n_ones = np.where(repels, p0 == 0, (absent == 0).sum(axis=0))
+    return BlockFits(chances[0], link, chances[1], value, n_zeros, n_ones)

@@ -1,0 +1,81 @@
+"""The maximum likelihood among kernels with blocks of one or two items, (5.8) and (5.15)."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dpp_ext.fitting.fitter import OUTCOME
+from dpp_ext.paper.pairs import count_in_tables
+from dppfit._data import Items, Samples
+from dppfit._estimation.classical.blocks import Blocks, count_blocks, fit_blocks, listed_blocks
+from dppfit._estimation.classical.pairing import likeliest_blocks
+from dppfit._estimation.estimate import Estimate, Estimates, Outcome, Stop
+from dppfit._models import DPP
+from dppfit._typing import FloatArray
+
+
+def is_auto(blocks: Any) -> bool:
+    return isinstance(blocks, str) and blocks == "auto"
+
+
+def choose_blocks(samples: Samples, blocks: Any) -> Blocks:
+    return likeliest_blocks(samples) if is_auto(blocks) else listed_blocks(blocks, samples._items)
+
+
+def estimate(samples: Samples, blocks: Any) -> Estimate:
+    rows = choose_blocks(samples, blocks)
+    fits = fit_blocks(count_blocks(samples, rows))
+    is_pair = rows[:, 1] >= 0
+    entries = np.array([fits.first, fits.link, fits.link, fits.second]).T
+    model = DPP._from_blocks(
+        rows[is_pair],
+        entries[is_pair].reshape(-1, 2, 2),
+        rows[~is_pair, 0],
+        fits.first[~is_pair],
+        samples._items,
+    )
+    n_zeros = int(fits.n_zeros.sum()) - (2 * len(rows) - samples.n_items)
+    outcome = Outcome(float(fits.value.sum()), Stop.COMPUTED, 0, n_zeros, int(fits.n_ones.sum()))
+    return Estimate(outcome, model=model)
+
+
+def estimate_tables(tables: FloatArray, blocks: Any) -> Estimates:
+    n_items = tables.shape[1].bit_length() - 1
+    if not is_auto(blocks):
+        return _estimate_alike(tables, n_items, listed_blocks(blocks, Items.coerce(n_items)))
+    found = Estimates.empty(len(tables), n_items)
+    rows_by_pairing: dict[bytes, list[int]] = {}
+    for row, table in enumerate(tables):
+        try:
+            pairing = likeliest_blocks(Samples.from_table(table)) if table.any() else None
+        except ValueError:
+            pairing = None
+        # A bad table is found out again under any pairing.
+        pairing = listed_blocks(None, Items.coerce(n_items)) if pairing is None else pairing
+        rows_by_pairing.setdefault(pairing.tobytes(), []).append(row)
+    for key, rows in rows_by_pairing.items():
+        part = _estimate_alike(tables[rows], n_items, np.frombuffer(key, np.intp).reshape(-1, 2))
+        found.outcomes[rows], found.K[rows] = part.outcomes, part.K
+    return found
+
+
+def _estimate_alike(tables: FloatArray, n_items: int, blocks: Blocks) -> Estimates:
+    with np.errstate(invalid="ignore", over="ignore"):
+        counts = count_in_tables(tables, blocks)
+        totals = counts[:, :, 0].sum(axis=0)
+        fits = fit_blocks(counts)
+    is_pair = blocks[:, 1] >= 0
+    first, second = blocks[is_pair].T
+    K = np.zeros((len(tables), n_items, n_items))
+    K[:, blocks[:, 0], blocks[:, 0]] = fits.first
+    K[:, second, second] = fits.second[:, is_pair]
+    K[:, first, second] = K[:, second, first] = fits.link[:, is_pair]
+    outcomes = np.full(len(tables), np.array(Outcome(0, Stop.COMPUTED), OUTCOME))
+    outcomes["value"] = fits.value.sum(axis=1)
+    outcomes["n_zeros"] = fits.n_zeros.sum(axis=1) - (2 * len(blocks) - n_items)
+    outcomes["n_ones"] = fits.n_ones.sum(axis=1)
+    is_bad = ~((totals > 0) & (totals < np.inf))
+    K[is_bad], outcomes[is_bad] = np.nan, (np.nan, Stop.BAD_DATA, 0, 0, 0, 0, 0)
+    return Estimates(outcomes, K)
