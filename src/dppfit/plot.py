@@ -66,7 +66,8 @@ def kernel(
     side = float(np.clip(2.5 + 0.11 * len(rows), 4.5, 14))
     ax = _axes(ax, (side + 1, side))
     limit = float(np.abs(matrix).max()) or 1
-    image = ax.imshow(matrix, cmap="RdBu_r", vmin=-limit, vmax=limit, interpolation="nearest")
+    colours, lowest = ("RdBu_r", -limit) if matrix.min() < -1e-9 * limit else ("Reds", 0)
+    image = ax.imshow(matrix, cmap=colours, vmin=lowest, vmax=limit, interpolation="nearest")
     ax.figure.colorbar(image, ax=ax, shrink=0.8)
     labels = [label_text(model.items[row]) for row in rows]
     font = {"fontsize": float(np.clip(50 * ax.bbox.height / ax.figure.dpi / len(rows), 2, 10))}

@@ -1,0 +1,83 @@
+import io
+
+import matplotlib
+import numpy as np
+import pytest
+from brute_force import probabilities, subsets
+from matplotlib import pyplot
+from matplotlib.figure import Figure
+
+import dppfit
+from dppfit import DPP, Samples, plot
+
+LABELS = [r"$\wrong{$", "_a^b", "$5 or $6"]
+TRUTH = DPP(L=[[2, 1, 0.8], [1, 2, 0.9], [0.8, 0.9, 1.5]], items=LABELS)
+DATA = TRUTH.sample(2000, rng=0)
+RESULT = dppfit.fit(DATA)
+
+
+@pytest.fixture
+def ax():
+    return Figure().subplots()
+
+
+@pytest.mark.parametrize("draw", [plot.kernel, plot.repulsions])
+def test_labels_are_drawn_as_they_are(draw):
+    matplotlib.use("agg")
+    figure, picture = draw(RESULT).figure, io.StringIO()
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        figure.savefig(picture, format="svg")
+    pyplot.close(figure)
+    assert all(f">{label}" in picture.getvalue() for label in LABELS[:2])
+
+
+def test_the_kernel_shows_the_chosen_items(ax):
+    plot.kernel(TRUTH, "L", items=LABELS[::-2], ax=ax)
+    assert ax.images[0].get_array().tolist() == [[1.5, 0.8], [0.8, 2]]
+    assert [label.get_text() for label in ax.get_yticklabels()] == LABELS[::-2]
+
+
+def test_a_large_kernel_shows_its_commonest_items(ax):
+    model = DPP(features=np.arange(40_000.0)[:, None] / 1e6, diagonal=1e-4)
+    plot.kernel(model, "similarity", ax=ax)
+    assert ax.get_yticklabels()[0].get_text() == "39900"
+    assert "100 commonest of 40,000" in ax.get_title()
+
+
+@pytest.mark.parametrize("nonempty", [False, True])
+def test_sizes_and_pairs_match_enumeration(ax, nonempty):
+    data = (TRUTH.given_nonempty() if nonempty else TRUTH).sample(500, rng=1)
+    result = dppfit.fit(data, nonempty=nonempty, shrinkage=30)
+    table = probabilities(result.K)
+    table[0] *= not nonempty
+    table, observed = table / table.sum(), data.to_table() / 500
+    sizes = [len(subset) for subset in subsets(3)]
+    plot.sizes(result, ax=ax)
+    assert [bar.get_height() for bar in ax.patches] == pytest.approx(np.bincount(sizes, observed))
+    assert ax.lines[0].get_ydata() == pytest.approx(np.bincount(sizes, table))
+    points = plot.pairs(result, ax=Figure().subplots()).collections[1].get_offsets().data
+    expected = [[each[mask] + each[7] for each in (table, observed)] for mask in (3, 5, 6)]
+    assert points == pytest.approx(np.array(expected))
+
+
+def test_convergence_ends_at_the_estimate(ax):
+    plot.convergence(RESULT, ax=ax)
+    assert ax.lines[0].get_ydata().max() == pytest.approx(RESULT.log_likelihood, abs=1e-6)
+
+
+@pytest.mark.parametrize("table", [[5, 0], [0, 0, 0, 3]])
+@pytest.mark.parametrize("draw", [plot.kernel, plot.repulsions, plot.sizes, plot.pairs])
+def test_degenerate_fits_are_drawn(ax, draw, table):
+    assert draw(dppfit.fit(Samples.from_table(table)), ax=ax) is ax
+    assert np.isfinite([ax.get_xlim(), ax.get_ylim()]).all()
+
+
+def test_bad_arguments_are_named(ax):
+    with pytest.raises(TypeError, match="pass the observed sets"):
+        plot.sizes(TRUTH, ax=ax)
+    with pytest.raises(ValueError, match="'K', 'L' or"):
+        plot.kernel(TRUTH, "M", ax=ax)
+    with pytest.raises(ValueError, match="unknown item"):
+        plot.pairs(RESULT, items=["tea"], ax=ax)
+    with pytest.raises(ValueError, match="no record"):
+        plot.convergence(dppfit.fit(DATA, "moments"), ax=ax)

@@ -1,0 +1,114 @@
+import pickle
+import re
+import tracemalloc
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from brute_force import random_kernel
+
+import dppfit
+from dppfit import DPP, Samples
+from dppfit._estimation.options import METHODS
+
+TRUTH = DPP(L=random_kernel(4, np.random.default_rng(0)))
+DATA = TRUTH.sample(3000, rng=0)
+
+
+def words(summary):
+    return " ".join(summary.split())
+
+
+def numbers_after(name, summary):
+    line = next(line for line in summary.splitlines() if line.strip().startswith(name))
+    return [float(number) for number in re.findall(r"[-+]?\d+\.\d+", line)]
+
+
+def test_it_is_text_that_prints_as_itself():
+    summary = dppfit.fit(DATA).summary()
+    assert isinstance(summary, str)
+    assert repr(summary) == str(summary) == summary
+    assert pickle.loads(pickle.dumps(summary))._repr_html_() == summary._repr_html_()
+
+
+def test_a_small_fit_shows_its_gain_and_standard_errors():
+    result = dppfit.fit(Samples.from_table([4, 3, 2, 1]))
+    summary = result.summary()
+    independent = sum(p * np.log(p) for p in (0.4, 0.6, 0.3, 0.7))
+    expected = [result.log_likelihood, independent, result.log_likelihood - independent]
+    assert numbers_after("any set", summary) == pytest.approx(expected, abs=1e-4)
+    assert f"0.75 ({result.std_errors()[0, 0]:.2f})" in summary
+    assert words(result.message) in words(summary)
+    assert "nonempty" not in summary
+
+
+def test_without_empty_sets_it_shows_k_and_the_fair_gain():
+    summary = dppfit.fit(Samples.from_table([0, 1, 3, 0])).summary()
+    assert "kernel K" in summary
+    assert "nonempty=True" in summary
+    categorical = 0.25 * np.log(0.25) + 0.75 * np.log(0.75)
+    fair = numbers_after("given a nonempty set", summary)
+    assert fair == pytest.approx([categorical, categorical, 0], abs=1e-4)
+
+
+def test_the_strongest_repulsion_comes_first():
+    L = np.eye(8)
+    L[2, 5] = L[5, 2] = 0.95
+    data = DPP(L=L, items=list("abcdefgh")).sample(3000, rng=0)
+    lines = dppfit.fit(data).summary().split("Strongest repulsions")[1].splitlines()
+    both = sum({"c", "f"} <= drawn for drawn in data.to_sets())
+    first, second, _, seen, *_ = lines[2].split()
+    assert (first, second, seen) == ("c", "f", str(both))
+
+
+def test_attraction_is_reported_and_a_dpp_is_not_accused():
+    assert "attract more than" in words(dppfit.fit(Samples.from_table([90, 9, 9, 90])).summary())
+    assert "attract" not in dppfit.fit(DATA).summary()
+
+
+def test_labels_stay_text():
+    labels = ["<script>x</script>", "a&b\x1b[2J\n", "long " * 50]
+    summary = dppfit.fit(Samples.from_table([90, 9, 9, 90, 5, 1, 1, 1], labels)).summary()
+    page = ElementTree.fromstring(summary._repr_html_())
+    assert page.find(".//script") is None
+    assert labels[0] in [cell.text for cell in page.iter("td")]
+    assert "\x1b" not in summary
+    assert max(map(len, summary.splitlines())) < 140
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_has_a_summary(method):
+    start = {"start": TRUTH.L} if "start" in METHODS[method] else {}
+    result = dppfit.fit(DATA, method, **start)
+    assert numbers_after("any set", result.summary())[0] == round(result.log_likelihood, 4)
+
+
+def test_a_fit_that_diverged_says_so():
+    result = dppfit.fit(DATA, "sgd", start=TRUTH.L, step_size=1e308)
+    assert "diverged" in result.summary()
+
+
+def test_a_bad_table_in_a_batch_has_a_summary():
+    batch = dppfit.fit_many(np.array([[4.0, 3, 2, 1], [0, 0, 0, 0]]))
+    assert "10 sets" in batch[0].summary()
+    assert "Not fitted" in batch[1].summary()
+
+
+@pytest.mark.parametrize(
+    "table",
+    [[5, 0], [0, 5], [1, 1], [5, 0, 0, 0], [0, 0, 0, 1], [3, 2, 0, 0], [0.1, 0.2, 0.3, 0.01]],
+)
+@pytest.mark.parametrize("method", ["mle", "moments", "closed-form"])
+def test_degenerate_data_give_finite_numbers(table, method):
+    assert "nan" not in dppfit.fit(Samples.from_table(table), method).summary().lower().split()
+
+
+def test_a_large_catalogue_is_short_and_needs_nothing_n_by_n():
+    features = np.random.default_rng(0).standard_normal((4000, 2)) / 20
+    result = dppfit.fit(DPP(features=features, diagonal=1e-3).sample(300, rng=0), "closed-form")
+    tracemalloc.start()
+    summary = result.summary()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(summary.splitlines()) < 30
+    assert peak < 4000**2
