@@ -77,7 +77,9 @@ def test_blocks_are_named_by_label(run):
 
 def test_a_fit_that_diverged_still_gives_json(run):
     np.savetxt("start", np.eye(6))
-    document = strict_json(run("fit orders.csv --json --method sgd --start start --step-size 1e308"))
+    document = strict_json(
+        run("fit orders.csv --json --method sgd --start start --step-size 1e308")
+    )
     assert (document["converged"], document["K"], document["log_likelihood"]) == (False, None, None)
 
 
@@ -115,7 +117,10 @@ def test_bad_input_gets_one_message(run, words, message):
         ("pass header=True or row_names=False.", "pass --header or --no-row-names."),
         ("pass separator=';' or separator='\\t'", "pass --separator ';' or --separator tab"),
         ("or skip=3 if; check separator=, or", "or --skip 3 if; check --separator, or"),
-        ("pass rank, such as rank=20, for a low rank", "pass --rank, such as --rank 20, for a low rank"),
+        (
+            "pass rank, such as rank=20, for a low rank",
+            "pass --rank, such as --rank 20, for a low rank",
+        ),
         ("the model's item 'rank=3' has rank 2", None),
         ("out/rank=3.csv: line 2 is blank", None),
         ("max_iter.csv: line 2 has no header", None),

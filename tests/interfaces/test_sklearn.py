@@ -24,7 +24,8 @@ def test_estimator_checks(estimator, check):
 
 
 @pytest.mark.parametrize(
-    "data", [X, X.tolist(), csr_array(X), pd.DataFrame(X, columns=list("abc")), DATA, DATA.to_sets()]
+    "data",
+    [X, X.tolist(), csr_array(X), pd.DataFrame(X, columns=list("abc")), DATA, DATA.to_sets()],
 )
 def test_every_form_of_data_scores_as_enumeration_does(data):
     estimator = DPPEstimator().fit(data)

@@ -3,7 +3,12 @@
 from dppfit._diagnostics.attraction import attracting_pair, size_dispersion
 from dppfit._diagnostics.counts import commonest, item_frequencies, pair_counts, size_frequencies
 from dppfit._diagnostics.independent import independent_log_likelihood, independent_model
-from dppfit._diagnostics.pairs import ensemble_block, marginal_block, pair_chances, strongest_repulsions
+from dppfit._diagnostics.pairs import (
+    ensemble_block,
+    marginal_block,
+    pair_chances,
+    strongest_repulsions,
+)
 
 __all__ = [
     "attracting_pair",
