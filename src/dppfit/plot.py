@@ -70,10 +70,10 @@ def kernel(
     image = ax.imshow(matrix, cmap=colours, vmin=lowest, vmax=limit, interpolation="nearest")
     ax.figure.colorbar(image, ax=ax, shrink=0.8)
     labels = [label_text(model.items[row]) for row in rows]
-    font = {"fontsize": float(np.clip(50 * ax.bbox.height / ax.figure.dpi / len(rows), 2, 10))}
+    size = float(np.clip(50 * ax.bbox.height / ax.figure.dpi / len(rows), 2, 10))
     turn = 90 if max(map(len, labels)) > (2 if len(rows) < 40 else 1) else 0
-    ax.set_xticks(range(len(rows)), labels, rotation=turn, **font, **_AS_TEXT)
-    ax.set_yticks(range(len(rows)), labels, **font, **_AS_TEXT)
+    ax.set_xticks(range(len(rows)), labels, rotation=turn, fontsize=size, **_AS_TEXT)
+    ax.set_yticks(range(len(rows)), labels, fontsize=size, **_AS_TEXT)
     ax.set_title(kernel + scope)
     if len(rows) <= _MAX_ITEMS_WITH_NUMBERS:
         for (i, j), entry in np.ndenumerate(matrix):

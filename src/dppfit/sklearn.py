@@ -141,7 +141,7 @@ class DPPEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
             samples = Samples.from_sets(X, self.items)
         if self._takes_sets:
             self.n_features_in_ = samples.n_items
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
         return samples
 
     def _scored_samples(self, X: Any) -> Samples:

@@ -43,7 +43,7 @@ def test_fit_agrees_with_the_library(run):
     assert (document["n_samples"], document["converged"]) == (2000, True)
     assert document["log_likelihood"] == result.log_likelihood
     assert document["K"] == result.K.tolist()
-    assert DPP.load("model").K == pytest.approx(result.K)
+    assert pytest.approx(result.K) == DPP.load("model").K
     assert f"{result.log_likelihood:.4f}" in run("fit orders.csv")
 
 

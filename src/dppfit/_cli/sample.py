@@ -36,7 +36,11 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.size is None:
         distribution = model.given_nonempty() if nonempty else model
     else:
-        model._check_size(arguments.size, "--size")
+        fewest, most = model._law.size_range()
+        if not fewest <= arguments.size <= most:
+            raise ValueError(
+                f"--size is {arguments.size}, but this model draws from {fewest} to {most} items"
+            )
         distribution = model.given_size(arguments.size)
     draws = distribution.sample(arguments.n, rng=arguments.seed, threads=arguments.threads)
     if arguments.output is not None:

@@ -61,7 +61,7 @@ def _known_sets(samples: Samples, model: DPP, may_skip: bool) -> tuple[Samples, 
     """The sets that hold only the model's items, and which of the stored sets they are."""
     indptr, indices, weights = sets = samples._packed()
     is_unknown = unknown_items(samples, model._items)
-    is_known = sum_over_sets(indptr, 1.0 * is_unknown[indices]) == 0
+    is_known = sum_over_sets(indptr, is_unknown[indices].astype(float)) == 0
     if is_known.all():
         return samples, is_known
     if not (may_skip and is_known.any()):

@@ -10,6 +10,10 @@ _OPTIONS = (
 )
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 # Most options are also plain words, so a bare one counts only where a message blames or offers it.
+_AFTER_ADVICE = "|".join(
+    f"(?<={re.escape(words)})"
+    for words in ("pass ", "needs ", "raise ", "leave out ", "start or ", "fit with ")
+)
 _MENTION = re.compile(
     rf"""
     (?<![\w/.-])(?P<option>{_OPTIONS})=(?P<value>{_QUOTED}|\w+(?:[.+-]+\d+)*)?(?![\w/]|\.\w)
@@ -17,8 +21,7 @@ _MENTION = re.compile(
     | (?<![\w/.-])(?P<bare>
         max_iter|step_size|row_names
         | ^(?:{_OPTIONS})(?=\ )
-        | (?:(?<=pass\ )|(?<=needs\ )|(?<=raise\ )|(?<=leave\ out\ )|(?<=start\ or\ )|(?<=fit\ with\ ))
-          (?:{_OPTIONS})
+        | (?:{_AFTER_ADVICE})(?:{_OPTIONS})
     )(?![\w/=]|\.\w)
     """,
     re.VERBOSE,

@@ -155,7 +155,7 @@ def _advice(result: FitResult, frequencies: FloatArray) -> Iterator[str]:
             f"With {counted(n_links, 'parameter')} more than independent items, a gain this small "
             'may be noise, and so may the repulsions. To predict, fit with shrinkage="cv".'
         )
-    if n_unseen := np.count_nonzero(frequencies == 0):
+    if n_unseen := int((frequencies == 0).sum()):
         yield (
             f"The fit rules out the {counted(n_unseen, 'item')} that no set holds; "
             'shrinkage="cv" leaves every item a chance.'
