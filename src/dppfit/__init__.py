@@ -7,6 +7,7 @@ from dppfit._data import Samples, read_samples
 from dppfit._evaluate import Evaluation, evaluate
 from dppfit._fit import ConvergenceWarning, fit
 from dppfit._fit_many import fit_many
+from dppfit._inference import GoodnessOfFit
 from dppfit._likelihood import Likelihood, principal_inverses, principal_minors
 from dppfit._models import DPP, Distribution, nearest_kernel
 from dppfit._results import BatchResult, FitResult
@@ -18,6 +19,7 @@ __all__ = [
     "Distribution",
     "Evaluation",
     "FitResult",
+    "GoodnessOfFit",
     "Likelihood",
     "Samples",
     "align",

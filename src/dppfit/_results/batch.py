@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,9 @@ from dppfit._data import Items, Samples
 from dppfit._estimation import Estimate, Estimates, FitOptions, Stop
 from dppfit._estimation.estimate import CONVERGED
 from dppfit._estimation.many import NO_ESTIMATE
-from dppfit._results.single import FitResult
+from dppfit._inference import table_std_errors
+from dppfit._inference.fitted import are_maxima, check_kernel_name, require_theory
+from dppfit._results.single import FitResult, read_only
 from dppfit._typing import BoolArray, FloatArray
 
 
@@ -92,39 +94,53 @@ class BatchResult:
     def K(self) -> FloatArray:
         """The marginal kernels, m by N by N; NaN where a data set could not be fitted."""
         if isinstance(self._found, Estimates):
-            return _read_only(self._found.K)
+            return read_only(self._found.K)
         K = np.full((len(self), len(self._items), len(self._items)), np.nan)
         for index in np.flatnonzero(~np.isin(self._outcomes["stop"], _WITHOUT_MODEL)):
             K[index] = self[index].K
-        return _read_only(K)
+        return read_only(K)
 
     @cached_property
     def L(self) -> FloatArray:
         """The kernels L, m by N by N; NaN where none exists."""
         L = ensemble_kernels(self.K)
         L[self._outcomes["n_ones"] > 0] = np.nan
-        return _read_only(L)
+        return read_only(L)
 
     @property
     def log_likelihood(self) -> FloatArray:
         """Each fit's mean per sample, in nats."""
-        return _read_only(self._outcomes["value"])
+        return read_only(self._outcomes["value"])
 
     @property
     def n_iter(self) -> NDArray[np.intc]:
         """The steps that each fit took."""
-        return _read_only(self._outcomes["n_iter"])
+        return read_only(self._outcomes["n_iter"])
 
     @cached_property
     def converged(self) -> BoolArray:
         """See `FitResult.converged`; ``batch[i].message`` explains a False."""
-        return _read_only(np.isin(self._outcomes["stop"], CONVERGED))
+        return read_only(np.isin(self._outcomes["stop"], CONVERGED))
+
+    def std_errors(self, kernel: Literal["L", "K"] = "L") -> FloatArray:
+        """As `FitResult.std_errors`, m by N by N; NaN for a fit that has none.
+
+        Examples
+        --------
+        >>> dppfit.fit_many([[4, 3, 2, 1], [0, 1, 1, 2]]).std_errors("K")[:, 0, 0].round(4)
+        array([0.1549, 0.2165])
+        """
+        check_kernel_name(kernel)
+        require_theory(self._options)
+        if isinstance(self._found, Estimates):
+            return table_std_errors(np.asarray(self._data), self._found, self._options, kernel)
+        usable = are_maxima(self._outcomes["stop"], self._options)
+        usable &= (self._outcomes["n_ones"] == 0) | (kernel == "K")
+        rows = {index: self[index].std_errors(kernel) for index in np.flatnonzero(usable).tolist()}
+        errors = np.full((len(self), len(self._items), len(self._items)), np.nan)
+        for index in list(rows):
+            errors[index] = rows.pop(index)
+        return errors
 
 
 _WITHOUT_MODEL = (Stop.BAD_DATA, Stop.DIVERGED)
-
-
-def _read_only(array: NDArray[Any]) -> NDArray[Any]:
-    view = array.view()
-    view.flags.writeable = False
-    return view

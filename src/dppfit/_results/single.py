@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
+from numpy.typing import NDArray
+
+from dppfit import _inference
 from dppfit._data import Samples
-from dppfit._estimation import Estimate, FitOptions
+from dppfit._estimation import Estimate, FitOptions, Stop
 from dppfit._estimation.estimate import CONVERGED
+from dppfit._inference.fitted import check_kernel_name
 from dppfit._models import DPP
 from dppfit._results.messages import describe
-from dppfit._typing import FloatArray
+from dppfit._results.report import Summary
+from dppfit._results.summary import summarise
+from dppfit._typing import FloatArray, Seed
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 
 class FitResult:
@@ -59,11 +68,7 @@ class FitResult:
     @property
     def K(self) -> FloatArray:
         """The fitted marginal kernel."""
-        if self._estimate.K is None:
-            return self.model.K
-        K = self._estimate.K.view()
-        K.flags.writeable = False
-        return K
+        return self.model.K if self._estimate.K is None else read_only(self._estimate.K)
 
     @property
     def raw_estimate(self) -> FloatArray | None:
@@ -131,3 +136,134 @@ class FitResult:
         if self._problem:
             return f"Not fitted: {self._problem}"
         return describe(self._estimate, self._options, self.n_items)
+
+    def summary(self) -> Summary:
+        """What the fit found, as text that a notebook shows as tables."""
+        return summarise(self)
+
+    def _fitted(self) -> _inference.Fitted:
+        if self._estimate.outcome.stop == Stop.BAD_DATA:
+            raise ValueError(self.message)
+        return _inference.Fitted(self._samples, self._options, self._estimate)
+
+    def _kept(
+        self, compute: Callable[[_inference.Fitted, str], FloatArray], kernel: str
+    ) -> FloatArray:
+        check_kernel_name(kernel)
+        key = f"_{compute.__name__}_of_{kernel}"
+        if key not in self.__dict__:
+            self.__dict__[key] = compute(self._fitted(), kernel)
+        return read_only(self.__dict__[key])
+
+    def covariance(self, kernel: Literal["L", "K"] = "L") -> FloatArray:
+        """The p by p covariance of the estimate's upper triangle, in `numpy.triu_indices` order.
+
+        It is the inverse of the observed information; on the boundary, along the boundary. Rows
+        and columns are NaN for the entries that `std_errors` leaves out.
+
+        Examples
+        --------
+        >>> dppfit.fit(dppfit.Samples.from_table([1, 1, 2, 1])).covariance().round(6)
+        array([[2. , 2.5, 2. ],
+               [2.5, 4. , 4. ],
+               [2. , 4. , 6. ]])
+        """
+        return self._kept(_inference.covariance, kernel)
+
+    def std_errors(self, kernel: Literal["L", "K"] = "L") -> FloatArray:
+        """The N by N standard errors of L or K.
+
+        An entry is NaN if the data do not determine it to first order: a link between groups of
+        items fitted as independent, an item never or always seen, a flat likelihood. Where links
+        are weak, trust `conf_int` instead.
+
+        Raises
+        ------
+        ValueError
+            If L is asked for and does not exist, or the estimate is not a maximum of the plain
+            likelihood: after `shrinkage`, `rank`, "moments", "frequency" or no convergence.
+
+        Examples
+        --------
+        >>> dppfit.fit(dppfit.Samples.from_table([4, 3, 2, 1])).std_errors("K").diagonal().round(5)
+        array([0.15492, 0.14491])
+        """
+        return self._kept(_inference.std_errors, kernel)
+
+    def conf_int(
+        self,
+        level: float = 0.95,
+        kernel: Literal["L", "K"] = "L",
+        entries: Iterable[tuple[Any, Any]] | None = None,
+        *,
+        method: Literal["profile", "wald"] = "profile",
+        threads: int | None = None,
+    ) -> tuple[FloatArray, FloatArray]:
+        """Confidence intervals, each for one entry of the kernel with the estimate's signs.
+
+        Parameters
+        ----------
+        level : float
+        kernel : {"L", "K"}
+            An end for L is infinite where the data do not bound it. The finite ends hold even if
+            the fit itself has no L.
+        entries : list of pairs of items, optional
+            Only these; needed for more than 40 items.
+        method : {"profile", "wald"}
+            The profile likelihood, allowing for weak links and rival signs; or the estimate plus
+            or minus a multiple of `std_errors`, which covers too rarely where links are weak.
+        threads : int, optional
+            At most this many threads. Results do not depend on it.
+
+        Returns
+        -------
+        low, high : ndarray
+            Each N by N, or with `entries` one value for each.
+
+        Examples
+        --------
+        >>> result = dppfit.fit(dppfit.Samples.from_table([4000, 3000, 2000, 1000]))
+        >>> np.round(result.conf_int(entries=[(0, 0)]), 2)
+        array([[0.71],
+               [0.79]])
+        """
+        return _inference.intervals(self._fitted(), level, kernel, entries, method, threads)
+
+    def goodness_of_fit(
+        self,
+        *,
+        replicates: int | None = None,
+        rng: Seed = None,
+        threads: int | None = None,
+        executor: Executor | None = None,
+    ) -> _inference.GoodnessOfFit:
+        """Test whether the data could come from a symmetric DPP, with this fit's rank or blocks.
+
+        Parameters
+        ----------
+        replicates : int, optional
+            Simulate this many data sets. By default up to 999, and none where counts are thick.
+        rng : seed or Generator, optional
+            Without it, every run gives the same answer.
+        threads : int, optional
+        executor : concurrent.futures.Executor, optional
+            Runs the replicates instead. Results depend on neither this nor `threads`.
+
+        Returns
+        -------
+        GoodnessOfFit
+            With `statistic` and `pvalue`.
+
+        Examples
+        --------
+        >>> data = dppfit.DPP(L=[[2, 1, 0], [1, 2, 1], [0, 1, 2]]).sample(1000, rng=0)
+        >>> dppfit.fit(data).goodness_of_fit().pvalue > 0.05
+        True
+        """
+        return _inference.goodness_of_fit(self._fitted(), replicates, rng, threads, executor)
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,102 @@
+"""The likelihood ratio test of a fit against the whole table of counts."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from dppfit._estimation import FitOptions, estimate_tables
+from dppfit._estimation.many import seconds_for_a_table
+from dppfit._inference import blocks
+from dppfit._inference.bootstrap import Bootstrap, Verdict
+from dppfit._inference.calibration import doubts
+from dppfit._inference.fitted import Fitted
+from dppfit._models import Distribution
+from dppfit._typing import FloatArray
+
+LARGEST_TABLE = 20
+# Each replicate is a whole search.
+LARGEST_REFITTED = 10
+ALWAYS_REFITTED = 4
+# With fewer sets than this to a subset, the table has less power than the test of pairs.
+LEAST_MEAN_COUNT = 4
+# With this many expected in every cell, the deviance follows its limit.
+THICK_COUNT = 10
+CLEAR_DOUBT = 0.05
+# The bootstrap stops once this many replicates fit as badly (Besag and Clifford, 1991).
+ENOUGH_EXCEEDANCES = 30
+MOST_DRAWS = 2**62
+
+
+def run(fitted: Fitted, law: Distribution, bootstrap: Bootstrap) -> Verdict | None:
+    """None if the table is too large or too thin for this test."""
+    samples, options, estimate = fitted
+    n_items, n_samples = samples.n_items, float(samples.n_samples)
+    is_thin = n_samples < LEAST_MEAN_COUNT * 2 ** min(n_items, LARGEST_TABLE)
+    if n_items > LARGEST_TABLE or (is_thin and n_items > ALWAYS_REFITTED):
+        return None
+    statistic = float(_deviances(samples.to_table(), np.float64(estimate.outcome.value)))
+    if statistic < _rounding(n_samples):
+        return statistic, 1.0, "chi-squared", 0
+
+    chances = law.probabilities()
+    replicates = bootstrap.replicates or (999 if n_items <= 6 else 199)
+    if n_samples * chances[int(options.nonempty) :].min() >= THICK_COUNT:
+        from scipy.special import chdtrc
+
+        n_cells = 2**n_items - 1 - options.nonempty
+        freedom = n_cells - n_items * (n_items + 1) // 2
+        if freedom > 0 and bootstrap.replicates is None and _is_regular(fitted):
+            return statistic, float(chdtrc(freedom, statistic)), "chi-squared", 0
+        # Fitting only the items' frequencies would leave more deviance, so this is an upper bound.
+        bound = float(chdtrc(max(n_cells - n_items, 1), statistic))
+        if bound < 1 / (replicates + 1):
+            return statistic, bound, "chi-squared", 0
+    if n_items > LARGEST_REFITTED or options.rank is not None:
+        return None
+    pvalue, used = _bootstrap(fitted, chances, statistic, replicates, bootstrap)
+    return statistic, pvalue, "bootstrap", used
+
+
+def _is_regular(fitted: Fitted) -> bool:
+    outcome = fitted.estimate.outcome
+    if fitted.has_blocks or fitted.options.rank is not None or outcome.n_zeros or outcome.n_ones:
+        return False
+    return bool(doubts(fitted.K, float(fitted.samples.n_samples)).max() < CLEAR_DOUBT)
+
+
+def _rounding(n_samples: float) -> float:
+    return 1e-6 + 1e-11 * n_samples
+
+
+def _deviances(tables: FloatArray, log_likelihoods: FloatArray | np.float64) -> FloatArray:
+    totals = tables.sum(axis=-1)
+    shares = tables / totals[..., None]
+    saturated = (shares * np.log(shares.clip(1e-300))).sum(axis=-1)
+    deviances: FloatArray = 2 * totals * (saturated - log_likelihoods).clip(0)
+    return deviances
+
+
+def _bootstrap(
+    fitted: Fitted, chances: FloatArray, statistic: float, replicates: int, bootstrap: Bootstrap
+) -> tuple[float, int]:
+    n_samples = min(max(round(fitted.samples.n_samples), 1), MOST_DRAWS)
+    options = blocks.by_row(fitted) if fitted.has_blocks else fitted.options
+    arguments = chances / chances.sum(), n_samples, options
+    seconds = seconds_for_a_table(fitted.samples.n_items, options)
+    as_bad = np.empty(0, bool)
+    while len(as_bad) < replicates:
+        wave = range(len(as_bad), min(2 * (len(as_bad) + ENOUGH_EXCEEDANCES), replicates))
+        simulated = bootstrap.run(simulate, arguments, wave, seconds)
+        as_bad = np.append(as_bad, ~(simulated < statistic - _rounding(n_samples)))
+        if bootstrap.replicates is None and as_bad.sum() >= ENOUGH_EXCEEDANCES:
+            used = int(np.flatnonzero(as_bad)[ENOUGH_EXCEEDANCES - 1]) + 1
+            return ENOUGH_EXCEEDANCES / used, used
+    return (1 + int(as_bad.sum())) / (1 + replicates), replicates
+
+
+def simulate(
+    chances: FloatArray, n_samples: int, options: FitOptions, count: int, seed: tuple[int, int]
+) -> FloatArray:
+    """The deviances of `count` tables, each from its own fit."""
+    tables = np.random.default_rng(seed).multinomial(n_samples, chances, count).astype(float)
+    return _deviances(tables, estimate_tables(tables, options).outcomes["value"])

@@ -1,0 +1,103 @@
+"""Which fits the theory of maximum likelihood covers."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpp_ext.fitting.fitter import ensemble_kernels
+from dppfit._data import Samples
+from dppfit._estimation import Estimate, FitOptions, Stop
+from dppfit._typing import BoolArray, FloatArray
+
+# Rows and columns of a kernel, one pair to a line.
+Entries = NDArray[np.intp]
+
+_FORMULAS = ("moments", "frequency")
+_MAXIMA = (Stop.LOCAL_MAXIMUM, Stop.STATIONARY)
+
+
+class Fitted(NamedTuple):
+    samples: Samples
+    options: FitOptions
+    estimate: Estimate
+
+    @property
+    def K(self) -> FloatArray:
+        if self.estimate.K is not None:
+            return self.estimate.K
+        assert self.estimate.model is not None
+        return self.estimate.model.K
+
+    @property
+    def has_blocks(self) -> bool:
+        return self.options.method == "closed-form"
+
+    @property
+    def is_maximum(self) -> bool:
+        """Whether the estimate maximises the plain likelihood of its own family, if only locally."""
+        return bool(are_maxima(self.estimate.outcome.stop, self.options))
+
+
+def are_maxima(stops: NDArray[np.intc] | int, options: FitOptions) -> BoolArray:
+    if options.method == "closed-form":
+        return np.equal(stops, Stop.COMPUTED)
+    applies = options.method not in _FORMULAS and not options.shrinkage
+    return applies & (np.equal(stops, _MAXIMA[0]) | np.equal(stops, _MAXIMA[1]))
+
+
+def check_kernel_name(kernel: object) -> None:
+    if not isinstance(kernel, str) or kernel not in ("L", "K"):
+        raise ValueError(f"kernel must be 'L' or 'K'; got {kernel!r}")
+
+
+def require_theory(options: FitOptions) -> None:
+    if options.shrinkage:
+        raise ValueError(
+            "shrinkage biases the estimate, so it has no standard errors or intervals; "
+            "fit without shrinkage for them"
+        )
+    if options.rank is not None:
+        raise ValueError(
+            "a fit with rank has no standard errors or intervals; for them, fit the items of "
+            "interest without rank (the K of some items is that block of the whole K)"
+        )
+    if options.method in _FORMULAS:
+        raise ValueError(
+            f"method {options.method!r} does not maximise the likelihood, so it has no standard "
+            "errors or intervals; fit with method='mle' for them"
+        )
+
+
+def require_maximum(fitted: Fitted) -> None:
+    require_theory(fitted.options)
+    if not fitted.is_maximum:
+        raise ValueError(
+            "standard errors and intervals need a maximum of the likelihood, and this fit did not "
+            "reach one (see its message); fit with method='mle', or raise max_iter"
+        )
+
+
+def require_ensemble(fitted: Fitted) -> None:
+    if fitted.estimate.outcome.n_ones:
+        raise ValueError("the fitted K has an eigenvalue 1, so no L exists; use kernel='K'")
+
+
+def upper_triangle(n_items: int) -> Entries:
+    return np.argwhere(np.tri(n_items, dtype=bool).T).copy()
+
+
+def symmetric(values: FloatArray, n_items: int) -> FloatArray:
+    """Square matrices from the upper triangles along the last axis."""
+    places = np.empty((n_items, n_items), np.intp)
+    rows, columns = upper_triangle(n_items).T
+    places[rows, columns] = places[columns, rows] = np.arange(len(rows))
+    return values.take(places, axis=-1)
+
+
+def wald_ends(K: FloatArray, errors: FloatArray, z: float, kernel: str) -> FloatArray:
+    """2 by m by N by N, for a stack of estimates and their standard errors."""
+    centres = K if kernel == "K" else ensemble_kernels(K)
+    return np.array([centres - z * errors, centres + z * errors])

@@ -1,0 +1,93 @@
+"""A test of fit for many items or few sets, from the correlations of pairs.
+
+Replicates are drawn from the fitted model and not refitted. Fitting only brings a model nearer to
+its data, so the test errs towards accepting. A replicate may be smaller than the data: residuals
+are scaled by their standard errors, and thinner counts only lengthen the tails.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from dppfit._data import Samples
+from dppfit._diagnostics.counts import commonest, item_frequencies, pair_counts, size_frequencies
+from dppfit._inference.bootstrap import Bootstrap, Verdict
+from dppfit._models import Distribution
+from dppfit._models.factors import Positions
+from dppfit._threads import raise_if_abandoned
+from dppfit._typing import FloatArray
+
+REPLICATES = 199
+MOST_ITEMS = 50
+MOST_REPLICATES = 20_000
+SECONDS_FOR_A_REPLICATE = 0.01
+FEWEST_SETS = 30
+# The least variance of an item's count in a replicate for its correlations to be stable.
+LEAST_VARIANCE = 2
+
+
+def run(samples: Samples, law: Distribution, bootstrap: Bootstrap) -> Verdict:
+    replicates = min(bootstrap.replicates or REPLICATES, MOST_REPLICATES)
+    seconds = 2e-7 * (1 + law.expected_size) + 2e-10 * law.expected_size**3
+    n_sets = max(int(SECONDS_FOR_A_REPLICATE / seconds), FEWEST_SETS)
+    n_sets = min(n_sets, max(round(samples.n_samples), 1))
+    variances = law.marginals * (1 - law.marginals)
+    rows = commonest(variances, MOST_ITEMS)
+    rows = rows[n_sets * variances[rows] >= LEAST_VARIANCE]
+
+    simulated = bootstrap.run(simulate, (law, n_sets, rows), range(replicates), n_sets * seconds)
+    centre, share = simulated.mean(axis=0), 1 / (replicates * n_sets)
+    null = _misfits(simulated, centre, centre[0], 1 / n_sets - share, len(rows))
+    # The fit takes chance repulsion for real, which lowers the model's variance of the size. So the
+    # data's is held only to the bound that every DPP obeys.
+    seen = _moments(samples, rows)[None]
+    observed = _misfits(seen, centre, 0, 1 / samples.n_samples + share, len(rows))
+
+    mean, spread = null.mean(axis=0), null.std(axis=0) + 1e-6
+    statistic = float(((observed - mean) / spread).max())
+    as_bad = np.count_nonzero(((null - mean) / spread).max(axis=1) >= statistic - 1e-6)
+    return statistic, (1 + int(as_bad)) / (1 + replicates), "pairs", replicates
+
+
+def simulate(
+    law: Distribution, n_sets: int, rows: Positions, count: int, seed: tuple[int, int]
+) -> FloatArray:
+    rng, moments = np.random.default_rng(seed), []
+    for _ in range(count):
+        raise_if_abandoned()
+        moments.append(_moments(law.sample(n_sets, rng=rng, threads=1), rows))
+    return np.array(moments)
+
+
+def _moments(samples: Samples, rows: Positions) -> FloatArray:
+    """The sum of all covariances between items, then the chances of the pairs of `rows`."""
+    chances, sizes = item_frequencies(samples), size_frequencies(samples)
+    deviations = np.arange(len(sizes)) - chances.sum()
+    excess = sizes @ deviations**2 - chances @ (1 - chances)
+    return np.append(excess, pair_counts(samples, rows) / samples.n_samples)
+
+
+def _correlations(moments: FloatArray, n_rows: int) -> FloatArray:
+    pairs = moments[:, 1:].reshape(len(moments), n_rows, n_rows)
+    chances = pairs.diagonal(axis1=1, axis2=2)
+    spreads = np.sqrt((chances * (1 - chances)).clip(1e-12))
+    first, second = np.triu_indices(n_rows, 1)
+    covariances = pairs[:, first, second] - chances[:, first] * chances[:, second]
+    correlations: FloatArray = covariances / (spreads[:, first] * spreads[:, second])
+    return correlations
+
+
+def _misfits(
+    moments: FloatArray, centre: FloatArray, excess: float, variance: float, n_rows: int
+) -> FloatArray:
+    """For each data set: the size's variance; all pairs; those seen too often; the worst such."""
+    residuals = _correlations(moments, n_rows) - _correlations(centre[None], n_rows)
+    attractions = residuals.clip(0)
+    misfits = [
+        moments[:, 0] - excess,
+        np.linalg.norm(residuals, axis=1),
+        np.linalg.norm(attractions, axis=1),
+        attractions.max(axis=1, initial=0),
+    ]
+    scaled: FloatArray = np.column_stack(misfits) / np.sqrt(variance)
+    return scaled
