@@ -1,6 +1,6 @@
-py.install_sources('__init__.py', subdir: 'dpp_ext/sampling')
+py.install_sources('__init__.py', 'greedy.pyi', subdir: 'dpp_ext/sampling')
 
-foreach module : ['projection', 'sequential']
+foreach module : ['greedy', 'projection', 'sequential']
   libs = []
   foreach name, options : simd_variants
     libs += static_library(module + '_' + name, module + '_simd.pyx', kwargs: options)
@@ -11,7 +11,7 @@ foreach module : ['projection', 'sequential']
   )
 endforeach
 
-foreach module : ['counts', 'drawing', 'greedy', 'samplers', 'symmetry', 'volumes']
+foreach module : ['counts', 'drawing', 'samplers', 'symmetry', 'volumes']
   py.install_sources(module + '.pyi', subdir: 'dpp_ext/sampling')
   py.extension_module(
     module, module + '.pyx', dependencies: numpy, install: true, subdir: 'dpp_ext/sampling',

@@ -18,7 +18,7 @@ load_kernels(&kernels)
 
 cdef inline Py_ssize_t panel_height(Py_ssize_t n) noexcept nogil:
     """A matrix that stays in the cache is one panel, and needs no BLAS."""
-    return n if n <= 4 * PANEL else PANEL
+    return n if n <= 8 * PANEL else PANEL
 
 
 cdef Py_ssize_t sequential_workspace(Py_ssize_t n_items) noexcept nogil:

@@ -2,7 +2,7 @@ from dpp_ext.sampling.common cimport bitgen_t
 
 cdef enum:
     # Items decided between two BLAS updates.
-    PANEL = 128
+    PANEL = 64
 
 
 cdef struct SequentialKernels:

@@ -181,3 +181,16 @@ def test_asymptotic_covariance_in_closed_form():
     expected = [[10, 12.5, 10], [12.5, 20, 20], [10, 20, 30]]
     for model in DPP(K=[[0.4, 0.2], [0.2, 0.6]]), DPP(features=[[1], [1]], diagonal=[0, 1]):
         assert_allclose(model.asymptotic_covariance(), expected)
+
+
+@pytest.mark.parametrize("n_items", [32, 33, 75])
+def test_greedy_on_more_items_than_a_vector_holds(n_items):
+    B = np.random.default_rng(n_items).standard_normal((n_items, 9))
+    L, expected = B @ B.T + 0.5 * np.eye(n_items), []
+    for _ in range(20):
+        others = [i for i in range(n_items) if i not in expected]
+        trials = np.array([[*expected, i] for i in others])
+        expected.append(others[np.linalg.det(L[trials[:, :, None], trials[:, None]]).argmax()])
+    assert DPP(L=L).greedy_map(20).tolist() == expected
+    assert DPP(features=B, diagonal=0.5).greedy_map(20).tolist() == expected
+    assert DPP(L=2 * np.eye(n_items)).greedy_map().tolist() == list(range(n_items))

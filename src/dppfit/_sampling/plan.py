@@ -20,6 +20,7 @@ MAX_BATCH_ENTRIES = 10**9
 SHORTEST_CHUNK_SECONDS = 2e-3
 LONGEST_CHUNK_SECONDS = 0.05
 CHUNKS_WANTED = 64
+NEAR_TIE = 1.1
 # Below this, a better method would save less than the call itself costs.
 SECONDS_WORTH_REMEMBERING = 1e-5
 
@@ -91,7 +92,11 @@ class Plan:
         return self._cheapest(n_drawn)
 
     def _cheapest(self, n: int) -> Method:
-        return min(self.methods, key=lambda method: method.setup_seconds + n * method.draw_seconds)
+        """Of methods that nearly tie, the one that makes later draws cheapest."""
+        costs = [method.setup_seconds + n * method.draw_seconds for method in self.methods]
+        ceiling = NEAR_TIE * min(costs)
+        tied = [method for method, cost in zip(self.methods, costs, strict=True) if cost <= ceiling]
+        return min(tied, key=lambda method: method.draw_seconds)
 
     def _sampler(self, method: Method) -> Sampler:
         if method.name not in self._built:
