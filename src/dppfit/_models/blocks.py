@@ -17,7 +17,7 @@ from dppfit._models.law import Ends, Members, sum_over_sets
 from dppfit._models.limits import check_decomposable
 from dppfit._models.spectrum import Spectrum
 from dppfit._sampling import Method, methods
-from dppfit._typing import FloatArray
+from dppfit._typing import BoolArray, FloatArray
 
 
 class Outcomes(NamedTuple):
@@ -119,19 +119,30 @@ class BlockKernel(Kernel):
 
     def log_probs(self, indptr: Ends, indices: Members, threads: int | None) -> FloatArray:
         """Each block that a set meets replaces that block's share of log P(∅)."""
+        log_own, log_both, is_needed, log_empty = self._log_odds
+        terms, shares = log_own[indices], np.ones(len(indices))
+        if not self._is_single.all():
+            offsets = np.repeat(np.arange(len(indptr) - 1) * self.n_items, np.diff(indptr))
+            members, wanted = offsets + indices, offsets + self._partners[indices]
+            is_paired = members.take(members.searchsorted(wanted), mode="clip") == wanted
+            is_paired &= ~self._is_single[indices]
+            terms[is_paired], shares[is_paired] = log_both[indices[is_paired]] / 2, 0.5
+        logs = sum_over_sets(indptr, terms) + log_empty
+        if is_needed.any():
+            n_needed = np.where(self._is_single, 1, 0.5) @ is_needed
+            logs[sum_over_sets(indptr, shares * is_needed[indices]) < n_needed] = -np.inf
+        return logs
+
+    @lazy
+    def _log_odds(self) -> tuple[FloatArray, FloatArray, BoolArray, float]:
+        """Of the item alone and of its pair, against neither; the items whose block is never
+        empty, for which "neither" counts as certain; and log P(∅) on those terms."""
         neither, own, _, both = self._outcomes
         is_needed = neither == 0
+        log_neither = np.log(np.where(is_needed, 1, neither))
+        log_empty = float(np.where(self._is_single, 1, 0.5) @ log_neither)
         with np.errstate(divide="ignore"):
-            log_neither = np.log(np.where(is_needed, 1, neither))
-            log_own, log_both = np.log(own) - log_neither, (np.log(both) - log_neither) / 2
-        offsets = np.repeat(np.arange(len(indptr) - 1) * self.n_items, np.diff(indptr))
-        members, wanted = offsets + indices, offsets + self._partners[indices]
-        is_paired = members.take(members.searchsorted(wanted), mode="clip") == wanted
-        is_paired &= ~self._is_single[indices]
-        shares = np.where(self._is_single, 1, 0.5)
-        logs = sum_over_sets(indptr, np.where(is_paired, log_both[indices], log_own[indices]))
-        n_met = sum_over_sets(indptr, is_needed[indices] * np.where(is_paired, 0.5, 1))
-        return np.where(n_met < shares @ is_needed, -np.inf, logs + shares @ log_neither)
+            return np.log(own) - log_neither, np.log(both) - log_neither, is_needed, log_empty
 
     def given(self, include: Positions, free: Positions) -> Kernel:
         neither, own, partner, both = self._outcomes

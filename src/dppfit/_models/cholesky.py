@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 from dpp_ext.sampling.symmetry import symmetrized
-from dppfit._models.decompose import product, squared_rows
+from dppfit._models.decompose import EPSILON, product, squared_rows
 from dppfit._models.deferred import interruptible, lazy
 from dppfit._models.factors import Positions
 from dppfit._typing import FloatArray
@@ -49,6 +50,17 @@ def _with_diagonal(A: NDArray[Any], diagonal: FloatArray) -> NDArray[Any]:
 def is_definite(A: FloatArray, sign: float, diagonal: FloatArray) -> bool:
     """Whether sign · A, with this diagonal in place of its own, is positive definite."""
     return _factor(_with_diagonal(sign * A, diagonal), False) is not None
+
+
+def determinant(A: FloatArray) -> float:
+    """Of a semidefinite matrix, which is overwritten; 0 if it is singular to rounding."""
+    entries = A.diagonal().tolist()
+    lower = _factor(A, False)
+    if lower is None:
+        return 0.0
+    pivots, noise = [root * root for root in lower.diagonal().tolist()], 8 * len(A) * EPSILON
+    is_singular = any(pivot < noise * entry for pivot, entry in zip(pivots, entries, strict=True))
+    return 0.0 if is_singular else float(math.prod(pivots))
 
 
 def is_above_zero(A: FloatArray) -> bool:

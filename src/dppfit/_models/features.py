@@ -22,7 +22,7 @@ from dppfit._models.deferred import frozen, lazy
 from dppfit._models.factors import GIVEN_NOISE, Factors, Positions
 from dppfit._models.fourier import SizeTransform
 from dppfit._models.kernel import Arrays, Kernel
-from dppfit._models.law import Ends, Members, one_set, sum_over_sets
+from dppfit._models.law import Ends, Members, sum_over_sets
 from dppfit._models.limits import MAX_TRACE, check_decomposable
 from dppfit._models.spectrum import Spectrum
 from dppfit._sampling import Method, methods
@@ -90,7 +90,8 @@ class FeatureKernel(Kernel):
     def inclusion(self, items: Positions) -> float:
         if not len(items):
             return 1.0
-        log_det = feature_log_dets(*self._factors_of_K(items), *one_set(len(items)), 1)[0]
+        whole = np.array([0, len(items)], np.int64), np.arange(len(items), dtype=np.int32)
+        log_det = feature_log_dets(*self._factors_of_K(items), *whole, 1)[0]
         return min(math.exp(log_det), 1.0)
 
     def _factors_of_K(self, items: Positions | slice) -> tuple[FloatArray, FloatArray]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from abc import abstractmethod
 from typing import Any, NoReturn
 
@@ -12,10 +11,11 @@ from numpy.typing import NDArray
 from dpp_ext.sampling import counts
 from dpp_ext.sampling.samplers import CoinRow, Eigenvectors, SequentialSampler, SpectralSampler
 from dppfit._likelihood import probability_table, set_log_dets
+from dppfit._models import cholesky
 from dppfit._models.coins import Coins
 from dppfit._models.deferred import lazy
 from dppfit._models.factors import Factors, Positions
-from dppfit._models.law import Ends, Law, Members, one_set, subset_sizes
+from dppfit._models.law import Ends, Law, Members, subset_sizes
 from dppfit._models.limits import check_dense_size
 from dppfit._models.spectrum import Spectrum
 from dppfit._sampling import Method, methods
@@ -97,10 +97,7 @@ class Kernel(Law):
 
     def inclusion(self, items: Positions) -> float:
         """P(items ⊆ Y)."""
-        if not len(items):
-            return 1.0
-        log_det = set_log_dets(self.K[np.ix_(items, items)], *one_set(len(items)), 0, 1)[0]
-        return min(math.exp(log_det), 1.0)
+        return min(cholesky.determinant(self.K[items[:, None], items]), 1.0)
 
     def log_probs(self, indptr: Ends, indices: Members, threads: int | None) -> FloatArray:
         matrix, log_factor = self._bordered

@@ -47,11 +47,6 @@ class Law(ABC):
         return Plan(self.methods(), self.mean_size())
 
 
-def one_set(n_items: int) -> tuple[Ends, Members]:
-    """The set of all the items, packed."""
-    return np.array([0, n_items], np.int64), np.arange(n_items, dtype=np.int32)
-
-
 def subset_sizes(n_items: int) -> NDArray[np.uint8]:
     """The size of each subset, in the order of a table."""
     return np.bitwise_count(np.arange(2**n_items, dtype=np.uint32))
