@@ -66,6 +66,13 @@ def test_attraction_is_reported_and_a_dpp_is_not_accused():
     assert "attract" not in dppfit.fit(DATA).summary()
 
 
+def test_a_pair_that_goes_together_is_named_amid_repulsion():
+    sets = Samples.from_sets([*map(set, "abcdefgh"), {"y", "z"}], counts=[100] * 9)
+    summary = words(dppfit.fit(sets).summary())
+    assert '"y" and "z" go together more often than a DPP allows: in 100 sets' in summary
+    assert "These data attract" not in summary
+
+
 def test_labels_stay_text():
     labels = ["<script>x</script>", "a&b\x1b[2J\n", "long " * 50]
     summary = dppfit.fit(Samples.from_table([90, 9, 9, 90, 5, 1, 1, 1], labels)).summary()

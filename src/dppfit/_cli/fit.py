@@ -102,6 +102,8 @@ def run(arguments: argparse.Namespace) -> None:
     shared.check_output(arguments.output, arguments.file)
     start = None if arguments.start is None else _read_start(arguments.start)
     samples = shared.read_data_file(arguments)
+    if not samples.n_items:
+        raise ValueError(f"{arguments.file}: every set is empty, so there are no items to fit")
     options = {name: getattr(arguments, name) for name in _PLAIN_OPTIONS}
     result = fit(samples, arguments.method, start=start, rng=arguments.seed, **options)
     # Saved first, so that a reader that closes the pipe early does not cost the model.

@@ -15,8 +15,8 @@ from dppfit._typing import FloatArray
 # Of a larger low-rank kernel, only this many of the most strongly linked items are searched.
 MAX_SEARCHED_ITEMS = 20_000
 _ROWS_AT_ONCE = 128
-# A correlation weaker than this, for each item of an average draw, is left over from rounding.
-_LEAST_CORRELATION = 1e-8
+# A fit approaches independence slowly, and leaves correlations up to this.
+_LEAST_CORRELATION = 1e-5
 
 
 class Repulsions(NamedTuple):
@@ -70,7 +70,8 @@ def strongest_repulsions(model: DPP, count: int) -> Repulsions:
     else:
         first, second = np.triu_indices(model.n_items, 1)
         links = model.K[first, second] * scales[first] * scales[second]
-    best = _largest(np.abs(links), count, (_LEAST_CORRELATION * model.expected_size) ** 0.5)
+    # Correlations shrink with L, so the floor does too where most draws are empty.
+    best = _largest(np.abs(links), count, (_LEAST_CORRELATION * min(model.expected_size, 1)) ** 0.5)
     return Repulsions(first[best], second[best], -np.minimum(links[best] ** 2, 1))
 
 

@@ -106,7 +106,7 @@ def _without_rounding(kernel: FloatArray) -> FloatArray:
 def _repulsions(result: FitResult, frequencies: FloatArray) -> str | Table:
     first, second, correlations = _diagnostics.strongest_repulsions(result.model, N_REPULSIONS)
     if not len(correlations):
-        return "No two items repel: the fitted items are independent."
+        return "No two items repel noticeably under the fit."
     rows, places = np.unique([first, second], return_inverse=True)
     pairs = tuple(places.reshape(2, -1))
     nonempty = not count_empty(result._samples)
@@ -172,22 +172,17 @@ def _count_links(result: FitResult) -> int:
 
 
 def _attraction(result: FitResult, frequencies: FloatArray) -> Iterator[str]:
-    sentences = []
+    """Attraction between some pairs is common in data that repel on the whole."""
     if ratio := _diagnostics.size_dispersion(result._samples, frequencies):
-        sentences.append(
-            f"The variance of the sets' sizes is {ratio:.3g} times the most that a DPP with these "
-            "item frequencies allows."
+        yield (
+            "These data attract more than any symmetric DPP can: the variance of the sets' sizes "
+            f"is {ratio:.3g} times the most that one allows. The fit describes only the repulsion."
         )
     if pair := _diagnostics.attracting_pair(result._samples, frequencies):
         first, second = (label_text(result.items[row]) for row in (pair.first, pair.second))
-        others = f" ({counted(pair.n_pairs, 'pair')} attract clearly)" if pair.n_pairs > 1 else ""
-        sentences.append(
-            f'Items "{first}" and "{second}" are together in {counted(pair.observed, "set")}, '
-            f"where a DPP allows about {_expected_text(pair.expected, result)} at most{others}."
-        )
-    if sentences:
-        subject = "These data attract" if ratio else "Some pairs of items attract"
+        others = f" At least {pair.n_pairs:,} pairs clearly do so." if pair.n_pairs > 1 else ""
         yield (
-            f"{subject} more than any symmetric DPP can. {' '.join(sentences)} "
-            "The fit describes only the repulsion."
+            f'Items "{first}" and "{second}" go together more often than a DPP allows: in '
+            f"{counted(round(pair.observed, 6), 'set')}, against about "
+            f"{_expected_text(pair.expected, result)} at most.{others}"
         )

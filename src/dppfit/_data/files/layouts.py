@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dppfit._data.files import declared, indicator, long, sets
+from dppfit._data.files import declared, indicator, joined, long, sets
 from dppfit._data.files.grid import Grid, Source
 from dppfit._data.files.options import Options
 from dppfit._data.files.text import infer_separator, read_text, unwrapped, without_lines
@@ -29,7 +29,9 @@ def read_file(path: str, encoding: str | None, options: Options) -> tuple[Packed
         if len(grid) and options.blank == "empty":
             return grid.as_sets()
         raise ValueError("there are no sets in the file")
-    return _READERS[options.layout or _inferred_layout(grid, options)](grid, options)
+    layout = options.layout or _inferred_layout(grid, options)
+    found = _READERS[layout](grid, options)
+    return found if options.layout or layout == "indicator" else joined.split_cells(*found, grid)
 
 
 def _inferred_layout(grid: Grid, options: Options) -> str:

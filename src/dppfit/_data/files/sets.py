@@ -78,6 +78,11 @@ def _last_heading_row(grid: Grid, header: bool | None) -> int | None:
     top = top[len(comments) :] or top
     if header:
         return int(top[0])
+    if _may_count_columns(grid, top[0], len(rows)):
+        raise grid.error(
+            top[0],
+            "may number the columns; pass header=True if so, or header=False if it is a set",
+        )
     if _is_suspect(grid, top[0], len(rows)):
         raise grid.error(
             top[0],
@@ -106,6 +111,7 @@ def _is_header(grid: Grid, row: int, top: list[int]) -> bool:
         start = headings.stem(named[0])
         used = np.flatnonzero(below.uses).tolist()
         is_foreign = all(headings.stem(grid.texts[code]) != start for code in used)
+        is_foreign |= grid.row(row)[0] == BLANK and grid.column(0)[grid.filled > 0][row + 1 :].all()
         return bool(used) and is_foreign and grid.widths[row] >= below.filled.max()
     return grid.is_unique(row) and all(map(headings.names_items, named)) and row < len(grid) - 1
 
@@ -125,6 +131,15 @@ def _last_row_of_words(grid: Grid, top: list[int], n_rows: int) -> int | None:
         if not n_words:
             return row
     return None
+
+
+def _may_count_columns(grid: Grid, row: int, n_rows: int) -> bool:
+    """Whether a row is the 0, 1, 2 that pandas writes above a table, here one of numbers."""
+    words = grid.words(row)
+    if n_rows < _FEWEST_ROWS_TO_SUSPECT or words[0] != "0" or not headings.is_numbering(words):
+        return False
+    is_table = (grid.widths[grid.filled > 0] == len(words)).all()
+    return bool(is_table and (grid.uses[BLANK] or grid.uses[grid.row(row)[0]] == 1))
 
 
 def _is_suspect(grid: Grid, row: int, n_rows: int) -> bool:
