@@ -29,5 +29,5 @@ cdef double evaluate(Chart* chart, const Spectrum* spectrum, Order order) noexce
 
 # The kernel at `step` in the chart around the spectrum last differentiated. It is always valid.
 cdef void retract(
-    Chart* chart, const Spectrum* spectrum, const double* step, double* K
+    Chart* chart, const Spectrum* spectrum, const double* step, Spectrum* out
 ) noexcept nogil

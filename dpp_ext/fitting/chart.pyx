@@ -14,11 +14,11 @@ from libc.math cimport INFINITY, expm1, log, log1p, sqrt
 from libc.string cimport memcpy, memset
 
 from dpp_ext.fitting.problem cimport carve
-from dpp_ext.fitting.spectrum cimport compose, count_border
+from dpp_ext.fitting.spectrum cimport compose, count_border, decompose_nearby
 from dpp_ext.likelihood.derivatives cimport hessian_from_moments, update_moments
 from dpp_ext.likelihood.jobs cimport MOMENTS, VALUE, Sums
 from dpp_ext.likelihood.observations cimport mean_sums, sums_workspace
-from dpp_ext.linalg.dense cimport congruence, gram, log_det, mirror, multiply, transpose
+from dpp_ext.linalg.dense cimport congruence, gram, log_det, transpose
 from dpp_ext.linalg.packed cimport triangle
 
 
@@ -226,7 +226,7 @@ cdef void apply_chain_rule(Chart* chart, const Spectrum* spectrum, Order order) 
 
 
 cdef void retract(
-    Chart* chart, const Spectrum* spectrum, const double* step, double* K
+    Chart* chart, const Spectrum* spectrum, const double* step, Spectrum* out
 ) noexcept nogil:
     cdef int a, b, n = spectrum.n
     cdef double* X = chart.work
@@ -242,6 +242,5 @@ cdef void retract(
             X[a * n + b] *= chart.cosines[b]
         X[a * n + a] += chart.sines[a]
     log_det(n, 0, inverse, True, rest)
-    multiply(False, n, n, n, X, spectrum.vectors, rest)
-    congruence(n, n, rest, inverse, K, rest + n * n)
-    mirror(n, K)
+    congruence(n, n, X, inverse, inverse, rest)
+    decompose_nearby(out, inverse, spectrum.vectors)

@@ -26,7 +26,7 @@ def tune(values):
     for i, v in enumerate(values):
         T[i] = v
 # memory, first round, growth, row power, col power, radial, cap, drop
-tune([8, 30, 2, 0, 1, 0, 0.9, 1e-6])
+tune([8,25,2,0,1.3,0.7,0.9,1e-4,-.5,-.5])
 
 
 cdef void carve_factor(Factor* factor, const Objective* objective, double** cursor) noexcept nogil:

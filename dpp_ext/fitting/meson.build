@@ -1,8 +1,8 @@
 py.install_sources('__init__.py', 'fitter.pyi', 'spectrum.pyi', subdir: 'dpp_ext/fitting')
 
 modules = [
-  'chart', 'factor', 'finish', 'fitter', 'lbfgs', 'maximise', 'moments', 'newton', 'search',
-  'shrinkage', 'spectrum', 'trust_region',
+  'chart', 'factor', 'finish', 'fitter', 'lbfgs', 'maximise', 'moments', 'moves', 'newton',
+  'search', 'shrinkage', 'spectrum', 'trust_region',
 ]
 foreach module : modules
   py.extension_module(

@@ -68,11 +68,6 @@ cdef void measure_moments(Moments* moments) noexcept nogil:
     moments.has_all_triples = False
 
 
-cdef inline double variance(const Moments* moments, int i) noexcept nogil:
-    cdef double frequency = moments.pairs[i * (moments.data.n_items + 1)]
-    return max(frequency * (1 - frequency), 0.0)
-
-
 cdef void measure_triples(const Moments* moments, int k, double* triples) noexcept nogil:
     cdef int i, j, n = moments.data.n_items
     cdef const double* P = moments.pairs
@@ -103,7 +98,7 @@ cdef void moment_start(Moments* moments, int anchor, uint64_t* random, double* K
     for i in range(n):
         K[i * n + i] = P[i * n + i]
         for j in range(i):
-            error = sqrt(variance(moments, i) * variance(moments, j) / moments.n_samples)
+            error = square_error(moments, i, j)
             square = P[i * n + i] * P[j * n + j] - P[i * n + j]
             evidence = triples[i * n + j]
             if random != NULL:
@@ -121,19 +116,14 @@ cdef void moment_start(Moments* moments, int anchor, uint64_t* random, double* K
 
 cdef void flip_greedily(const Moments* moments, double* K) noexcept nogil:
     """Flip single signs while that brings the triangles nearer the third moments."""
-    cdef int i, j, k, _, n = moments.data.n_items
-    cdef const double* triples
-    cdef double support
+    cdef int i, j, _, n = moments.data.n_items
     cdef bint flipped
     for _ in range(10):
         flipped = False
         for i in range(n):
             for j in range(i):
-                support, triples = 0, moments.triples + (i * n + j) * n
-                for k in range(n):
-                    support += triples[k] * K[i * n + k] * K[j * n + k]
-                if support * K[i * n + j] < 0:
-                    K[i * n + j] = K[j * n + i] = -K[i * n + j]
+                if link_support(moments, K, i, j) < 0:
+                    flip(n, K, i, j)
                     flipped = True
         if not flipped:
             return

@@ -1,7 +1,7 @@
 """Safeguarded Newton ascent over 0 <= K <= I.
 
-Plain Newton steps in K's entries are taken for as long as they stay valid and gain. From the first
-that does not, trust-region steps are taken in the chart of chart.pyx, which has no boundary.
+Trust-region steps are taken in K's own entries, which is cheap, until one would leave the valid
+kernels. From then on they are taken in the chart of chart.pyx, which has no boundary.
 """
 
 from libc.math cimport INFINITY, fabs
@@ -9,8 +9,8 @@ from libc.string cimport memcpy
 
 from dpp_ext.fitting.chart cimport carve_chart, evaluate, retract
 from dpp_ext.fitting.problem cimport INTERRUPTED, LOCAL_MAXIMUM, STALLED, STEP_LIMIT, carve
-from dpp_ext.fitting.spectrum cimport carve_spectrum, decompose
-from dpp_ext.fitting.trust_region cimport Step, shifted_solve, solve_step, trust_region_workspace
+from dpp_ext.fitting.spectrum cimport carve_spectrum, compose, decompose
+from dpp_ext.fitting.trust_region cimport Step, solve_step, trust_region_workspace
 from dpp_ext.likelihood.derivatives cimport hessian_from_moments
 from dpp_ext.likelihood.jobs cimport GRADIENT, MOMENTS, VALUE, Sums
 from dpp_ext.likelihood.observations cimport mean_sums
@@ -18,10 +18,14 @@ from dpp_ext.linalg.dense cimport cholesky, dot
 from dpp_ext.linalg.packed cimport triangle
 from dpp_ext.watch cimport should_stop
 
-# The last step is taken too, so the error left is of the order of this gain's square.
-cdef double SMALLEST_GAIN = 1e-12
+# The last step is taken too, so the error left is of the order of these squared.
+cdef double SMALL_GAIN = 1e-10
+cdef double SMALL_STEP = 1e-5
+# A Newton step this small needs no check that it gains.
+cdef double SURE_GAIN = 1e-7
+cdef double SURE_STEP = 1e-3
 cdef double ROUNDING = 1e-14
-cdef double FIRST_RADIUS = 0.25
+cdef double FIRST_RADIUS = 0.1
 # Closer than this to the boundary, only the chart can tell whether the maximum is on it.
 cdef double MARGIN = 1e-7
 
@@ -37,18 +41,6 @@ cdef void carve_newton(Newton* newton, const Objective* objective, double** curs
     newton.work = carve(cursor, trust_region_workspace(p))
 
 
-cdef bint run_newton(
-    Newton* newton, double* K, int max_iter, Outcome* outcome, Watch* watch
-) noexcept nogil:
-    cdef const Objective* objective = newton.chart.objective
-    cdef int limit = outcome.n_iter + max_iter
-    if objective.data.table != NULL and not objective.nonempty:
-        if climb_inside(newton, K, limit, outcome, watch):
-            return True
-    climb_in_chart(newton, K, limit, outcome, watch)
-    return False
-
-
 cdef bint is_inside(int n, const double* K, double* work) noexcept nogil:
     cdef int i, side
     for side in range(2):
@@ -61,83 +53,92 @@ cdef bint is_inside(int n, const double* K, double* work) noexcept nogil:
     return True
 
 
-cdef bint climb_inside(
-    Newton* newton, double* K, int limit, Outcome* outcome, Watch* watch
-) noexcept nogil:
-    """True if it reaches a maximum; otherwise K is the best point that it saw."""
-    cdef Chart* chart = &newton.chart
-    cdef int i, j, c, n = newton.here.n, p = triangle(n)
+cdef double differentiate_inside(Chart* chart, const double* K) noexcept nogil:
+    """The value, with the chart's slope and Hessian taken in K's own entries."""
+    cdef int i, j, c = 0, n = chart.objective.data.n_items
     cdef Sums sums = Sums(MOMENTS, n, 0, K, NULL, chart.sums, NULL, chart.moments)
-    cdef double gain, trial_value, value = mean_sums(chart.objective.data, &sums, True, chart.work)
-    sums.matrix = newton.trial
-    while outcome.n_iter < limit and value > -INFINITY:
-        if n > 8 and should_stop(watch):
-            return False
-        hessian_from_moments(n, chart.moments, chart.hessian)
-        c = 0
-        for i in range(n):
-            for j in range(i, n):
-                chart.slope[c] = (1 if i == j else 2) * chart.sums[i * n + j]
-                c += 1
-        if not shifted_solve(p, chart.hessian, chart.slope, 0, newton.step, newton.work):
-            return False
-        gain = dot(p, chart.slope, newton.step) / 2
-        c = 0
-        for i in range(n):
-            for j in range(i, n):
-                newton.trial[i * n + j] = newton.trial[j * n + i] = K[i * n + j] + newton.step[c]
-                c += 1
-        if dot(p, newton.step, newton.step) > FIRST_RADIUS * FIRST_RADIUS:
-            return False
-        if not is_inside(n, newton.trial, newton.work):
-            return False
-        outcome.n_iter += 1
-        if gain < SMALLEST_GAIN:
-            memcpy(K, newton.trial, n * n * sizeof(double))
-            outcome.value, outcome.stop = value + gain, LOCAL_MAXIMUM
-            return True
-        trial_value = mean_sums(chart.objective.data, &sums, True, chart.work)
-        if not trial_value > value + 0.1 * gain:
-            return False
-        memcpy(K, newton.trial, n * n * sizeof(double))
-        value = trial_value
-    return False
+    cdef double value = mean_sums(chart.objective.data, &sums, True, chart.work)
+    hessian_from_moments(n, chart.moments, chart.hessian)
+    for i in range(n):
+        for j in range(i, n):
+            chart.slope[c] = (1 if i == j else 2) * chart.sums[i * n + j]
+            c += 1
+    return value
 
 
-cdef void climb_in_chart(
-    Newton* newton, double* K, int limit, Outcome* outcome, Watch* watch
+cdef double value_inside(Chart* chart, const double* K) noexcept nogil:
+    cdef Sums sums = Sums(VALUE, chart.objective.data.n_items, 0, K, NULL, NULL, NULL, NULL)
+    return mean_sums(chart.objective.data, &sums, True, chart.work)
+
+
+cdef bint step_inside(Newton* newton, const double* K) noexcept nogil:
+    """Make the trial K plus the step; false if that is not well inside the valid kernels."""
+    cdef int i, j, c = 0, n = newton.here.n
+    for i in range(n):
+        for j in range(i, n):
+            newton.trial[i * n + j] = newton.trial[j * n + i] = K[i * n + j] + newton.step[c]
+            c += 1
+    return is_inside(n, newton.trial, newton.work)
+
+
+cdef bint is_level(const Chart* chart, int p) noexcept nogil:
+    return dot(p, chart.slope, chart.slope) < 1e-10
+
+
+cdef bint run_newton(
+    Newton* newton, double* K, int max_iter, Outcome* outcome, Watch* watch
 ) noexcept nogil:
     cdef Chart* chart = &newton.chart
-    cdef int n = newton.here.n, p = triangle(n)
+    cdef int n = newton.here.n, p = triangle(n), limit = outcome.n_iter + max_iter
     cdef Step step = Step(0, 0, 0)
     cdef double gained, noise, radius = FIRST_RADIUS
     cdef bint finished, moved = True
-    decompose(&newton.here, K)
+    cdef bint inside = chart.objective.data.table != NULL and not chart.objective.nonempty
+    if not inside:
+        decompose(&newton.here, K)
     while True:
-        if moved:
+        if moved and inside:
+            outcome.value = differentiate_inside(chart, K)
+        elif moved:
             outcome.value = evaluate(chart, &newton.here, MOMENTS)
         if outcome.value == -INFINITY or not radius > 1e-14:
             outcome.stop = STALLED
-            return
-        if outcome.n_iter >= limit or should_stop(watch):
+            return False
+        if outcome.n_iter >= limit or (n > 6 and should_stop(watch)):
             outcome.stop = STEP_LIMIT if outcome.n_iter >= limit else INTERRUPTED
-            return
-        outcome.n_iter += 1
+            return False
+
         solve_step(p, chart.hessian, chart.slope, radius, newton.step, &step, newton.work)
-        retract(chart, &newton.here, newton.step, newton.trial)
-        decompose(&newton.there, newton.trial)
-        gained = evaluate(chart, &newton.there, VALUE) - outcome.value
+        if not inside:
+            retract(chart, &newton.here, newton.step, &newton.there)
+        elif not step_inside(newton, K):
+            decompose(&newton.here, K)
+            inside, moved, radius, step.shift = False, True, 2 * radius, 0
+            continue
+        outcome.n_iter += 1
         noise = ROUNDING * (1 + fabs(outcome.value))
-        moved = gained > 0.01 * step.gain - noise
         # A shifted step promises next to nothing only where the likelihood is flat to rounding.
-        finished = step.gain < (SMALLEST_GAIN if step.shift == 0 else noise)
+        finished = step.gain < noise or (
+            step.shift == 0 and step.gain < SMALL_GAIN and step.length < SMALL_STEP
+        )
+        if not inside:
+            gained = evaluate(chart, &newton.there, VALUE) - outcome.value
+        elif step.shift == 0 and step.gain < SURE_GAIN and step.length < SURE_STEP:
+            gained = step.gain
+        else:
+            gained = value_inside(chart, newton.trial) - outcome.value
+
+        moved = gained > 0.01 * step.gain - noise
         if moved:
-            memcpy(K, newton.trial, n * n * sizeof(double))
-            newton.here, newton.there = newton.there, newton.here
             outcome.value += gained
+            if inside:
+                memcpy(K, newton.trial, n * n * sizeof(double))
+            else:
+                newton.here, newton.there = newton.there, newton.here
+                compose(&newton.here, K)
         if finished:
-            outcome.stop = LOCAL_MAXIMUM if dot(p, chart.slope, chart.slope) < 1e-8 else STALLED
-            return
+            outcome.stop = LOCAL_MAXIMUM if step.shift == 0 or is_level(chart, p) else STALLED
+            return inside
         if not gained > 0.25 * step.gain:
             radius = step.length / 4
         elif gained > 0.75 * step.gain:

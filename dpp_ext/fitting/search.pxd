@@ -7,6 +7,7 @@ from dpp_ext.watch cimport Watch
 
 cdef enum:
     MAX_MAXIMA = 8
+    TRIED_SLOTS = 2048
 
 cdef struct Search:
     Factor factor
@@ -14,10 +15,14 @@ cdef struct Search:
     uint64_t random
     # The best distinct local maxima found, best first, each only roughly converged.
     int n_maxima
-    int capacity
     double values[MAX_MAXIMA]
     double* maxima[MAX_MAXIMA]
     double* candidate
+    # Sign patterns already tried, each in the slot that its hash picks.
+    uint64_t* tried
+    # Unless NULL, receives the value of each of the first `trace_length` local fits.
+    double* trace
+    int trace_length
 
 cdef void carve_search(Search* search, const Objective* objective, double** cursor) noexcept nogil
 

@@ -9,6 +9,10 @@ cdef void carve_spectrum(Spectrum* spectrum, int n, double** cursor) noexcept no
 
 # Eigenvalues are clipped to [0, 1], so this also projects onto the valid kernels.
 cdef void decompose(Spectrum* spectrum, const double* K) noexcept nogil
+
+# The same for basis^T A basis, where the rows of `basis` are orthonormal and A is near diagonal.
+cdef void decompose_nearby(Spectrum* spectrum, const double* A, const double* basis) noexcept nogil
+
 cdef void compose(const Spectrum* spectrum, double* K) noexcept nogil
 
 # How many eigenvalues are so near 1 that L would lose them to rounding, or climb slowly.

@@ -1,13 +1,12 @@
 """The forms of a kernel, and the ways between them."""
 
 from libc.math cimport INFINITY, fabs, sqrt
-from libc.string cimport memcpy
 
 import numpy as np
 
 from dpp_ext.fitting.problem cimport carve
-from dpp_ext.linalg cimport lapack
 from dpp_ext.linalg.dense cimport gram, log_det, mirror, multiply
+from dpp_ext.linalg.eigen cimport eigen, eigen_workspace
 
 cdef double SMALLEST_IN_BORDER = 0.95
 
@@ -16,15 +15,23 @@ cdef void carve_spectrum(Spectrum* spectrum, int n, double** cursor) noexcept no
     spectrum.n = n
     spectrum.chances = carve(cursor, n)
     spectrum.vectors = carve(cursor, n * n)
-    spectrum.work = carve(cursor, lapack.syevd_workspace(n))
+    spectrum.work = carve(cursor, eigen_workspace(n))
+
+
+cdef void clip(Spectrum* spectrum) noexcept nogil:
+    cdef int a
+    for a in range(spectrum.n):
+        spectrum.chances[a] = min(max(spectrum.chances[a], 0.0), 1.0)
 
 
 cdef void decompose(Spectrum* spectrum, const double* K) noexcept nogil:
-    cdef int a, n = spectrum.n
-    memcpy(spectrum.vectors, K, n * n * sizeof(double))
-    lapack.syevd(n, spectrum.vectors, spectrum.chances, spectrum.work)
-    for a in range(n):
-        spectrum.chances[a] = min(max(spectrum.chances[a], 0.0), 1.0)
+    eigen(spectrum.n, K, NULL, spectrum.chances, spectrum.vectors, spectrum.work)
+    clip(spectrum)
+
+
+cdef void decompose_nearby(Spectrum* spectrum, const double* A, const double* basis) noexcept nogil:
+    eigen(spectrum.n, A, basis, spectrum.chances, spectrum.vectors, spectrum.work)
+    clip(spectrum)
 
 
 cdef void compose(const Spectrum* spectrum, double* K) noexcept nogil:
@@ -66,6 +73,11 @@ cdef bint ensemble_kernel(int n, const double* K, double* L, double* work) noexc
     return divide(n, K, -1, L, work)
 
 
+cdef inline bint is_stronger(double link, double other) noexcept nogil:
+    """Links that differ only by a fit's tolerance are tied, and the earlier one wins."""
+    return fabs(link) > 1.0001 * fabs(other)
+
+
 cdef void choose_signs(int n, double* K, double* work) noexcept nogil:
     cdef double* signs = work
     # Each waiting item's strongest link to the tree, with that end's sign applied.
@@ -78,9 +90,9 @@ cdef void choose_signs(int n, double* K, double* work) noexcept nogil:
         i, newest = newest, -1
         for j in range(n):
             if signs[j] == 0:
-                if fabs(K[i * n + j]) > fabs(links[j]):
+                if is_stronger(K[i * n + j], links[j]):
                     links[j] = signs[i] * K[i * n + j]
-                if newest < 0 or fabs(links[j]) > fabs(links[newest]):
+                if newest < 0 or is_stronger(links[j], links[newest]):
                     newest = j
     for i in range(n):
         for j in range(n):

@@ -13,8 +13,3 @@ cdef Py_ssize_t trust_region_workspace(Py_ssize_t p) noexcept nogil
 cdef void solve_step(
     int p, const double* H, const double* g, double radius, double* x, Step* step, double* work
 ) noexcept nogil
-
-# x = (shift I - H)^-1 g, leaving the Cholesky factor in `factor`; false if it has none.
-cdef bint shifted_solve(
-    int p, const double* H, const double* g, double shift, double* x, double* factor
-) noexcept nogil

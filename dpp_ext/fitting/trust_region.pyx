@@ -18,6 +18,7 @@ cdef Py_ssize_t trust_region_workspace(Py_ssize_t p) noexcept nogil:
 cdef bint shifted_solve(
     int p, const double* H, const double* g, double shift, double* x, double* factor
 ) noexcept nogil:
+    """x = (shift I - H)^-1 g, leaving the Cholesky factor; false if there is none."""
     cdef Py_ssize_t i, j
     for i in range(p):
         for j in range(i + 1):

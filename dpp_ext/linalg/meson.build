@@ -7,4 +7,7 @@ endforeach
 py.extension_module(
   'dense', 'dense.pyx', link_with: variants, install: true, subdir: 'dpp_ext/linalg',
 )
-py.extension_module('symmetric', 'symmetric.pyx', install: true, subdir: 'dpp_ext/linalg')
+
+foreach module : ['eigen', 'symmetric']
+  py.extension_module(module, module + '.pyx', install: true, subdir: 'dpp_ext/linalg')
+endforeach

@@ -1,0 +1,163 @@
+"""The moves that lead from one local maximum to another.
+
+Rival maxima mostly differ in the signs of a few weak links, which turn over together. To first
+order the signs matter only through the third moments, so those say cheaply which links are loose
+and which follow one another. A few blind moves cover what that picture misses.
+"""
+
+from libc.math cimport copysign, exp, fabs, log, sqrt
+
+from dpp_ext.fitting.moments cimport flip, link_support, moment_start, square_error, variance
+from dpp_ext.fitting.noise cimport below, jitter, uniform
+
+cdef double[32] S
+def tune(values):
+    for i, v in enumerate(values):
+        S[i] = v
+tune([.1,.08,.04,.08,.2,.25,.25, 3, 8, 30])
+
+cdef double SHAKE_FOR_SIGNS = 0.02
+cdef double SHAKE_FOR_ROWS = 0.1
+cdef double SHAKE_ALONE = 0.7
+
+
+cdef double random_move(
+    Moments* moments, double* K, uint64_t* random, bint* tries_signs, double* work
+) noexcept nogil:
+    cdef int n = moments.data.n_items
+    cdef double draw = uniform(random) * (S[0]+S[1]+S[2]+S[3]+S[4]+(S[5]+S[6] if moments.has_all_triples else 0))
+    tries_signs[0] = False
+    if draw < S[2]:
+        redraw_rows(n, K, random)
+        return SHAKE_FOR_ROWS
+    if draw < S[2]+S[3]:
+        return SHAKE_ALONE
+    tries_signs[0] = True
+    if draw < S[2]+S[3]+S[0]:
+        moment_start(moments, below(random, n), random, K)
+        return SHAKE_FOR_ROWS
+    if draw < S[2]+S[3]+S[0]+S[1]:
+        flip_half_a_row(n, K, random)
+        return SHAKE_FOR_ROWS
+    if draw < S[2]+S[3]+S[0]+S[1]+S[4]:
+        flip_loose_links(moments, K, random, work)
+    elif draw < S[2]+S[3]+S[0]+S[1]+S[4]+S[5]:
+        flip_and_follow(moments, K, random, work)
+    else:
+        anneal_signs(moments, K, random)
+    return SHAKE_FOR_SIGNS
+
+
+cdef void redraw_rows(int n, double* K, uint64_t* random) noexcept nogil:
+    cdef int i, j, _
+    for _ in range(1 + below(random, 3)):
+        i = below(random, n)
+        for j in range(n):
+            if j != i:
+                K[i * n + j] = K[j * n + i] = (
+                    0.2 * jitter(random) * sqrt(fabs(K[i * n + i] * K[j * n + j]) / n)
+                )
+
+
+cdef void flip_half_a_row(int n, double* K, uint64_t* random) noexcept nogil:
+    cdef int j, i = below(random, n)
+    for j in range(n):
+        if j != i and uniform(random) < 0.5:
+            flip(n, K, i, j)
+
+
+cdef void reverse(const Moments* moments, double* K, int i, int j) noexcept nogil:
+    """Flip a link, and make it large enough not to slide straight back through zero."""
+    cdef int n = moments.data.n_items
+    cdef double size = max(fabs(K[i * n + j]), sqrt(square_error(moments, i, j)))
+    K[i * n + j] = K[j * n + i] = -copysign(size, K[i * n + j])
+
+
+cdef int pick_loose_link(
+    const Moments* moments, const double* K, uint64_t* random, double* firmness
+) noexcept nogil:
+    """Fill in the total log-likelihood that flipping each link alone would lose, roughly.
+
+    Returns i * n + j for a link drawn in inverse proportion to that.
+    """
+    cdef int i, j, k, chosen = 0, n = moments.data.n_items
+    cdef double* repulsion = firmness + n * n
+    cdef double total, chances = 0
+    for i in range(n):
+        repulsion[i * n + i] = 0
+        for j in range(i):
+            repulsion[i * n + j] = repulsion[j * n + i] = K[i * n + j] ** 2 / sqrt(
+                variance(moments, i) * variance(moments, j) + 1e-100
+            )
+    for i in range(n):
+        for j in range(i):
+            total = 0
+            for k in range(n):
+                total += repulsion[i * n + k] * repulsion[j * n + k]
+            total *= 8 * moments.n_samples * repulsion[i * n + j]
+            firmness[i * n + j] = firmness[j * n + i] = total
+            chances += 1 / (total + S[7])
+            if uniform(random) * chances * (total + S[7]) < 1 or chosen == 0:
+                chosen = i * n + j
+    return chosen
+
+
+cdef void flip_loose_links(
+    const Moments* moments, double* K, uint64_t* random, double* firmness
+) noexcept nogil:
+    """Flip one loose link, and some of the loose links at one of its ends."""
+    cdef int k, n = moments.data.n_items, link = pick_loose_link(moments, K, random, firmness)
+    cdef int i = link // n, j = link % n
+    if uniform(random) < 0.5:
+        i, j = j, i
+    reverse(moments, K, i, j)
+    for k in range(n):
+        if k != i and k != j and uniform(random) * (S[8] + firmness[i * n + k]) < S[8] / 2:
+            reverse(moments, K, i, k)
+
+
+cdef void sweep_signs(
+    const Moments* moments, double* K, double temperature, int held, uint64_t* random
+) noexcept nogil:
+    """Redraw each sign but the `held` one, given the rest and the third moments."""
+    cdef int i, j, n = moments.data.n_items
+    cdef double support
+    for i in range(n):
+        for j in range(i):
+            support = link_support(moments, K, i, j) / temperature
+            if i * n + j != held and support < 8 and uniform(random) * (1 + exp(support)) < 1:
+                flip(n, K, i, j)
+
+
+cdef void flip_and_follow(
+    const Moments* moments, double* K, uint64_t* random, double* work
+) noexcept nogil:
+    cdef int _, n = moments.data.n_items, link = pick_loose_link(moments, K, random, work)
+    reverse(moments, K, link // n, link % n)
+    for _ in range(2):
+        sweep_signs(moments, K, 0.4, link, random)
+
+
+cdef void anneal_signs(const Moments* moments, double* K, uint64_t* random) noexcept nogil:
+    cdef int i, j, n = moments.data.n_items
+    cdef double temperature = S[9] * exp(0.5 * jitter(random))
+    for i in range(n):
+        for j in range(i):
+            K[i * n + j] = K[j * n + i] = copysign(
+                max(fabs(K[i * n + j]), sqrt(0.3 * square_error(moments, i, j))), K[i * n + j]
+            )
+    while temperature > 0.5:
+        sweep_signs(moments, K, temperature, -1, random)
+        temperature *= 1 - 1.5 / n
+
+
+cdef uint64_t sign_pattern(int n, const double* K) noexcept nogil:
+    cdef uint64_t pattern = 1
+    cdef int i, j
+    for i in range(2, n):
+        for j in range(1, i):
+            pattern = (pattern + ((K[i] < 0) ^ (K[j] < 0) ^ (K[i * n + j] < 0))) * (
+                0x9E3779B97F4A7C15ULL
+            )
+            pattern ^= pattern >> 29
+    return pattern
