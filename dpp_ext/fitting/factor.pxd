@@ -15,7 +15,7 @@ cdef struct Factor:
     int rank
     int n_border
     double* x
-    double* scales
+    double* row_scales
     double* radial
     double* matrix
     double* sums

@@ -9,24 +9,25 @@ The unknowns are F's rows, each lengthened by the border's columns; t_b is kept 
 N + b. Which eigenvalues go to the border is decided anew between rounds of steps.
 """
 
-from libc.math cimport INFINITY, exp, expm1, log, pow, sqrt
-from libc.stdlib cimport atof, getenv
+from libc.math cimport INFINITY, exp, expm1, log, sqrt
 from libc.string cimport memcpy, memset
 
-from dpp_ext.fitting.lbfgs cimport HOPELESS, OUT_OF_STEPS, ascend, lbfgs_workspace
+from dpp_ext.fitting.lbfgs cimport OUT_OF_STEPS, ascend, lbfgs_workspace
 from dpp_ext.fitting.noise cimport jitter
 from dpp_ext.fitting.problem cimport carve
 from dpp_ext.fitting.spectrum cimport carve_spectrum, count_border, decompose
 from dpp_ext.likelihood.jobs cimport GRADIENT, Sums
 from dpp_ext.likelihood.observations cimport mean_sums, sums_workspace
-from dpp_ext.linalg.dense cimport congruence, gram, log_det, mirror, multiply
+from dpp_ext.linalg.dense cimport congruence, gram, log_det, mirror, multiply, scale_and_damp
 
-cdef double[16] T
-def tune(values):
-    for i, v in enumerate(values):
-        T[i] = v
-# memory, first round, growth, row power, col power, radial, cap, drop
-tune([8,25,2,0,1.3,0.7,0.9,1e-4,-.5,-.5])
+cdef enum:
+    # A whole number of vectors, whatever their width, keeps L-BFGS's loops free of tails.
+    PADDING = 8
+
+# The share taken out of each step along an item's own vector, which is the stiff direction.
+cdef double RADIAL_DAMPING = 0.7
+# Against the rarest item's frequency.
+cdef double NEGLIGIBLE_EIGENVALUE = 1e-4
 
 
 cdef void carve_factor(Factor* factor, const Objective* objective, double** cursor) noexcept nogil:
@@ -35,21 +36,21 @@ cdef void carve_factor(Factor* factor, const Objective* objective, double** curs
     factor.ascent.function = evaluate
     factor.ascent.precondition = precondition
     factor.ascent.context = factor
-    factor.ascent.memory = <int> T[0]
+    factor.ascent.memory = 6
     carve_spectrum(&factor.spectrum, n, cursor)
     factor.frequencies = carve(cursor, n)
-    factor.radial = carve(cursor, 2 * size)
     factor.K = carve(cursor, n * n)
     factor.K_gradient = carve(cursor, n * n)
-    factor.x = carve(cursor, n * size)
-    factor.scales = carve(cursor, n * size)
+    factor.x = carve(cursor, n * size + PADDING)
+    factor.row_scales = carve(cursor, n)
+    factor.radial = carve(cursor, n * size)
     factor.matrix = carve(cursor, size * size)
     factor.sums = carve(cursor, size * size)
     factor.inverse = carve(cursor, size * size)
     factor.work = carve(
         cursor, max(sums_workspace(objective.data, n, GRADIENT), 2 * size * (size + 1))
     )
-    factor.lbfgs_work = carve(cursor, lbfgs_workspace(n * size, factor.ascent.memory))
+    factor.lbfgs_work = carve(cursor, lbfgs_workspace(n * size + PADDING, factor.ascent.memory))
 
 
 cdef double form_matrices(Factor* factor, const double* x) noexcept nogil:
@@ -138,6 +139,7 @@ cdef void pull_back(const Factor* factor, const double* x, double* gradient) noe
     cdef int a, i, n = factor.spectrum.n, size = n + factor.n_border
     cdef const double* border_row
     cdef double t
+    memset(gradient + factor.ascent.size - PADDING, 0, PADDING * sizeof(double))
     multiply(False, factor.rank, size, size, x, factor.sums, gradient)
     for a in range(factor.rank if factor.n_border else 0):
         for i in range(n, size):
@@ -149,70 +151,74 @@ cdef void pull_back(const Factor* factor, const double* x, double* gradient) noe
         gradient[a * size + n + a] = -t * border_row[n + a]
 
 
-cdef void precondition(void* context, const double* x, double* v) noexcept nogil:
+cdef void precondition(void* context, double* v) noexcept nogil:
     cdef Factor* factor = <Factor*> context
-    cdef Py_ssize_t a, i, size = factor.spectrum.n + factor.n_border
-    cdef double* along = factor.radial
-    cdef double* norms = along + size
-    if T[5] == 0:
-        for i in range(factor.ascent.size):
-            v[i] *= factor.scales[i]
-        return
-    for i in range(size):
-        along[i], norms[i] = 0, 1e-300
-    for a in range(factor.rank):
-        for i in range(size):
-            v[a * size + i] *= factor.scales[a * size + i]
-            along[i] += v[a * size + i] * x[a * size + i]
-            norms[i] += factor.scales[a * size + i] * x[a * size + i] * x[a * size + i]
-    for i in range(size):
-        along[i] *= T[5] / norms[i]
-    for a in range(factor.rank):
-        for i in range(size):
-            v[a * size + i] -= along[i] * factor.scales[a * size + i] * x[a * size + i]
+    scale_and_damp(
+        factor.rank, factor.spectrum.n + factor.n_border, factor.row_scales, factor.radial, v
+    )
+
+
+cdef void choose_shape(Factor* factor, bint keep_all) noexcept nogil:
+    """Set the border and the rank, from the spectrum."""
+    cdef int i, n = factor.spectrum.n
+    cdef double rarest = 1
+    for i in range(n):
+        if factor.frequencies[i] > 0:
+            rarest = min(rarest, factor.frequencies[i])
+    factor.n_border, factor.rank = count_border(&factor.spectrum), n
+    while not keep_all and factor.rank > 1:
+        if factor.spectrum.chances[n - factor.rank] > NEGLIGIBLE_EIGENVALUE * rarest:
+            break
+        factor.rank -= 1
+    factor.ascent.size = (factor.rank * (n + factor.n_border) + PADDING - 1) // PADDING * PADDING
 
 
 cdef void take_spectrum(Factor* factor, double shake, uint64_t* random) noexcept nogil:
-    """Make the rows of F the eigenvectors, largest first; unless shaken, drop the negligible."""
+    """Make the rows of F the eigenvectors, largest first, and set the preconditioner to match."""
     cdef Spectrum* spectrum = &factor.spectrum
     cdef int a, i, n = spectrum.n
-    cdef double chance, root, scale
-    if shake > 0:
-        for a in range(n):
-            spectrum.chances[a] = min(spectrum.chances[a], T[6] if spectrum.chances[a] < 0 else 0.99)
-    cdef int m = count_border(spectrum), size = n + m
     cdef double* noise = factor.work
-    cdef double* item_scales = noise + n
-    cdef double rarest = 1
-    for i in range(n):
-        noise[i] = shake * sqrt(factor.frequencies[i] / n)
-        item_scales[i] = 0 if factor.frequencies[i] == 0 else pow(factor.frequencies[i], -T[3]) if T[3] else 1
-        rarest = min(rarest, factor.frequencies[i] if factor.frequencies[i] > 0 else 1)
-    factor.n_border, factor.rank = m, n
-    while shake == 0 and factor.rank > 1 and spectrum.chances[n - factor.rank] < T[7] * rarest:
-        factor.rank -= 1
-    factor.ascent.size = factor.rank * size
+    cdef double* row
+    cdef double chance, root
+    for a in range(n if shake > 0 else 0):
+        # An eigenvalue 1 is a saddle for a fit that should leave it.
+        spectrum.chances[a] = min(spectrum.chances[a], 1 - min(shake, 0.01))
+        noise[a] = shake * sqrt(factor.frequencies[a] / n)
+    choose_shape(factor, shake > 0)
+    cdef int m = factor.n_border, size = n + m
     memset(factor.x, 0, factor.ascent.size * sizeof(double))
-    memset(factor.scales, 0, factor.ascent.size * sizeof(double))
     for a in range(factor.rank):
-        chance = spectrum.chances[n - 1 - a]
+        chance, row = spectrum.chances[n - 1 - a], factor.x + a * size
         root = 1 if a < m else sqrt(chance / (1 - chance))
-        scale = 0.25 * (T[8] + 1 if a < m else pow(1 - chance, -T[4]))
         for i in range(n):
-            factor.x[a * size + i] = root * spectrum.vectors[(n - 1 - a) * n + i] * (item_scales[i] > 0)
+            if factor.frequencies[i] > 0:
+                row[i] = root * spectrum.vectors[(n - 1 - a) * n + i]
             if shake > 0:
-                factor.x[a * size + i] += noise[i] * jitter(random)
-            factor.scales[a * size + i] = scale * item_scales[i]
+                row[i] += noise[i] * jitter(random)
         if a < m:
-            factor.x[a * size + n + a] = sqrt((1 - chance) / (2 * chance - 1))
-            factor.scales[a * size + n + a] = 0.25 * (1 + T[9])
+            row[n + a] = sqrt((1 - chance) / (2 * chance - 1))
+        # The likelihood flattens along a row as its eigenvalue of L grows.
+        factor.row_scales[a] = 0.125 if a < m else 0.25 / ((1 - chance) * sqrt(sqrt(1 - chance)))
+    find_radial(factor)
+
+
+cdef void find_radial(Factor* factor) noexcept nogil:
+    cdef int a, i, n = factor.spectrum.n, size = n + factor.n_border
+    cdef double norm
+    for i in range(size):
+        norm = 1e-300
+        for a in range(factor.rank):
+            norm += factor.row_scales[a] * factor.x[a * size + i] ** 2
+        norm = sqrt(RADIAL_DAMPING / norm) if i < n else 0
+        for a in range(factor.rank):
+            factor.radial[a * size + i] = norm * factor.row_scales[a] * factor.x[a * size + i]
 
 
 cdef Ending climb(
     Factor* factor, double* K, double shake, uint64_t* random, Watch* watch
 ) noexcept nogil:
     cdef Ascent* ascent = &factor.ascent
-    cdef int steps = 0, budget = ascent.max_iter, round_length = <int> T[1]
+    cdef int steps = 0, budget = ascent.max_iter, round_length = 30 if factor.spectrum.n <= 16 else 10
     cdef Ending ending = OUT_OF_STEPS
     while ending == OUT_OF_STEPS and steps < budget:
         decompose(&factor.spectrum, K)
@@ -223,6 +229,6 @@ cdef Ending climb(
         if ascent.value > -INFINITY:
             form_matrices(factor, factor.x)
             form_kernel(factor, K)
-        shake, round_length = 0, <int> (round_length * T[2])
+        shake, round_length = 0, min(2 * round_length, 500)
     ascent.n_iter, ascent.max_iter = steps, budget
     return ending

@@ -4,8 +4,8 @@ cdef struct Ascent:
     Py_ssize_t size
     # Returns the value at x, which may be -inf, and writes the gradient.
     double (*function)(void* context, const double* x, double* gradient) noexcept nogil
-    # Multiplies v by a guess at the inverse of minus the Hessian at x.
-    void (*precondition)(void* context, const double* x, double* v) noexcept nogil
+    # Multiplies v by a guess at the inverse of minus the Hessian.
+    void (*precondition)(void* context, double* v) noexcept nogil
     void* context
     int memory
     int max_iter

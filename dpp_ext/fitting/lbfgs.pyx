@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY, fabs
 from libc.string cimport memcpy
 
-from dpp_ext.linalg.dense cimport add_then_dot, dot
+from dpp_ext.linalg.dense cimport add_then_dot, combine, dot
 from dpp_ext.watch cimport should_stop
 
 cdef enum:
@@ -29,12 +29,11 @@ cdef Py_ssize_t lbfgs_workspace(Py_ssize_t size, int memory) noexcept nogil:
 
 
 cdef double find_direction(
-    const Ascent* ascent, const History* history, const double* x, const double* gradient,
-    double* d,
+    const Ascent* ascent, const History* history, double* gradient, double* d
 ) noexcept nogil:
     """The two-loop recursion; returns the slope along d."""
     cdef double alphas[MAX_MEMORY]
-    cdef Py_ssize_t i, n = ascent.size
+    cdef Py_ssize_t n = ascent.size
     cdef int age, following, slot = history.newest
     memcpy(d, gradient, n * sizeof(double))
     cdef double product = dot(n, history.s + slot * n, d) if history.count else 0
@@ -43,15 +42,14 @@ cdef double find_direction(
         following = slot if age == history.count - 1 else slot - 1 if slot else ascent.memory - 1
         product = add_then_dot(n, -alphas[slot], history.y + slot * n, d, history.s + following * n)
         slot = following
-    ascent.precondition(ascent.context, x, d)
-    for i in range(n):
-        d[i] *= history.scale
+    ascent.precondition(ascent.context, d)
+    combine(n, history.scale, d, 0, d, d)
     product = dot(n, history.y + slot * n if history.count else gradient, d)
     for age in range(history.count):
         following = slot + 1 if slot + 1 < ascent.memory else 0
         product = add_then_dot(
             n, alphas[slot] - product * history.inverse_sy[slot], history.s + slot * n, d,
-            <double*> gradient if age == history.count - 1 else history.y + following * n,
+            gradient if age == history.count - 1 else history.y + following * n,
         )
         slot = following
     return product
@@ -64,11 +62,9 @@ cdef double search_line(
     """A length that meets the weak Wolfe conditions, or nearly; 0 if none gains."""
     cdef double value, gained, length = 1, noise = 1e-15 * fabs(ascent.value)
     cdef bint shortened = False
-    cdef Py_ssize_t i
     cdef int attempt
     for attempt in range(40):
-        for i in range(ascent.size):
-            trial[i] = x[i] + length * d[i]
+        combine(ascent.size, 1, x, length, d, trial)
         value = ascent.function(ascent.context, trial, gradient)
         gained = value - ascent.value
         if gained >= 1e-4 * length * slope:
@@ -86,23 +82,21 @@ cdef double search_line(
 
 
 cdef void remember(
-    const Ascent* ascent, History* history, const double* x, double length, double* d,
+    const Ascent* ascent, History* history, double length, double* d,
     const double* old_gradient, const double* gradient,
 ) noexcept nogil:
     """Spoils d."""
-    cdef Py_ssize_t i, n = ascent.size
+    cdef Py_ssize_t n = ascent.size
     cdef int slot = history.newest + 1 if history.newest + 1 < ascent.memory else 0
     cdef double sy = length * (dot(n, d, old_gradient) - dot(n, d, gradient))
     if not sy > 0:
         return
     cdef double* s = history.s + slot * n
     cdef double* y = history.y + slot * n
-    for i in range(n):
-        s[i] = length * d[i]
-    for i in range(n):
-        y[i] = old_gradient[i] - gradient[i]
+    combine(n, length, d, 0, d, s)
+    combine(n, 1, old_gradient, -1, gradient, y)
     memcpy(d, y, n * sizeof(double))
-    ascent.precondition(ascent.context, x, d)
+    ascent.precondition(ascent.context, d)
     history.inverse_sy[slot] = 1 / sy
     history.scale = sy / dot(n, y, d)
     history.newest = slot
@@ -130,7 +124,7 @@ cdef Ending ascend(Ascent* ascent, double* x, double* work, Watch* watch) noexce
         if (n > 200 or ascent.n_iter % 16 == 0) and should_stop(watch):
             return STOPPED
         earlier[ascent.n_iter % WINDOW] = ascent.value
-        slope = find_direction(ascent, &history, x, gradient, d)
+        slope = find_direction(ascent, &history, gradient, d)
         length = search_line(ascent, x, d, slope, trial, next_gradient, watch) if slope > 0 else 0
         if length == 0:
             if history.count == 0:
@@ -138,7 +132,7 @@ cdef Ending ascend(Ascent* ascent, double* x, double* work, Watch* watch) noexce
             history.scale, history.count = 1, 0
             continue
         memcpy(x, trial, n * sizeof(double))
-        remember(ascent, &history, x, length, d, gradient, next_gradient)
+        remember(ascent, &history, length, d, gradient, next_gradient)
         gradient, next_gradient = next_gradient, gradient
         ascent.n_iter += 1
         if ascent.value >= ascent.goal:

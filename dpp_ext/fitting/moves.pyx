@@ -5,17 +5,14 @@ order the signs matter only through the third moments, so those say cheaply whic
 and which follow one another. A few blind moves cover what that picture misses.
 """
 
-from libc.math cimport copysign, exp, fabs, log, sqrt
+from libc.math cimport copysign, exp, fabs, sqrt
 
 from dpp_ext.fitting.moments cimport flip, link_support, moment_start, square_error, variance
 from dpp_ext.fitting.noise cimport below, jitter, uniform
+from dpp_ext.linalg.dense cimport dot
 
-cdef double[32] S
-def tune(values):
-    for i, v in enumerate(values):
-        S[i] = v
-tune([.1,.08,.04,.08,.2,.25,.25, 3, 8, 30])
-
+# In nats of total log-likelihood: links that cost less than this to flip are all equally loose.
+cdef double LOOSE = 3
 cdef double SHAKE_FOR_SIGNS = 0.02
 cdef double SHAKE_FOR_ROWS = 0.1
 cdef double SHAKE_ALONE = 0.7
@@ -25,27 +22,24 @@ cdef double random_move(
     Moments* moments, double* K, uint64_t* random, bint* tries_signs, double* work
 ) noexcept nogil:
     cdef int n = moments.data.n_items
-    cdef double draw = uniform(random) * (S[0]+S[1]+S[2]+S[3]+S[4]+(S[5]+S[6] if moments.has_all_triples else 0))
-    tries_signs[0] = False
-    if draw < S[2]:
-        redraw_rows(n, K, random)
-        return SHAKE_FOR_ROWS
-    if draw < S[2]+S[3]:
+    # The shares follow each move's gains per step on random kernels.
+    cdef double draw = uniform(random) * (1 if moments.has_all_triples else 0.5)
+    tries_signs[0] = draw >= 0.12
+    if draw < 0.08:
         return SHAKE_ALONE
-    tries_signs[0] = True
-    if draw < S[2]+S[3]+S[0]:
-        moment_start(moments, below(random, n), random, K)
-        return SHAKE_FOR_ROWS
-    if draw < S[2]+S[3]+S[0]+S[1]:
+    if draw < 0.12:
+        redraw_rows(n, K, random)
+    elif draw < 0.2:
         flip_half_a_row(n, K, random)
-        return SHAKE_FOR_ROWS
-    if draw < S[2]+S[3]+S[0]+S[1]+S[4]:
+    elif draw < 0.3:
+        moment_start(moments, below(random, n), random, K)
+    elif draw < 0.5:
         flip_loose_links(moments, K, random, work)
-    elif draw < S[2]+S[3]+S[0]+S[1]+S[4]+S[5]:
+    elif draw < 0.75:
         flip_and_follow(moments, K, random, work)
     else:
         anneal_signs(moments, K, random)
-    return SHAKE_FOR_SIGNS
+    return SHAKE_FOR_ROWS if draw < 0.3 else SHAKE_FOR_SIGNS
 
 
 cdef void redraw_rows(int n, double* K, uint64_t* random) noexcept nogil:
@@ -80,7 +74,7 @@ cdef int pick_loose_link(
 
     Returns i * n + j for a link drawn in inverse proportion to that.
     """
-    cdef int i, j, k, chosen = 0, n = moments.data.n_items
+    cdef int i, j, chosen = 0, n = moments.data.n_items
     cdef double* repulsion = firmness + n * n
     cdef double total, chances = 0
     for i in range(n):
@@ -91,13 +85,11 @@ cdef int pick_loose_link(
             )
     for i in range(n):
         for j in range(i):
-            total = 0
-            for k in range(n):
-                total += repulsion[i * n + k] * repulsion[j * n + k]
+            total = dot(n, repulsion + i * n, repulsion + j * n)
             total *= 8 * moments.n_samples * repulsion[i * n + j]
             firmness[i * n + j] = firmness[j * n + i] = total
-            chances += 1 / (total + S[7])
-            if uniform(random) * chances * (total + S[7]) < 1 or chosen == 0:
+            chances += 1 / (total + LOOSE)
+            if uniform(random) * chances * (total + LOOSE) < 1 or chosen == 0:
                 chosen = i * n + j
     return chosen
 
@@ -112,20 +104,23 @@ cdef void flip_loose_links(
         i, j = j, i
     reverse(moments, K, i, j)
     for k in range(n):
-        if k != i and k != j and uniform(random) * (S[8] + firmness[i * n + k]) < S[8] / 2:
+        if k != i and k != j and uniform(random) * (2 + firmness[i * n + k] / 4) < 1:
             reverse(moments, K, i, k)
 
 
 cdef void sweep_signs(
     const Moments* moments, double* K, double temperature, int held, uint64_t* random
 ) noexcept nogil:
-    """Redraw each sign but the `held` one, given the rest and the third moments."""
+    """Redraw each sign but the `held` one, given the rest and the third moments.
+
+    The noise has the spread of the logistic that a heat bath would use.
+    """
     cdef int i, j, n = moments.data.n_items
     cdef double support
     for i in range(n):
         for j in range(i):
             support = link_support(moments, K, i, j) / temperature
-            if i * n + j != held and support < 8 and uniform(random) * (1 + exp(support)) < 1:
+            if i * n + j != held and support < 4.5 and support < 1.8 * jitter(random):
                 flip(n, K, i, j)
 
 
@@ -140,7 +135,7 @@ cdef void flip_and_follow(
 
 cdef void anneal_signs(const Moments* moments, double* K, uint64_t* random) noexcept nogil:
     cdef int i, j, n = moments.data.n_items
-    cdef double temperature = S[9] * exp(0.5 * jitter(random))
+    cdef double temperature = 30 * exp(0.5 * jitter(random))
     for i in range(n):
         for j in range(i):
             K[i * n + j] = K[j * n + i] = copysign(

@@ -21,11 +21,8 @@ from dpp_ext.watch cimport should_stop
 # The last step is taken too, so the error left is of the order of these squared.
 cdef double SMALL_GAIN = 1e-10
 cdef double SMALL_STEP = 1e-5
-# A Newton step this small needs no check that it gains.
-cdef double SURE_GAIN = 1e-7
-cdef double SURE_STEP = 1e-3
 cdef double ROUNDING = 1e-14
-cdef double FIRST_RADIUS = 0.1
+cdef double FIRST_RADIUS = 0.06
 # Closer than this to the boundary, only the chart can tell whether the maximum is on it.
 cdef double MARGIN = 1e-7
 
@@ -66,11 +63,6 @@ cdef double differentiate_inside(Chart* chart, const double* K) noexcept nogil:
     return value
 
 
-cdef double value_inside(Chart* chart, const double* K) noexcept nogil:
-    cdef Sums sums = Sums(VALUE, chart.objective.data.n_items, 0, K, NULL, NULL, NULL, NULL)
-    return mean_sums(chart.objective.data, &sums, True, chart.work)
-
-
 cdef bint step_inside(Newton* newton, const double* K) noexcept nogil:
     """Make the trial K plus the step; false if that is not well inside the valid kernels."""
     cdef int i, j, c = 0, n = newton.here.n
@@ -92,15 +84,15 @@ cdef bint run_newton(
     cdef int n = newton.here.n, p = triangle(n), limit = outcome.n_iter + max_iter
     cdef Step step = Step(0, 0, 0)
     cdef double gained, noise, radius = FIRST_RADIUS
-    cdef bint finished, moved = True
+    cdef bint finished, moved, stale = True
     cdef bint inside = chart.objective.data.table != NULL and not chart.objective.nonempty
     if not inside:
         decompose(&newton.here, K)
     while True:
-        if moved and inside:
-            outcome.value = differentiate_inside(chart, K)
-        elif moved:
-            outcome.value = evaluate(chart, &newton.here, MOMENTS)
+        if stale:
+            outcome.value = (
+                differentiate_inside(chart, K) if inside else evaluate(chart, &newton.here, MOMENTS)
+            )
         if outcome.value == -INFINITY or not radius > 1e-14:
             outcome.stop = STALLED
             return False
@@ -113,7 +105,7 @@ cdef bint run_newton(
             retract(chart, &newton.here, newton.step, &newton.there)
         elif not step_inside(newton, K):
             decompose(&newton.here, K)
-            inside, moved, radius, step.shift = False, True, 2 * radius, 0
+            inside, stale, radius, step.shift = False, True, 2 * radius, 0
             continue
         outcome.n_iter += 1
         noise = ROUNDING * (1 + fabs(outcome.value))
@@ -121,14 +113,16 @@ cdef bint run_newton(
         finished = step.gain < noise or (
             step.shift == 0 and step.gain < SMALL_GAIN and step.length < SMALL_STEP
         )
+        # Most steps succeed, so the derivatives are taken along with the trial's value.
         if not inside:
-            gained = evaluate(chart, &newton.there, VALUE) - outcome.value
-        elif step.shift == 0 and step.gain < SURE_GAIN and step.length < SURE_STEP:
+            gained = evaluate(chart, &newton.there, VALUE if finished else MOMENTS) - outcome.value
+        elif finished and step.shift == 0:
             gained = step.gain
         else:
-            gained = value_inside(chart, newton.trial) - outcome.value
+            gained = differentiate_inside(chart, newton.trial) - outcome.value
 
         moved = gained > 0.01 * step.gain - noise
+        stale = not moved
         if moved:
             outcome.value += gained
             if inside:

@@ -16,19 +16,19 @@ from dpp_ext.fitting.problem cimport INTERRUPTED, carve
 from dpp_ext.likelihood.jobs cimport GRADIENT
 from dpp_ext.likelihood.observations cimport sums_nanoseconds
 
-cdef double[48] S
-def tune(values):
-    for i, v in enumerate(values):
-        S[i] = v
-# tolerance, bar, pool share, skip cost, patience base, per rival, near, power
-tune([0.1, 10, 0.4, 0.05, 0.5, 0.17, 1.5, 3, 2])
-
 cdef enum:
-    # Above this, noise in the data makes rivals that a few agreeing starts would reveal.
+    # With more items, data that have rivals at all have so many that a few starts never agree.
     LARGEST_ALWAYS_SEARCHED = 24
     AGREEING_STARTS = 3
 
 cdef double SHAKE_FOR_STARTS = 0.3
+# The share of moves made from any of the best maxima, not just from the top one.
+cdef double SHARE_FROM_RIVALS = 0.4
+# What a move to signs already tried uses of the patience, where a local fit uses 1.
+cdef double COST_OF_A_REPEAT = 0.07
+# Total log-likelihoods, in nats, up to twelve items: the same maximum, and a close rival.
+cdef double SAME = 0.004
+cdef double CLOSE = 1.5
 # The patience never exceeds this much work, by a model of cost so that results do not vary.
 cdef double LONGEST_PATIENCE_SECONDS = 3
 
@@ -60,7 +60,7 @@ cdef void begin_search(Search* search, uint64_t seed) noexcept nogil:
 cdef double resolution(const Search* search) noexcept nogil:
     """Mean log-likelihoods closer than this count as the same maximum."""
     cdef double size = max(search.moments.data.n_items / 12.0, 1.0)
-    return 0.004 * pow(size, 2.5) / min(max(search.moments.n_samples, 1e3), 1e9)
+    return SAME * pow(size, 2.5) / min(max(search.moments.n_samples, 1e3), 1e9)
 
 
 cdef int record(Search* search, double value) noexcept nogil:
@@ -86,10 +86,10 @@ cdef int record(Search* search, double value) noexcept nogil:
     return rank
 
 
-cdef bint mark_tried(Search* search) noexcept nogil:
-    """True if the candidate's signs are new."""
+cdef bint mark_tried(Search* search, double shake) noexcept nogil:
+    """True if the candidate's signs are new. A hard shake may lose them, so it counts apart."""
     cdef int n = search.moments.data.n_items
-    cdef uint64_t pattern = sign_pattern(n, search.candidate)
+    cdef uint64_t pattern = sign_pattern(n, search.candidate) * (3 if shake > 0.05 else 1)
     cdef uint64_t* slot = search.tried + (pattern >> 40) % tried_slots(n)
     cdef bint is_new = slot[0] != pattern
     slot[0] = pattern
@@ -109,22 +109,25 @@ cdef double propose(Search* search, const double* start, int attempt) noexcept n
         moment_start(&search.moments, below(random, n), random if attempt else NULL,
                      search.candidate)
     else:
-        base = below(random, search.n_maxima) if uniform(random) < S[2] else 0
+        base = below(random, search.n_maxima) if uniform(random) < SHARE_FROM_RIVALS else 0
         memcpy(search.candidate, search.maxima[base], n * n * sizeof(double))
         shake = random_move(&search.moments, search.candidate, random, &tries_signs,
                             search.factor.work)
-    return 0 if tries_signs and not mark_tried(search) else shake
+    return 0 if tries_signs and not mark_tried(search, shake) else shake
 
 
-cdef double patience(const Search* search, const Outcome* outcome, double step_seconds) noexcept nogil:
+cdef double patience(
+    const Search* search, const Outcome* outcome, double step_seconds
+) noexcept nogil:
     """How many local fits in a row may gain nothing before the search ends."""
     cdef int slot, rivals = 0, n = search.moments.data.n_items
     if n > LARGEST_ALWAYS_SEARCHED and outcome.n_best == outcome.n_fits:
         return AGREEING_STARTS - 1
     for slot in range(1, search.n_maxima):
-        rivals += (search.values[0] - search.values[slot]) * 0.004 < S[6] * resolution(search)
+        rivals += search.values[0] - search.values[slot] < CLOSE / SAME * resolution(search)
+    # Fitted to how long gains keep coming on random kernels.
     return min(
-        (S[8] + 64 * pow(n / 8.0, S[7] if n < 8 else S[7] + 1)) * (S[4] + S[5] * rivals),
+        (2 + n * n * n / 8.0 * max(n / 8.0, 1.0)) * (0.5 + 0.17 * rivals),
         LONGEST_PATIENCE_SECONDS * outcome.n_fits / ((outcome.n_iter + 1) * step_seconds),
     )
 
@@ -140,15 +143,15 @@ cdef void run_search(
     )
     memset(search.tried, 0, tried_slots(n) * sizeof(uint64_t))
     factor.ascent.max_iter = settings.max_iter
-    factor.ascent.tolerance = S[0] * same
+    factor.ascent.tolerance = 0.15 * same
     factor.ascent.goal = INFINITY
     while idle < allowed:
         shake = propose(search, start, attempt)
         attempt += 1
         if shake == 0:
-            idle += S[3]
+            idle += COST_OF_A_REPEAT
             continue
-        factor.ascent.bar = best - S[1] * same
+        factor.ascent.bar = best - 10 * same
         if climb(factor, search.candidate, shake, &search.random, watch) == STOPPED:
             outcome.stop = INTERRUPTED
             return
@@ -160,7 +163,7 @@ cdef void run_search(
         if factor.ascent.value > best + same:
             idle = outcome.n_best = 0
         if factor.ascent.value > -INFINITY:
-            mark_tried(search)
+            mark_tried(search, 0)
             outcome.n_best += record(search, factor.ascent.value) == 0
             best = search.values[0]
         if watch != NULL:

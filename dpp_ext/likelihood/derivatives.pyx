@@ -84,6 +84,16 @@ cdef void update_moments(
 
 
 cdef void hessian_from_moments(int n, const double* moments, double* hessian) noexcept nogil:
+    # At a constant size the compiler works out every index.
+    if n == 3:
+        fill_hessian(3, moments, hessian)
+    elif n == 4:
+        fill_hessian(4, moments, hessian)
+    else:
+        fill_hessian(n, moments, hessian)
+
+
+cdef inline void fill_hessian(int n, const double* moments, double* hessian) noexcept nogil:
     cdef Py_ssize_t i, j, k, m, ik, jk, p = triangle(n)
     cdef double* row = hessian
     cdef double* entry

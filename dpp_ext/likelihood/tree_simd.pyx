@@ -168,28 +168,52 @@ cdef inline void three_items(
         split(two_items, 3, False, order, walk, S, weights, sums, scratch)
 
 
+cdef inline void fixed_item(
+    Visit visit, int n, bint marginal, Order order, Walk* walk, const vec* S, const vec* weights,
+    vec* sums, vec* work,
+) noexcept nogil:
+    """The one branch that each lane takes at an item that is not free."""
+    cdef vec included = walk.layout.included[n - 1], pivot = S[triangle(n) - 1]
+    cdef vec excluded = splat(1) - included
+    branch(visit, n, marginal, order, walk, S, weights,
+           included * pivot + excluded * (splat(1) - pivot if marginal else splat(1)),
+           included - excluded if marginal else included,
+           included * walk.floors[n - 1] + excluded * splat(PIVOT_FLOOR), sums, work)
+
+
+cdef inline void node(
+    int n, bint marginal, Order order, Walk* walk, const vec* S, const vec* weights, vec* sums,
+    vec* work,
+) noexcept nogil:
+    if n > walk.layout.n_free:
+        fixed_item(subtree, n, marginal, order, walk, S, weights, sums, work)
+    else:
+        split(subtree, n, marginal, order, walk, S, weights, sums, work)
+
+
 cdef void subtree(
     int n, bint marginal, Order order, Walk* walk, const vec* S, const vec* weights, vec* sums,
     vec* work,
 ) noexcept nogil:
-    cdef vec included, excluded, pivot
-    if n > walk.layout.n_free:
-        included, pivot = walk.layout.included[n - 1], S[triangle(n) - 1]
-        excluded = splat(1) - included
-        branch(subtree, n, marginal, order, walk, S, weights,
-               included * pivot + excluded * (splat(1) - pivot if marginal else splat(1)),
-               included - excluded if marginal else included,
-               included * walk.floors[n - 1] + excluded * splat(PIVOT_FLOOR), sums, work)
-    elif n == 0:
-        sums[0] = weights[0]
-    elif n != 3:
-        split(subtree, n, marginal, order, walk, S, weights, sums, work)
-    elif order == VALUE:
-        three_items(marginal, VALUE, walk, S, weights, sums)
-    elif order == GRADIENT:
-        three_items(marginal, GRADIENT, walk, S, weights, sums)
+    if n == 3 and walk.layout.n_free >= 3:
+        if order == VALUE:
+            three_items(marginal, VALUE, walk, S, weights, sums)
+        elif order == GRADIENT:
+            three_items(marginal, GRADIENT, walk, S, weights, sums)
+        else:
+            three_items(marginal, MOMENTS, walk, S, weights, sums)
+    elif n > 4:
+        node(n, marginal, order, walk, S, weights, sums, work)
+    elif n == 4:
+        node(4, marginal, order, walk, S, weights, sums, work)
+    elif n == 3:
+        fixed_item(subtree, 3, marginal, order, walk, S, weights, sums, work)
+    elif n == 2:
+        node(2, marginal, order, walk, S, weights, sums, work)
+    elif n == 1:
+        node(1, marginal, order, walk, S, weights, sums, work)
     else:
-        three_items(marginal, MOMENTS, walk, S, weights, sums)
+        sums[0] = weights[0]
 
 
 cdef inline void tangent_branch(
@@ -251,9 +275,11 @@ cdef void tangent_subtree(
             d_sums[i] += work[size + i]
 
 
-cdef void unpack(const Sums* out, const Layout* layout, const vec* sums) noexcept nogil:
+cdef inline void unpack(
+    int n, const Sums* out, const Layout* layout, const vec* sums
+) noexcept nogil:
     """Add up the lanes, and return the items to their own order."""
-    cdef int i, j, high, low, n = out.size
+    cdef int i, j, high, low
     cdef Py_ssize_t c, d, size = 1 + triangle(n)
     cdef int places[MAX_DEPTH * MAX_DEPTH]
     for i in range(n):
@@ -273,11 +299,11 @@ cdef void unpack(const Sums* out, const Layout* layout, const vec* sums) noexcep
                 out.moments[place(places[c], places[d])] += lane_sum(sums[triangle(c) + d])
 
 
-cdef double tree_sums(
-    const Sums* out, bint marginal, const double* table, Part part, double* work
+cdef inline double walk_tree(
+    int n, const Sums* out, bint marginal, const double* table, Part part, double* work
 ) noexcept nogil:
     cdef Walk walk
-    cdef int i, n = out.size
+    cdef int i
     cdef vec* S = <vec*> work
     cdef vec* dS = S + triangle(n)
     cdef vec* sums = dS + triangle(n)
@@ -301,8 +327,19 @@ cdef double tree_sums(
     else:
         subtree(n, marginal, out.order, &walk, S, weights, sums, sums + size)
     if out.order != VALUE:
-        unpack(out, &walk.layout, sums)
+        unpack(n, out, &walk.layout, sums)
     return -INFINITY if lane_sum(walk.impossible) > 0 else lane_sum(walk.value)
+
+
+cdef double tree_sums(
+    const Sums* out, bint marginal, const double* table, Part part, double* work
+) noexcept nogil:
+    # On the smallest tables the set-up is half the work, unless it is unrolled too.
+    if out.size == 3:
+        return walk_tree(3, out, marginal, table, Part(0, 0), work)
+    if out.size == 4:
+        return walk_tree(4, out, marginal, table, Part(0, 0), work)
+    return walk_tree(out.size, out, marginal, table, part, work)
 
 
 cdef public void fill_kernels(void* kernels) noexcept nogil:

@@ -7,6 +7,16 @@ cdef double add_then_dot(
     Py_ssize_t n, double alpha, const double* x, double* y, const double* z
 ) noexcept nogil
 
+# out = alpha x + beta y; out may be either.
+cdef void combine(
+    Py_ssize_t n, double alpha, const double* x, double beta, const double* y, double* out
+) noexcept nogil
+
+# Multiply each column of v by diag(scales) - w w^T, for the same column of w.
+cdef void scale_and_damp(
+    int rows, int columns, const double* scales, const double* w, double* v
+) noexcept nogil
+
 # c = a b, or a^T b, where c is rows by columns.
 cdef void multiply(
     bint transpose_a, int rows, int columns, int inner, const double* a, const double* b, double* c

@@ -6,14 +6,13 @@ Besides their overhead, tiny LAPACK calls take a lock inside OpenBLAS and stop t
 from libc.math cimport INFINITY, log
 
 from dpp_ext.linalg cimport lapack
-from dpp_ext.linalg.dense_kernels cimport DenseKernels
+from dpp_ext.linalg.dense_kernels cimport SMALL_CHOLESKY, DenseKernels
 from dpp_ext.linalg.packed cimport PIVOT_FLOOR
 from dpp_ext.simd.variants cimport load_kernels
 
 cdef enum:
     SMALL_PRODUCT = 48 * 48 * 48
     SMALL_INVERSE = 56
-    SMALL_CHOLESKY = 48
 
 cdef DenseKernels kernels
 load_kernels(&kernels)
@@ -27,6 +26,18 @@ cdef double add_then_dot(
     Py_ssize_t n, double alpha, const double* x, double* y, const double* z
 ) noexcept nogil:
     return kernels.add_then_dot(n, alpha, x, y, z)
+
+
+cdef void combine(
+    Py_ssize_t n, double alpha, const double* x, double beta, const double* y, double* out
+) noexcept nogil:
+    kernels.combine(n, alpha, x, beta, y, out)
+
+
+cdef void scale_and_damp(
+    int rows, int columns, const double* scales, const double* w, double* v
+) noexcept nogil:
+    kernels.scale_and_damp(rows, columns, scales, w, v)
 
 
 cdef inline bint is_small(double rows, double columns, double inner) noexcept nogil:
@@ -69,6 +80,11 @@ cdef void transpose(int rows, int columns, const double* a, double* out) noexcep
 
 cdef void mirror(int n, double* a) noexcept nogil:
     cdef Py_ssize_t strip, i, j
+    if n <= 32:
+        for i in range(1, n):
+            for j in range(i):
+                a[j * n + i] = a[i * n + j]
+        return
     # In strips, so that the rows being written stay in cache.
     for strip in range(0, n, 32):
         for i in range(strip + 1, n):
@@ -84,21 +100,10 @@ cdef bint cholesky(int n, double* a) noexcept nogil:
 
 
 cdef void cholesky_solve(int n, const double* factor, double* x) noexcept nogil:
-    cdef int i, j
-    cdef double total
-    if n > SMALL_CHOLESKY:
+    if n <= SMALL_CHOLESKY:
+        kernels.cholesky_solve(n, factor, x)
+    else:
         lapack.potrs(n, factor, n, x)
-        return
-    for i in range(n):
-        total = x[i]
-        for j in range(i):
-            total -= factor[i * n + j] * x[j]
-        x[i] = total / factor[i * n + i]
-    for i in range(n - 1, -1, -1):
-        total = x[i] / factor[i * n + i]
-        x[i] = total
-        for j in range(i):
-            x[j] -= factor[i * n + j] * total
 
 
 cdef double log_det(int n, int n_border, double* a, bint invert, double* work) noexcept nogil:

@@ -11,10 +11,13 @@ if host_machine.cpu_family() == 'x86_64'
   }
 endif
 
+# gcc stops unrolling loops of constant length well before it stops paying.
+unrolling = meson.get_compiler('c').get_id() == 'gcc' ? ['--param=max-completely-peeled-insns=900'] : []
+
 simd_variants = {}
 foreach name, flags : instruction_sets
   simd_variants += {name: {
-    'c_args': flags + ['-ffp-contract=fast', '-Dfill_kernels=fill_kernels_' + name],
+    'c_args': flags + unrolling + ['-ffp-contract=fast', '-Dfill_kernels=fill_kernels_' + name],
     'cython_args': ['--module-name', 'kernels_' + name],
     'dependencies': [py.dependency(), numpy],
     'gnu_symbol_visibility': 'hidden',
