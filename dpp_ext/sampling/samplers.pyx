@@ -7,12 +7,12 @@ from libc.string cimport memset
 
 from dpp_ext.sampling.alias cimport fill_aliases, sample_aliases
 from dpp_ext.sampling.coins cimport Coins, fill_hazards, toss, toss_exactly
-from dpp_ext.sampling.common cimport bitgen_t, uniform
+from dpp_ext.sampling.common cimport INTERRUPTED, bitgen_t, uniform
 from dpp_ext.sampling.drawing cimport Sampler, positions_below, unite
 from dpp_ext.sampling.projection cimport fill_cumulative, projection_workspace, sample_projection
 from dpp_ext.sampling.projection_kernels cimport Basis
 from dpp_ext.sampling.sequential cimport sample_sequential, sequential_workspace
-from dpp_ext.watch cimport Watch
+from dpp_ext.watch cimport Watch, should_stop
 
 import numpy as np
 
@@ -64,6 +64,8 @@ cdef class SequentialSampler(Sampler):
     cdef Py_ssize_t draw(self, bitgen_t* rng, double* work, int* out, Watch* watch) noexcept nogil:
         cdef Py_ssize_t size = sample_sequential(&self.K[0, 0], self.room, rng, work, out, watch)
         while self.nonempty and size == 0:
+            if should_stop(watch):
+                return INTERRUPTED
             size = sample_sequential(&self.K[0, 0], self.room, rng, work, out, watch)
         return size
 
