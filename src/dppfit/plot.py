@@ -211,7 +211,7 @@ def convergence(result: FitResult, *, ax: Axes | None = None) -> Axes:
     """
     if not isinstance(result, FitResult):
         raise TypeError(f"result must be what fit returns, not a {type(result).__name__}")
-    trace = getattr(result._estimate, "trace", None)
+    trace = result.trace
     if trace is None or not len(trace):
         raise ValueError(
             f"this fit kept no record of its progress, which only dppfit.fit with method 'mle' "

@@ -5,13 +5,12 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from brute_force import random_kernel
 
 import dppfit
 from dppfit import DPP, Samples
 from dppfit._estimation.options import METHODS
 
-TRUTH = DPP(L=random_kernel(4, np.random.default_rng(0)))
+TRUTH = DPP(L=np.eye(4) / 2 + 1)
 DATA = TRUTH.sample(3000, rng=0)
 
 
@@ -73,6 +72,11 @@ def test_a_pair_that_goes_together_is_named_amid_repulsion():
     assert "These data attract" not in summary
 
 
+def test_a_gain_that_noise_explains_is_doubted():
+    assert "may be noise" in words(dppfit.fit(DPP(L=np.eye(5)).sample(500, rng=0)).summary())
+    assert "may be noise" not in words(dppfit.fit(DATA).summary())
+
+
 def test_labels_stay_text():
     labels = ["<script>x</script>", "a&b\x1b[2J\n", "long " * 50]
     summary = dppfit.fit(Samples.from_table([90, 9, 9, 90, 5, 1, 1, 1], labels)).summary()
@@ -85,8 +89,8 @@ def test_labels_stay_text():
 
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_has_a_summary(method):
-    start = {"start": TRUTH.L} if "start" in METHODS[method] else {}
-    result = dppfit.fit(DATA, method, **start)
+    options = {"start": TRUTH.L, "step_size": 1e-3}
+    result = dppfit.fit(DATA, method, **{k: options[k] for k in METHODS[method] & set(options)})
     assert numbers_after("any set", result.summary())[0] == round(result.log_likelihood, 4)
 
 

@@ -140,6 +140,7 @@ def _document(result: FitResult) -> dict[str, Any]:
         "nonempty": result.nonempty,
         "shrinkage": result.shrinkage,
         "n_iter": int(result.n_iter),
+        "raw_estimate": None if result.raw_estimate is None else result.raw_estimate.tolist(),
         "marginals": result.model.marginals.tolist() if has_model(result) else None,
         "K": result.K.tolist() if is_listed else None,
         "L": result.L.tolist() if is_listed and result.model._law.has_ensemble() else None,

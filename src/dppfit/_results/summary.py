@@ -30,7 +30,7 @@ def summarise(result: FitResult, spell: Callable[[str], str] = str) -> Summary:
     if has_model(result):
         parts.append(_likelihoods(result, frequencies))
         if result.n_items <= MAX_ITEMS_IN_KERNEL:
-            parts += _kernel(result)
+            parts += _kernel(result, spell)
         if result.n_items > 1:
             parts.append(_repulsions(result, frequencies))
         parts += map(spell, _advice(result, frequencies))
@@ -76,26 +76,29 @@ def _likelihoods(result: FitResult, frequencies: FloatArray) -> Table:
     return Table(title, ["", "DPP", "independent items", "gain"], rows)
 
 
-def _kernel(result: FitResult) -> Iterator[str | Table]:
+def _kernel(result: FitResult, spell: Callable[[str], str]) -> Iterator[str | Table]:
     name: Literal["L", "K"] = "L" if result.model._law.has_ensemble() else "K"
-    cells = [[f"{entry:z.4g}" for entry in row] for row in _without_rounding(getattr(result, name))]
+    kernel = _without_rounding(getattr(result, name))
+    cells = [[f"{entry:z.3g}" for entry in row] for row in kernel]
     title = "Kernel L" if name == "L" else "Marginal kernel K, since no L exists"
-    note = ""
     try:
         errors = result.std_errors(name)
-    except (ValueError, AttributeError) as error:
-        note = f"No standard errors: {error}"
+    except ValueError as error:
+        notes = [spell(f"No standard errors: {error}.")]
     else:
         title += " (standard errors in brackets)"
-        for (i, j), error_size in np.ndenumerate(errors):
-            cells[i][j] += " (?)" if np.isnan(error_size) else f" ({error_size:#.2g})"
+        for i, j in np.argwhere(np.isfinite(errors)):
+            cells[i][j] += f" ({errors[i, j]:#.2g})".replace(".)", ")")
+        notes = []
         if np.isnan(errors).any():
-            note = "(?) marks an entry that has no standard error on these data."
+            notes.append("The data determine no standard error for an entry without one.")
+        if np.triu(np.abs(kernel) < 2 * errors, 1).any():
+            notes.append("Some links may be zero; there, trust conf_int() over standard errors.")
     labels = [label_text(item) for item in result.items]
     rows = [[labels[i], *row[: i + 1], *[""] * (len(row) - i - 1)] for i, row in enumerate(cells)]
     yield Table(title, ["", *labels], rows)
-    if note:
-        yield note
+    if notes:
+        yield " ".join(notes)
 
 
 def _without_rounding(kernel: FloatArray) -> FloatArray:
@@ -147,13 +150,14 @@ def _advice(result: FitResult, frequencies: FloatArray) -> Iterator[str]:
         return
     _, ours, theirs = comparisons[-1]
     n_links = _count_links(result)
-    # Akaike's criterion: in sample, each parameter is worth about one nat in all.
+    # Fits to independent items gain about 0.4 nats in all for each parameter, give or take.
+    by_chance = (0.4 * n_links + 2 * math.sqrt(n_links)) / result.n_samples
     if abs(ours - theirs) < 1e-7:
         yield "Independent items explain these sets as well as the DPP does."
-    elif 0 < ours - theirs < n_links / result.n_samples:
+    elif 0 < ours - theirs < by_chance:
         yield (
             f"With {counted(n_links, 'parameter')} more than independent items, a gain this small "
-            'may be noise, and so may the repulsions. To predict, fit with shrinkage="cv".'
+            'may be noise: score held-out sets. To predict, fit with shrinkage="cv".'
         )
     if n_unseen := int((frequencies == 0).sum()):
         yield (
@@ -168,7 +172,7 @@ def _count_links(result: FitResult) -> int:
     if rank is not None and rank < n_items:
         return min(n_items * rank - math.comb(rank, 2), math.comb(n_items, 2))
     rank = n_items - result._estimate.outcome.n_zeros
-    return n_items * (rank - 1) - math.comb(rank, 2)
+    return max(n_items * (rank - 1) - math.comb(rank, 2), 0)
 
 
 def _attraction(result: FitResult, frequencies: FloatArray) -> Iterator[str]:
