@@ -11,6 +11,7 @@ from dppfit._inference import GoodnessOfFit
 from dppfit._likelihood import Likelihood, principal_inverses, principal_minors
 from dppfit._models import DPP, Distribution, nearest_kernel
 from dppfit._results import BatchResult, FitResult
+from dppfit._studies import Study, simulate
 
 __all__ = [
     "DPP",
@@ -22,6 +23,7 @@ __all__ = [
     "GoodnessOfFit",
     "Likelihood",
     "Samples",
+    "Study",
     "align",
     "distance",
     "evaluate",
@@ -31,6 +33,7 @@ __all__ = [
     "principal_inverses",
     "principal_minors",
     "read_samples",
+    "simulate",
 ]
 
 

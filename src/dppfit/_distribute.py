@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from dppfit._threads import map_chunks, single_blas_thread
 
@@ -17,12 +18,13 @@ TASKS_IN_FLIGHT = 1024
 
 
 def check_executor(executor: object) -> None:
-    if executor is not None and not (hasattr(executor, "submit") and hasattr(executor, "shutdown")):
-        raise TypeError(
-            f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}"
-        )
     if hasattr(executor, "get_executor"):
         raise TypeError("executor is a Dask client; pass client.get_executor()")
+    is_executor = hasattr(executor, "submit") and hasattr(executor, "shutdown")
+    if executor is not None and (not is_executor or isinstance(executor, type)):
+        raise TypeError(
+            f"executor must be an instance of concurrent.futures.Executor, not {executor!r}"
+        )
 
 
 def run_tasks(
@@ -42,24 +44,56 @@ def run_tasks(
     if executor is None:
         with single_blas_thread:
             map_chunks(lambda task: collect(task, function(*arguments(task))), n_tasks, n_threads)
-        return
+    else:
+        _run_remotely(lambda task: _Task(function, arguments(task)), n_tasks, collect, executor)
 
-    from concurrent.futures import FIRST_COMPLETED, wait
+
+def _run_remotely(
+    make_task: Callable[[int], _Task[T]],
+    n_tasks: int,
+    collect: Callable[[int, T], object],
+    executor: Executor,
+) -> None:
+    from concurrent.futures import CancelledError
+    from queue import SimpleQueue
 
     pending: dict[Future[T], int] = {}
+    finished: SimpleQueue[Future[T]] = SimpleQueue()
     submitted = 0
     try:
         while pending or submitted < n_tasks:
-            while submitted < n_tasks and len(pending) < TASKS_IN_FLIGHT:
-                pending[executor.submit(_on_worker, function, arguments(submitted))] = submitted
+            if submitted < n_tasks and len(pending) < TASKS_IN_FLIGHT and finished.empty():
+                future = executor.submit(dppfit_chunk, make_task(submitted))
+                pending[future] = submitted
                 submitted += 1
-            for future in wait(pending, return_when=FIRST_COMPLETED).done:
-                collect(pending.pop(future), future.result())
+                future.add_done_callback(finished.put)
+                continue
+            future = finished.get()
+            if future.cancelled():
+                raise CancelledError(
+                    "the executor cancelled a task; was it shut down or restarted?"
+                )
+            collect(pending.pop(future), future.result())
     finally:
-        for future in pending:
+        # Last first, or a worker would start each task just before its turn to be cancelled.
+        for future in reversed(pending):
             future.cancel()
 
 
-def _on_worker(function: Callable[..., T], arguments: tuple[Any, ...]) -> T:
+class _Task(Generic[T]):
+    """A call in a wrapper, since Dask takes lists and tuples apart in search of its own tasks."""
+
+    def __init__(self, function: Callable[..., T], arguments: tuple[Any, ...]) -> None:
+        self.function, self.arguments = function, arguments
+        self._token = os.urandom(16).hex()
+
+    def __dask_tokenize__(self) -> str:
+        """Dask would otherwise hash the data, and merge equal tasks, so that cancelling one run
+        would cancel another."""
+        return self._token
+
+
+def dppfit_chunk(task: _Task[T]) -> T:
+    """What a worker runs, and the name that a dashboard shows."""
     with single_blas_thread:
-        return function(*arguments)
+        return task.function(*task.arguments)

@@ -19,7 +19,7 @@ def seconds_for_intervals(n_items: int, method: str) -> float:
 def covered_entries(
     design: Design, first: int, stop: int, *, true_K: FloatArray, level: float, method: str
 ) -> tuple[BoolArray, BoolArray]:
-    """For each replicate and entry: whether it has an interval, and whether that holds the truth."""
+    """For each replicate and entry: whether it has an interval, and whether that is right."""
     if design.fits_as_tables():
         tables, found = design.fit_tables(first, stop)
         low, high = table_intervals(tables, found, design.options, level, design.kernel, method)

@@ -60,7 +60,9 @@ class Design(NamedTuple):
         assert isinstance(self.source, np.ndarray)
         length = max(1, ENTRIES_IN_A_STREAM // len(self.source))
         parts = [
-            self._generator(at // length).multinomial(self.size, self.source, min(length, stop - at))
+            self._generator(at // length).multinomial(
+                self.size, self.source, min(length, stop - at)
+            )
             for at in range(first - first % length, stop, length)
         ]
         return np.concatenate(parts, dtype=float)[first % length :]

@@ -37,6 +37,7 @@ LIMIT_SIZES = (300, 3000, 30_000, 10**6, 10**8, 10**10, 10**12)
 LIMIT_REPLICATES_FACTOR = 50
 # A fit this near the best total log-likelihood has reached the maximum.
 TOLERANCE = 0.01
+FAILURES = (Stop.SADDLE, Stop.DIVERGED, Stop.INVALID)
 
 
 class Experiments:
@@ -65,7 +66,7 @@ class Experiments:
                         "kernel": name,
                         "n": size,
                         "method": method,
-                        "maximum": np.mean((shortfall <= TOLERANCE) & (stops != Stop.INVALID)),
+                        "maximum": np.mean((shortfall <= TOLERANCE) & ~np.isin(stops, FAILURES)),
                         "saddle": np.mean(stops == Stop.SADDLE),
                         "diverged": np.mean(stops == Stop.DIVERGED),
                         "invalid": np.mean(stops == Stop.INVALID),
@@ -107,7 +108,13 @@ class Experiments:
         for name, study in self._limit_studies.items():
             for size, gap in zip(study.sizes, study.kolmogorov, strict=True):
                 floor = study.kolmogorov_floor
-                yield {"kernel": name, "n": size, "distance": gap, "rate": size**-0.25, "floor": floor}
+                yield {
+                    "kernel": name,
+                    "n": size,
+                    "distance": gap,
+                    "rate": size**-0.25,
+                    "floor": floor,
+                }
 
     def closed_form(self) -> Iterator[Row]:
         for n_blocks in 1, 2, 3, 4:

@@ -136,7 +136,9 @@ class Study:
         if limit is None:
             return np.full(len(self.sizes), np.nan)
         errors = map(self._scaled_errors, range(len(self.sizes)))
-        return np.array([normality.kolmogorov_distance(normality.whitened(e, limit)) for e in errors])
+        return np.array(
+            [normality.kolmogorov_distance(normality.whitened(e, limit)) for e in errors]
+        )
 
     def _limit_covariance(self) -> FloatArray | None:
         n_items, design = self.model.n_items, self._designs[0]
@@ -221,7 +223,9 @@ class Study:
         >>> len(dppfit.simulate(dppfit.DPP(L=np.eye(2)), [10, 20], 5).data(1, 4))
         20
         """
-        return self._designs[size_index].samples(range(self.replicates)[replicate], self.model._items)
+        return self._designs[size_index].samples(
+            range(self.replicates)[replicate], self.model._items
+        )
 
     def summary(self, coverage: bool = False) -> Summary:
         """A row for each size; with `coverage`, also that of the entry covered least often.
