@@ -5,15 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from dppfit._alignment import aligning_signs, apply_signs
-from dppfit._estimation import Estimates
-from dppfit._inference import table_intervals
-from dppfit._results import FitResult
+from dppfit._data import Samples
+from dppfit._estimation import Estimate, Estimates
+from dppfit._inference import Fitted, intervals, table_intervals
 from dppfit._studies.design import Design
 from dppfit._typing import BoolArray, FloatArray
 
 
 def seconds_for_intervals(n_items: int, method: str) -> float:
-    return 1e-5 if method == "wald" else 2.5e-5 * n_items**4
+    return 1e-5 if method == "wald" else 1.5e-5 * n_items**4
 
 
 def covered_entries(
@@ -37,12 +37,13 @@ def covered_entries(
 def _intervals_one_by_one(
     design: Design, first: int, stop: int, level: float, method: str
 ) -> tuple[Estimates, FloatArray, FloatArray]:
-    found = Estimates.empty(stop - first, len(design.truth))
-    ends = np.full((2, *found.K.shape), np.nan)
-    for row in range(stop - first):
-        samples, one = design.fit_one(first + row)
-        found.outcomes[row], found.K[row] = tuple(one.outcome), np.nan if one.K is None else one.K
-        result = FitResult(samples, design.options, one)
-        if result.converged:
-            ends[:, row] = result.conf_int(level, design.kernel, method=method)
-    return found, ends[0], ends[1]
+    ends = np.full((2, stop - first, *design.truth.shape), np.nan)
+    options = design.options
+
+    def visit(row: int, samples: Samples, estimate: Estimate) -> None:
+        lacks_centre = method == "wald" and design.kernel == "L" and estimate.outcome.n_ones
+        fitted = Fitted(samples, options, estimate)
+        if fitted.is_maximum and options.rank is None and not lacks_centre:
+            ends[:, row] = intervals(fitted, level, design.kernel, None, method, 1)
+
+    return design.fit_each(first, stop, visit), ends[0], ends[1]

@@ -83,27 +83,27 @@ class Design(NamedTuple):
         tables = self.tables(first, stop)
         return tables, estimate_tables(tables, self.options, self._place_in_study(first))
 
-    def fit_one(self, replicate: int) -> tuple[Samples, Estimate]:
-        """The estimate has a dense K, unless there is none."""
-        samples = self.samples(replicate)
-        options = self.options._replace(seed=self.options.seed ^ self._place_in_study(replicate))
-        if options.method == "frequency" and np.diff(samples._packed().indptr).all():
-            return samples, NO_ESTIMATE
-        found = estimate(samples, options, threads=1)
-        return samples, found if found.model is None else found._replace(K=found.model.K)
+    def fit_each(
+        self, first: int, stop: int, visit: Callable[[int, Samples, Estimate], object] | None = None
+    ) -> Estimates:
+        """One by one, showing `visit` each row that has an estimate."""
+        found = Estimates.empty(stop - first, len(self.truth))
+        found.outcomes[:], found.K[:] = tuple(NO_ESTIMATE.outcome), np.nan
+        for row in range(stop - first):
+            samples = self.samples(first + row)
+            if self.options.method == "frequency" and np.diff(samples._packed().indptr).all():
+                continue
+            seed = self.options.seed ^ self._place_in_study(first + row)
+            one = estimate(samples, self.options._replace(seed=seed), threads=1)
+            found.outcomes[row] = tuple(one.outcome)
+            if (K := one.K if one.model is None else one.model.K) is not None:
+                found.K[row] = K
+                if visit is not None:
+                    visit(row, samples, one)
+        return found
 
     def _place_in_study(self, replicate: int) -> int:
         return self.place << 32 | replicate
-
-    def fit(self, first: int, stop: int) -> Estimates:
-        if self.fits_as_tables():
-            return self.fit_tables(first, stop)[1]
-        found = Estimates.empty(stop - first, len(self.truth))
-        for row in range(stop - first):
-            one = self.fit_one(first + row)[1]
-            found.outcomes[row] = tuple(one.outcome)
-            found.K[row] = np.nan if one.K is None else one.K
-        return found
 
     def in_form(self, found: Estimates) -> FloatArray:
         """The estimates as L or as K; NaN where there is none."""
@@ -120,7 +120,8 @@ class Design(NamedTuple):
 
 
 def aligned_fits(design: Design, first: int, stop: int) -> tuple[FloatArray, NDArray[np.void]]:
-    found = design.fit(first, stop)
+    as_tables = design.fits_as_tables()
+    found = design.fit_tables(first, stop)[1] if as_tables else design.fit_each(first, stop)
     kernels = design.in_form(found)
     return apply_signs(kernels, aligning_signs(kernels, design.truth, False)), found.outcomes
 

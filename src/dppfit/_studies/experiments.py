@@ -31,8 +31,10 @@ STARTS: dict[str, FloatArray] = {
 }
 SIZES = (300, 1000, 3000, 10_000, 30_000)
 # H2 is reducible, so it has no normal limit. H1's weak links need very large samples.
-IRREDUCIBLE = ("H1", "H3")
-LIMIT_SIZES = (300, 3000, 30_000, 10**6, 10**8, 10**10, 10**12)
+LIMIT_SIZES = {
+    "H1": (300, 30_000, 10**6, 10**8, 10**9, 10**10, 10**12),
+    "H3": (100, *SIZES, 10**6),
+}
 # A distribution takes more replicates to see than a share does.
 LIMIT_REPLICATES_FACTOR = 50
 # A fit this near the best total log-likelihood has reached the maximum.
@@ -86,8 +88,8 @@ class Experiments:
     @cached_property
     def _limit_studies(self) -> dict[str, Study]:
         return {
-            name: self._simulate(KERNELS[name], LIMIT_SIZES, LIMIT_REPLICATES_FACTOR, "mle")
-            for name in IRREDUCIBLE
+            name: self._simulate(KERNELS[name], sizes, LIMIT_REPLICATES_FACTOR, "mle")
+            for name, sizes in LIMIT_SIZES.items()
         }
 
     def normal_limit(self) -> Iterator[Row]:

@@ -39,16 +39,16 @@ def _curve(rows: list[Row], key: str) -> tuple[FloatArray, FloatArray]:
     return np.array([row["n"] for row in rows], float), np.array([row[key] for row in rows])
 
 
-def _panels(figure: Figure, rows: list[Row]) -> list[tuple[Axes, list[Row]]]:
+def _panels(figure: Figure, rows: list[Row], sharey: bool) -> list[tuple[Axes, list[Row]]]:
     groups = _grouped(rows, "kernel")
-    axes = figure.subplots(1, len(groups), sharey=True, squeeze=False)[0]
+    axes = figure.subplots(1, len(groups), sharey=sharey, squeeze=False)[0]
     for ax, name in zip(axes, groups, strict=True):
         ax.set_title(name)
     return list(zip(axes, groups.values(), strict=True))
 
 
 def _table1(figure: Figure, rows: list[Row]) -> None:
-    for ax, own in _panels(figure, rows):
+    for ax, own in _panels(figure, rows, sharey=True):
         for (method, runs), style in zip(_grouped(own, "method").items(), "s^o", strict=True):
             sizes, shares = _curve(runs, "maximum")
             ax.plot(sizes, 100 * shares, marker=style, fillstyle="none", label=method)
@@ -72,14 +72,14 @@ def _consistency(figure: Figure, rows: list[Row]) -> None:
 
 
 def _normal_limit(figure: Figure, rows: list[Row]) -> None:
-    for ax, own in _panels(figure, rows):
+    for ax, own in _panels(figure, rows, sharey=False):
         sizes, empirical = _curve(own, "empirical")
         ratios = empirical.diagonal(axis1=1, axis2=2) / own[0]["theory"].diagonal()
         entries = zip(*np.triu_indices(len(KERNELS[own[0]["kernel"]])), strict=True)
         for (i, j), ratio in zip(entries, ratios.T, strict=True):
             ax.plot(sizes, ratio, ".-", label=f"$L_{{{i + 1}{j + 1}}}$")
         ax.axhline(1, **_GUIDE)
-        ax.legend(frameon=False, ncols=2, loc="lower right")
+        ax.legend(frameon=False, ncols=2)
     figure.axes[0].set(yscale="log", ylabel="empirical / theoretical variance")
 
 
