@@ -79,7 +79,8 @@ cdef void differentiate_entries(Delta* delta) noexcept nogil:
     cdef Py_ssize_t a, b, i, j, n = delta.spectrum.n
     cdef const double* S = delta.chart.sines
     cdef const double* C = delta.chart.cosines
-    cdef const double* V = delta.spectrum.vectors
+    cdef const double* u
+    cdef const double* v
     cdef double* out = delta.root
     cdef double stretch
     cdef int coordinate = -1
@@ -94,9 +95,10 @@ cdef void differentiate_entries(Delta* delta) noexcept nogil:
                 stretch /= C[a] * C[a] * C[b] * C[b]
             delta.free[delta.n_free] = coordinate
             delta.n_free += 1
+            u, v = delta.spectrum.vectors + a * n, delta.spectrum.vectors + b * n
             for i in range(n):
                 for j in range(i, n):
-                    out[j - i] = stretch * (V[a * n + i] * V[b * n + j] + V[b * n + i] * V[a * n + j])
+                    out[j - i] = stretch * (u[i] * v[j] + v[i] * u[j])
                 out += n - i
 
 

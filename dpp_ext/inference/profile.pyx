@@ -122,7 +122,9 @@ cdef double walk(Profile* profile, const double* start, double aim, bint known) 
 
         root = sqrt(2 * max(point.drop, 0.0))
         is_near = fabs(root / goal - 1) < CLOSE
-        profile.visit(profile.owner, profile.K, min(point.drop, end.allowed if is_near else INFINITY))
+        if is_near:
+            point.drop = min(point.drop, end.allowed)
+        profile.visit(profile.owner, profile.K, point.drop)
         if root <= goal:
             if point.position > horizon:
                 return end.side * INFINITY

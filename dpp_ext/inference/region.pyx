@@ -105,10 +105,30 @@ cdef void visit(void* owner, const double* K, double drop) noexcept nogil:
 
 cdef void pull_inside(const Survey* survey, const double* K, double* out) noexcept nogil:
     """Shrink K by so little that the likelihood hardly falls, but enough that it has an L."""
-    cdef double scale = 1 - min(max(0.02 / survey.profile.n_samples, 1e-9), 1e-3)
+    shrink(survey, K, min(max(0.02 / survey.profile.n_samples, 1e-9), 1e-3), out)
+
+
+cdef void shrink(const Survey* survey, const double* K, double share, double* out) noexcept nogil:
     cdef int i
     for i in range(survey.n * survey.n):
-        out[i] = K[i] * (scale if survey.profile.horizon < INFINITY else 1)
+        out[i] = K[i] * (1 - share if survey.profile.horizon < INFINITY else 1)
+
+
+cdef bint take_estimate(Survey* survey, const double* K) noexcept nogil:
+    """Start the extents from it; one with no L is at once beyond the horizon."""
+    cdef int i, j, n = survey.n
+    pull_inside(survey, K, survey.centre)
+    cdef const double* A = entries_of(&survey.profile, survey.centre)
+    if A == NULL:
+        return False
+    for i in range(n * n):
+        survey.reference[i] = survey.extents[i] = survey.extents[n * n + i] = A[i]
+    shrink(survey, K, 1e-12, survey.start)
+    A = entries_of(&survey.profile, survey.start)
+    for i in range(n if A != NULL else 0):
+        for j in range(i, n):
+            widen(survey, i, j, A[i * n + j], 0)
+    return True
 
 
 cdef void find_top(Survey* survey) noexcept nogil:
@@ -237,7 +257,7 @@ def find_extents(
     K is the estimate. `allowed`, 2 by N by N, is the drop in the total log-likelihood at each end,
     and `guesses` roughly how far that is from the estimate.
     """
-    cdef Py_ssize_t a, n = prepared.data.n_items
+    cdef Py_ssize_t n = prepared.data.n_items
     rows, columns = np.asarray(entries).T
     if not (
         n <= MAX_FIT_ITEMS and np.isfinite(K).all()
@@ -265,13 +285,8 @@ def find_extents(
         profile.horizon = INFINITY
 
     memcpy(survey.allowed, &allowed[0, 0, 0], 2 * n * n * sizeof(double))
-    memcpy(survey.start, &K[0, 0], n * n * sizeof(double))
-    pull_inside(&survey, &K[0, 0], survey.centre)
-    cdef const double* reference = entries_of(profile, survey.centre)
-    if reference == NULL:
-        return np.full((2, len(rows)), NAN)
-    for a in range(n * n):
-        survey.reference[a] = survey.extents[a] = survey.extents[n * n + a] = reference[a]
+    if not take_estimate(&survey, &K[0, 0]):
+        raise ValueError("K has an eigenvalue 1, which these data rule out")
     with nogil:
         measure(&survey, entries)
     watcher.raise_if_stopped()

@@ -18,8 +18,12 @@ USUAL_Z = 1.959964
 # What each doubtful link in an entry's row or column adds: off the diagonal, then at the diagonal's
 # lower and upper ends. K's diagonal is a frequency, whatever the links.
 DROPS_FOR_A_DOUBT = {"L": (0.2, 0.3, 0.05), "K": (0.1, 0.0, 0.0)}
+# K's entries are not biased by the other links, and only their signs are at stake.
+MOST_FOR_A_LINK_OF_K = 1.5
 # A link whose square is this many standard errors from zero counts as half a doubt.
-HALF_DOUBT = 3.0
+HALF_DOUBT = 2.5
+# A triangle sees the link itself, not its square, so it counts for more.
+TRIANGLE_WEIGHT = 4
 
 
 def allowed_drops(K: FloatArray, n_samples: float, z: float, kernel: str) -> FloatArray:
@@ -27,6 +31,8 @@ def allowed_drops(K: FloatArray, n_samples: float, z: float, kernel: str) -> Flo
     for_link, *for_diagonal = DROPS_FOR_A_DOUBT[kernel]
     counts = doubts(K, n_samples).sum(axis=1)
     extra = np.array([for_link * (counts + counts[:, None])] * 2)
+    if kernel == "K":
+        extra = extra.clip(max=MOST_FOR_A_LINK_OF_K)
     # The drop is the expected count when none is seen, and 3 is the "rule of three".
     thinness = 1 / (n_samples * _variances(K, n_samples))
     for side in range(2):
@@ -42,8 +48,8 @@ def doubts(K: FloatArray, n_samples: float) -> FloatArray:
     spreads = np.sqrt(_variances(K, n_samples))
     correlations = K * K / np.outer(spreads, spreads)
     np.fill_diagonal(correlations, 0)
-    evidence = np.sqrt(n_samples) * (correlations + correlations @ correlations)
-    shares: FloatArray = 1 / (1 + (evidence / HALF_DOUBT) ** 4)
+    evidence = np.sqrt(n_samples) * (correlations + TRIANGLE_WEIGHT * correlations @ correlations)
+    shares: FloatArray = 1 / (1 + (evidence / HALF_DOUBT) ** 6)
     np.fill_diagonal(shares, 0)
     return shares
 

@@ -37,7 +37,7 @@ class Fitted(NamedTuple):
 
     @property
     def is_maximum(self) -> bool:
-        """Whether the estimate maximises the plain likelihood of its own family, if only locally."""
+        """Whether it maximises the plain likelihood in its own family, if only locally."""
         return bool(are_maxima(self.estimate.outcome.stop, self.options))
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,6 +20,10 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
 MAX_REPLICATES = 10**6
+# Slight attraction among all items hides in a table, but not in the variance of the size. That
+# test gets this share of the false alarms, and speaks only when it is clear.
+ATTRACTION_SHARE = 0.05
+LARGEST_ALARM = 0.01
 
 
 @dataclass(frozen=True)
@@ -34,9 +38,10 @@ class GoodnessOfFit:
     pvalue : float
         Small values speak against the model.
     method : str
-        ``"chi-squared"``, ``"bootstrap"`` or ``"pairs"``.
+        What gave `pvalue`: ``"chi-squared"``, ``"bootstrap"``, ``"pairs"``, or ``"attraction"``
+        if the sets' sizes vary more than any DPP allows.
     n_replicates : int
-        The simulated data sets behind `pvalue`.
+        How many data sets were simulated.
 
     Examples
     --------
@@ -69,7 +74,11 @@ def goodness_of_fit(
     assert model is not None
     law = model.given_nonempty() if fitted.options.nonempty else model
     found = deviance.run(fitted, law, bootstrap) or pair_test.run(fitted.samples, law, bootstrap)
-    return GoodnessOfFit(*found)
+    test = GoodnessOfFit(*found)
+    alarm = pair_test.attraction_pvalue(fitted.samples) / ATTRACTION_SHARE
+    if alarm < min(test.pvalue, LARGEST_ALARM):
+        return replace(test, pvalue=alarm, method="attraction")
+    return test
 
 
 def _at_maximum(fitted: Fitted, threads: int | None) -> Fitted:

@@ -7,6 +7,8 @@ are scaled by their standard errors, and thinner counts only lengthen the tails.
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from dppfit._data import Samples
@@ -57,6 +59,16 @@ def simulate(
         raise_if_abandoned()
         moments.append(_moments(law.sample(n_sets, rng=rng, threads=1), rows))
     return np.array(moments)
+
+
+def attraction_pvalue(samples: Samples) -> float:
+    """Of the bound Var|Y| <= Σ pᵢ(1 − pᵢ), which every DPP obeys, by a cautious normal limit."""
+    sizes, chances = size_frequencies(samples), item_frequencies(samples)
+    squares = (np.arange(len(sizes)) - chances.sum()) ** 2
+    variance, bound = sizes @ squares, chances @ (1 - chances)
+    noise = max(sizes @ (squares - variance) ** 2, 2 * bound**2, 1e-6) / samples.n_samples
+    # With enormous weights, mere rounding would be significant.
+    return math.erfc((variance - bound * (1 + 1e-9)) / math.sqrt(2 * noise)) / 2
 
 
 def _moments(samples: Samples, rows: Positions) -> FloatArray:
