@@ -65,7 +65,7 @@ def _is_regular(fitted: Fitted) -> bool:
 
 
 def _rounding(n_samples: float) -> float:
-    return 1e-6 + 1e-11 * n_samples
+    return 1e-6 + 1e-13 * n_samples
 
 
 def _deviances(tables: FloatArray, log_likelihoods: FloatArray | np.float64) -> FloatArray:

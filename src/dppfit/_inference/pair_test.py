@@ -39,11 +39,16 @@ def run(samples: Samples, law: Distribution, bootstrap: Bootstrap) -> Verdict:
 
     simulated = bootstrap.run(simulate, (law, n_sets, rows), range(replicates), n_sets * seconds)
     centre, share = simulated.mean(axis=0), 1 / (replicates * n_sets)
-    null = _misfits(simulated, centre, centre[0], 1 / n_sets - share, len(rows))
-    # The fit takes chance repulsion for real, which lowers the model's variance of the size. So the
-    # data's is held only to the bound that every DPP obeys.
+    fitted = _correlations(centre[None], len(rows))
+    residuals = _correlations(simulated, len(rows)) - fitted
+    excesses = (simulated[:, 0] - centre[0]) / (simulated[:, 1] + 1e-9)
+    null = _misfits(excesses, residuals, residuals, 1 / n_sets - share)
+    # The fit takes chance repulsion for real, which would make the data seem to attract. So their
+    # attraction is measured from zero, the bound that every DPP obeys.
     seen = _moments(samples, rows)[None]
-    observed = _misfits(seen, centre, 0, 1 / samples.n_samples + share, len(rows))
+    correlations = _correlations(seen, len(rows))
+    variance = 1 / samples.n_samples + share
+    observed = _misfits(seen[:, 0] / (seen[:, 1] + 1e-9), correlations, correlations - fitted, variance)
 
     mean, spread = null.mean(axis=0), null.std(axis=0) + 1e-6
     statistic = float(((observed - mean) / spread).max())
@@ -63,24 +68,28 @@ def simulate(
 
 def attraction_pvalue(samples: Samples) -> float:
     """Of the bound Var|Y| <= Σ pᵢ(1 − pᵢ), which every DPP obeys, by a cautious normal limit."""
-    sizes, chances = size_frequencies(samples), item_frequencies(samples)
-    squares = (np.arange(len(sizes)) - chances.sum()) ** 2
-    variance, bound = sizes @ squares, chances @ (1 - chances)
-    noise = max(sizes @ (squares - variance) ** 2, 2 * bound**2, 1e-6) / samples.n_samples
+    variance, bound, noise = _size_variance(samples)
+    noise = max(noise, 2 * bound**2, 1e-6) / samples.n_samples
     # With enormous weights, mere rounding would be significant.
     return math.erfc((variance - bound * (1 + 1e-9)) / math.sqrt(2 * noise)) / 2
 
 
+def _size_variance(samples: Samples) -> tuple[float, float, float]:
+    """Var|Y|, its bound, and the variance of one set's share in the first."""
+    sizes, chances = size_frequencies(samples), item_frequencies(samples)
+    squares = (np.arange(len(sizes)) - chances.sum()) ** 2
+    variance = float(sizes @ squares)
+    return variance, float(chances @ (1 - chances)), float(sizes @ (squares - variance) ** 2)
+
+
 def _moments(samples: Samples, rows: Positions) -> FloatArray:
-    """The sum of all covariances between items, then the chances of the pairs of `rows`."""
-    chances, sizes = item_frequencies(samples), size_frequencies(samples)
-    deviations = np.arange(len(sizes)) - chances.sum()
-    excess = sizes @ deviations**2 - chances @ (1 - chances)
-    return np.append(excess, pair_counts(samples, rows) / samples.n_samples)
+    """The size's variance beyond its bound, that variance, and the chances of pairs of `rows`."""
+    variance, bound, _ = _size_variance(samples)
+    return np.append([variance - bound, variance], pair_counts(samples, rows) / samples.n_samples)
 
 
 def _correlations(moments: FloatArray, n_rows: int) -> FloatArray:
-    pairs = moments[:, 1:].reshape(len(moments), n_rows, n_rows)
+    pairs = moments[:, 2:].reshape(len(moments), n_rows, n_rows)
     chances = pairs.diagonal(axis1=1, axis2=2)
     spreads = np.sqrt((chances * (1 - chances)).clip(1e-12))
     first, second = np.triu_indices(n_rows, 1)
@@ -90,16 +99,15 @@ def _correlations(moments: FloatArray, n_rows: int) -> FloatArray:
 
 
 def _misfits(
-    moments: FloatArray, centre: FloatArray, excess: float, variance: float, n_rows: int
+    excesses: FloatArray, correlations: FloatArray, residuals: FloatArray, variance: float
 ) -> FloatArray:
-    """For each data set: the size's variance; all pairs; those seen too often; the worst such."""
-    residuals = _correlations(moments, n_rows) - _correlations(centre[None], n_rows)
-    attractions = residuals.clip(0)
+    """For each data set: attraction in the size, over the pairs and at worst; and any misfit."""
+    attractions = correlations.clip(0)
     misfits = [
-        moments[:, 0] - excess,
-        np.linalg.norm(residuals, axis=1),
+        excesses,
         np.linalg.norm(attractions, axis=1),
         attractions.max(axis=1, initial=0),
+        np.linalg.norm(residuals, axis=1),
     ]
     scaled: FloatArray = np.column_stack(misfits) / np.sqrt(variance)
     return scaled

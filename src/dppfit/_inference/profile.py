@@ -14,6 +14,9 @@ from dppfit._typing import FloatArray
 
 # With more, the drop at an interval's end is lost in the likelihood's rounding.
 MOST_SAMPLES = 1e12
+FEWEST_SAMPLES = 0.999
+# A level of 1%; below it, the drop is finer than a climb resolves.
+SMALLEST_Z = 0.0125
 ENTRIES_IN_A_CHUNK = 4
 
 
@@ -23,11 +26,12 @@ def profile_intervals(
     """The lower and the upper ends, for entries (i, j) with i <= j."""
     samples, K = fitted.samples, fitted.K
     n_items, n_samples = len(K), float(samples.n_samples)
-    if n_samples > MOST_SAMPLES:
+    if not FEWEST_SAMPLES <= n_samples <= MOST_SAMPLES:
         raise ValueError(
-            f"profile intervals are limited to {MOST_SAMPLES:g} samples, and the data weigh "
-            f"{n_samples:g}; use method='wald'"
+            f"weights count as samples, and profile intervals are limited to a total of 1 to "
+            f"{MOST_SAMPLES:g}; the data weigh {n_samples:g}, so rescale them or use method='wald'"
         )
+    z = max(z, SMALLEST_Z)
     arguments = (
         prepare(samples),
         K,
@@ -58,14 +62,13 @@ def _tidy(
 ) -> FloatArray:
     """Apply what holds for every kernel, and what the search can only approach."""
     on_diagonal = entries[:, 0] == entries[:, 1]
-    # With two items, signs can always be aligned so that the link has the estimate's.
-    is_positive = on_diagonal | (len(K) == 2 and K[0, 1] >= 0)
-    ends[0, is_positive] = ends[0, is_positive].clip(min=0)
     if kernel == "K":
-        return ends.clip(-0.5, np.where(on_diagonal, 1, 0.5))
-    if is_unbounded:
+        ends = ends.clip(-0.5, np.where(on_diagonal, 1, 0.5))
+    elif is_unbounded:
         # Near a kernel with no L, the infinite direction can be tilted towards any item.
         ends[1, on_diagonal] = np.inf
         ends[:, np.isfinite(ends).all(axis=0)] = [[-np.inf], [np.inf]]
-        ends[0, is_positive] = ends[0, is_positive].clip(min=0)
+    # With two items, aligning always gives the link the estimate's sign.
+    is_positive = on_diagonal | (len(K) == 2 and K[0, 1] >= 0)
+    ends[0, is_positive] = ends[0, is_positive].clip(min=0)
     return ends
