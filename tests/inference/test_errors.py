@@ -1,9 +1,9 @@
 import pickle
 
+import brute_force
 import numpy as np
 import pytest
 
-import brute_force
 import dppfit
 from dppfit import DPP, Samples
 

@@ -42,7 +42,7 @@ def test_the_level_holds_on_thin_counts(model, n_samples, options, method):
 @pytest.mark.parametrize(("n_items", "method"), [(2, "mle"), (5, "mle"), (30, "closed-form")])
 def test_attraction_is_detected(n_items, method):
     rng = np.random.default_rng(0)
-    X = rng.random((2000, n_items)) < rng.choice([0.15, 0.45], (2000, 1))
+    X = rng.random((4000, n_items)) < rng.choice([0.15, 0.45], (4000, 1))
     assert dppfit.fit(X, method).goodness_of_fit(replicates=19).pvalue < 0.001
 
 

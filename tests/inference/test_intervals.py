@@ -1,9 +1,9 @@
+import brute_force
 import numpy as np
 import pytest
 from scipy.optimize import minimize_scalar
 from scipy.stats import binom
 
-import brute_force
 import dppfit
 from dppfit import DPP, Samples
 from dppfit._inference import table_intervals

@@ -48,7 +48,9 @@ def run(samples: Samples, law: Distribution, bootstrap: Bootstrap) -> Verdict:
     seen = _moments(samples, rows)[None]
     correlations = _correlations(seen, len(rows))
     variance = 1 / samples.n_samples + share
-    observed = _misfits(seen[:, 0] / (seen[:, 1] + 1e-9), correlations, correlations - fitted, variance)
+    observed = _misfits(
+        seen[:, 0] / (seen[:, 1] + 1e-9), correlations, correlations - fitted, variance
+    )
 
     mean, spread = null.mean(axis=0), null.std(axis=0) + 1e-6
     statistic = float(((observed - mean) / spread).max())
