@@ -25,7 +25,7 @@ class Method(NamedTuple):
 
 
 def decomposition_seconds(n_items: int) -> float:
-    return 5e-5 + 7e-8 * n_items**2 + 1.1e-10 * n_items**3
+    return 4.5e-5 + 2e-6 * n_items + 5e-8 * n_items**2 + 1.3e-10 * n_items**3
 
 
 def by_table(n_items: int, table: Callable[[], FloatArray]) -> list[Method]:
