@@ -12,6 +12,7 @@ add_project_arguments(
   '-X', 'boundscheck=@0@'.format(checked ? 'True' : 'False'),
   '-X', 'wraparound=False,cdivision=True,initializedcheck=False,auto_pickle=False',
   '-I', meson.project_source_root(),
+  '--shared', 'dpp_ext._cython_runtime',
   language: 'cython',
 )
 add_project_arguments(
@@ -20,6 +21,15 @@ add_project_arguments(
   '-I' + meson.project_source_root(),
   language: 'c',
 )
+
+# Cython's memoryview code is most of a small module, so it is compiled once for all of them.
+cython_runtime = custom_target(
+  output: '_cython_runtime.c',
+  command: meson.get_compiler('cython').cmd_array() + [
+    '-3', '-X', 'auto_pickle=False', '--generate-shared', '@OUTPUT@',
+  ],
+)
+py.extension_module('_cython_runtime', cython_runtime, install: true, subdir: 'dpp_ext')
 
 subdir('dpp_ext')
 install_subdir('src/dppfit', install_dir: py.get_install_dir())
