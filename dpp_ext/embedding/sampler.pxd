@@ -1,0 +1,127 @@
+# A prepared sampler in one block of doubles, with no pointers in it: a header, then its arrays.
+
+from libc.float cimport DBL_EPSILON
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcpy
+
+from dpp_ext.fitting.problem cimport carve
+from dpp_ext.fitting.spectrum cimport Spectrum, carve_spectrum, decompose
+from dpp_ext.likelihood.minors cimport all_probabilities, minors_workspace
+from dpp_ext.linalg.dense cimport transpose
+from dpp_ext.linalg.eigen cimport eigen_workspace
+from dpp_ext.sampling.alias cimport fill_aliases, sample_aliases
+from dpp_ext.sampling.coins cimport Coins, fill_hazards, toss
+from dpp_ext.sampling.common cimport bitgen_t
+from dpp_ext.sampling.projection cimport fill_cumulative, projection_workspace, sample_projection
+from dpp_ext.sampling.projection_kernels cimport Basis
+from dpp_ext.sampling.sequential cimport sample_sequential, sequential_workspace
+
+cdef enum:
+    # The table then takes half a megabyte, and a millisecond to make.
+    LARGEST_BY_TABLE = 16
+    HEADER = 4
+
+# Arbitrary, so that memory which was never prepared is recognised.
+cdef enum Method:
+    BY_TABLE = 0x44505031
+    BY_PIVOTS
+    BY_SPECTRUM
+
+cdef struct Header:
+    int64_t method
+    int64_t n
+    int64_t rank
+    int64_t workspace
+
+
+cdef inline Py_ssize_t prepared_size(Py_ssize_t n) noexcept nogil:
+    return HEADER + (<Py_ssize_t> 1 << n if n <= LARGEST_BY_TABLE else 2 * n * n + 2 * n + 1)
+
+
+cdef inline Py_ssize_t prepared_workspace(Py_ssize_t n) noexcept nogil:
+    if n <= LARGEST_BY_TABLE:
+        return (<Py_ssize_t> 2 << n) + minors_workspace(n)
+    return max(
+        n * n + n + eigen_workspace(n),
+        n + max(projection_workspace(n, n), projection_workspace(n, n - 1)),
+        sequential_workspace(n),
+    )
+
+
+cdef inline void prepare(int n, const double* K, double* sampler, double* work) noexcept nogil:
+    cdef Header* header = <Header*> sampler
+    cdef double mean_size = 0
+    cdef int i
+    for i in range(n):
+        mean_size += K[i * n + i]
+    header[0] = Header(BY_TABLE, n, n, prepared_workspace(n))
+    if n <= LARGEST_BY_TABLE:
+        prepare_table(n, K, <uint64_t*> (sampler + HEADER), work)
+    elif 3 * min(mean_size, n - mean_size) > n:
+        header.method = BY_PIVOTS
+        memcpy(sampler + HEADER, K, n * n * sizeof(double))
+    else:
+        header.method = BY_SPECTRUM
+        header.rank = prepare_spectrum(n, K, sampler + HEADER, work)
+
+
+cdef inline void prepare_table(
+    int n, const double* K, uint64_t* aliases, double* work
+) noexcept nogil:
+    cdef Py_ssize_t i, size = <Py_ssize_t> 1 << n
+    cdef double* weights = carve(&work, size)
+    cdef double total = 0
+    all_probabilities(n, K, weights, work)
+    for i in range(size):
+        weights[i] = max(weights[i], 0.0)
+        total += weights[i]
+    for i in range(size):
+        weights[i] *= size / total
+    fill_aliases(weights, n, <int*> work, aliases)
+
+
+cdef inline void point_into(
+    const double* arrays, Py_ssize_t n, Py_ssize_t rank, Coins* coins, Basis* basis
+) noexcept nogil:
+    cdef const double* vectors = arrays + 2 * rank + 1
+    coins[0] = Coins(rank, arrays, arrays + rank)
+    basis[0] = Basis(n, rank, vectors, vectors + n * rank)
+
+
+cdef inline int prepare_spectrum(
+    int n, const double* K, double* arrays, double* work
+) noexcept nogil:
+    """Returns the number of eigenvectors kept."""
+    cdef Spectrum spectrum
+    cdef Coins coins
+    cdef Basis basis
+    cdef int first = 0
+    carve_spectrum(&spectrum, n, &work)
+    decompose(&spectrum, K)
+    while first < n and spectrum.chances[first] <= n * DBL_EPSILON * spectrum.chances[n - 1]:
+        first += 1
+    point_into(arrays, n, n - first, &coins, &basis)
+    memcpy(arrays, spectrum.chances + first, coins.n * sizeof(double))
+    fill_hazards(coins.chances, coins.n, <double*> coins.hazards)
+    transpose(coins.n, n, spectrum.vectors + first * n, <double*> basis.vectors)
+    fill_cumulative(basis.vectors, n, coins.n, <double*> basis.cumulative)
+    return coins.n
+
+
+cdef inline bint is_prepared(const double* sampler) noexcept nogil:
+    return sampler != NULL and BY_TABLE <= (<const Header*> sampler).method <= BY_SPECTRUM
+
+
+cdef inline Py_ssize_t draw_prepared(
+    const double* sampler, bitgen_t* rng, int* out, double* work
+) noexcept nogil:
+    cdef const Header* header = <const Header*> sampler
+    cdef Coins coins
+    cdef Basis basis
+    if header.method == BY_TABLE:
+        return sample_aliases(<const uint64_t*> (sampler + HEADER), header.n, rng, out)
+    if header.method == BY_PIVOTS:
+        return sample_sequential(sampler + HEADER, header.n, rng, work, out, NULL)
+    point_into(sampler + HEADER, header.n, header.rank, &coins, &basis)
+    cdef Py_ssize_t k = toss(&coins, False, rng, <int*> work)
+    return sample_projection(&basis, <int*> work, k, rng, work + header.n, out, NULL)

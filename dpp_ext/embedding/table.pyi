@@ -1,0 +1,2 @@
+INTERFACE_VERSION: int
+c_api: object
