@@ -3,6 +3,7 @@
 from typing import Any as _Any
 
 from dppfit._alignment import align, distance
+from dppfit._config import show_config
 from dppfit._data import Samples, read_samples
 from dppfit._evaluate import Evaluation, evaluate
 from dppfit._fit import ConvergenceWarning, fit
@@ -33,12 +34,17 @@ __all__ = [
     "principal_inverses",
     "principal_minors",
     "read_samples",
+    "show_config",
     "simulate",
 ]
 
 
 def __getattr__(name: str) -> _Any:
     """`dppfit.plot` and `dppfit.sklearn` load their extras on first use."""
+    if name == "__version__":
+        from dppfit._config import version
+
+        return version()
     if name not in ("plot", "sklearn"):
         raise AttributeError(f"module 'dppfit' has no attribute {name!r}")
     import importlib
