@@ -8,10 +8,19 @@ cdef struct Watch:
     # Written by the loop, for the progress callback.
     long long steps_done
     double best_value
+    # Unless NULL, where `note` appends values, up to the end.
+    double* trace
+    double* trace_end
 
 
 cdef inline bint should_stop(Watch* watch) noexcept nogil:
     return watch != NULL and watch.poll(watch)
+
+
+cdef inline void note(Watch* watch, double value) noexcept nogil:
+    if watch != NULL and watch.trace < watch.trace_end:
+        watch.trace[0] = value
+        watch.trace += 1
 
 
 cdef class Watcher:

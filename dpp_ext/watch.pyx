@@ -16,7 +16,7 @@ cdef class Watcher:
 
     def __cinit__(self, report=None):
         self.report = report
-        self.watch = Watch(poll, <void*> self, now() + SECONDS_BETWEEN_POLLS, 0, NAN)
+        self.watch = Watch(poll, <void*> self, now() + SECONDS_BETWEEN_POLLS, 0, NAN, NULL, NULL)
 
     cdef int raise_if_stopped(self) except -1:
         if self.error is not None:

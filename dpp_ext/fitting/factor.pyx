@@ -37,6 +37,7 @@ cdef void carve_factor(Factor* factor, const Objective* objective, double** curs
     factor.ascent.precondition = precondition
     factor.ascent.context = factor
     factor.ascent.memory = 6
+    factor.ascent.traced = False
     carve_spectrum(&factor.spectrum, n, cursor)
     factor.frequencies = carve(cursor, n)
     factor.K = carve(cursor, n * n)

@@ -24,8 +24,9 @@ class Fitter:
         self,
         prepared: Prepared,
         report: Callable[[int, float], object] | None = None,
-        maxima: list[tuple[float, NDArray[np.float64]]] | None = None,
-    ) -> tuple[NDArray[np.float64], tuple[float, int, int, int, int, int, int]]: ...
+    ) -> tuple[
+        NDArray[np.float64], tuple[float, int, int, int, int, int, int], NDArray[np.float64]
+    ]: ...
     def fit_tables(
         self,
         tables: NDArray[np.float64],

@@ -23,6 +23,9 @@ from dpp_ext.watch cimport Watcher, should_stop
 
 cnp.import_array()
 
+cdef enum:
+    LONGEST_TRACE = 4096
+
 MAX_ITEMS = MAX_FIT_ITEMS
 # The layout of an `Outcome`.
 OUTCOME = np.dtype(
@@ -94,26 +97,25 @@ cdef class Fitter:
         carve_maximiser(maximiser, objective, &cursor)
         return work
 
-    def fit(self, Prepared prepared not None, report=None, list maxima=None):
-        """K, and the outcome's fields. The search's best maxima go to `maxima` as (value, K)."""
+    def fit(self, Prepared prepared not None, report=None):
+        """K, the outcome's fields, and the value after each local fit, or else each step."""
         cdef Objective objective
         cdef Maximiser maximiser
         cdef Outcome out
         cdef Watcher watcher = Watcher(report)
         cdef double weight = self.penalty / prepared.data.total
-        cdef Py_ssize_t slot, n = prepared.data.n_items
+        cdef Py_ssize_t n = prepared.data.n_items
         _keep_alive = self.set_up(&prepared.data, &objective, &weight, &maximiser)
         K = new_array(2, n) if self.start is None else cnp.PyArray_Copy(self.start)
         cdef double* kernel = start_of(K)
+        trace = new_array(1, LONGEST_TRACE)
+        watcher.watch.trace = start_of(trace)
+        watcher.watch.trace_end = watcher.watch.trace + LONGEST_TRACE
         with nogil:
             maximise(&maximiser, &self.settings, kernel, &out, &watcher.watch)
         watcher.raise_if_stopped()
-        if maxima is not None and self.settings.search:
-            for slot in range(maximiser.search.n_maxima):
-                rival = new_array(2, n)
-                memcpy(start_of(rival), maximiser.search.maxima[slot], n * n * sizeof(double))
-                maxima.append((maximiser.search.values[slot], rival))
-        return K, (out.value, out.stop, out.n_iter, out.n_zeros, out.n_ones, out.n_fits, out.n_best)
+        fields = out.value, out.stop, out.n_iter, out.n_zeros, out.n_ones, out.n_fits, out.n_best
+        return K, fields, trace[:watcher.watch.trace - start_of(trace)].copy()
 
     def fit_tables(
         self, const double[:, ::1] tables not None, double[:, :, ::1] K not None,

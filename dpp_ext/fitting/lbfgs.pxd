@@ -15,6 +15,8 @@ cdef struct Ascent:
     double bar
     # or once it has reached this.
     double goal
+    # Note each step's value in the watch's trace.
+    bint traced
     # Results.
     double value
     int n_iter

@@ -4,7 +4,7 @@ from libc.math cimport INFINITY, fabs
 from libc.string cimport memcpy
 
 from dpp_ext.linalg.dense cimport add_then_dot, combine, dot
-from dpp_ext.watch cimport should_stop
+from dpp_ext.watch cimport note, should_stop
 
 cdef enum:
     MAX_MEMORY = 32
@@ -135,6 +135,8 @@ cdef Ending ascend(Ascent* ascent, double* x, double* work, Watch* watch) noexce
         remember(ascent, &history, length, d, gradient, next_gradient)
         gradient, next_gradient = next_gradient, gradient
         ascent.n_iter += 1
+        if ascent.traced:
+            note(watch, ascent.value)
         if ascent.value >= ascent.goal:
             return REACHED
         if ascent.n_iter >= WINDOW:

@@ -42,6 +42,9 @@ cdef void maximise(
         run_search(search, settings, K if settings.has_start else NULL, outcome, watch)
         if outcome.stop == INTERRUPTED:
             return
+        if watch != NULL:
+            # The trace of a search is one value for each local fit.
+            watch.trace_end = watch.trace
     else:
         outcome.n_fits = outcome.n_best = 1
 
@@ -88,6 +91,7 @@ cdef void finish_by_lbfgs(
     cdef int attempt, limit = outcome.n_iter + settings.max_iter
     cdef Ending ending
     factor.ascent.bar, factor.ascent.goal, factor.ascent.tolerance = -INFINITY, INFINITY, 3e-8
+    factor.ascent.traced = not settings.search
     for attempt in range(6):
         factor.ascent.max_iter = limit - outcome.n_iter
         ending = climb(

@@ -1,7 +1,7 @@
-py.install_sources('__init__.py', 'fitter.pyi', 'spectrum.pyi', subdir: 'dpp_ext/fitting')
+py.install_sources('__init__.py', 'ascent.pyi', 'fitter.pyi', 'spectrum.pyi', subdir: 'dpp_ext/fitting')
 
 modules = [
-  'chart', 'factor', 'finish', 'fitter', 'lbfgs', 'maximise', 'moments', 'moves', 'newton',
+  'ascent', 'chart', 'factor', 'finish', 'fitter', 'lbfgs', 'maximise', 'moments', 'moves', 'newton',
   'search', 'shrinkage', 'spectrum', 'trust_region',
 ]
 foreach module : modules

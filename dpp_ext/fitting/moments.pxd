@@ -9,6 +9,8 @@ cdef struct Moments:
     double* pairs
     # The number of samples, as far as the weights tell; they need not be counts.
     double n_samples
+    # The share of empty sets supposed to be missing from the data.
+    double empty_share
     # Third central moments over their variances: N by N by N, or for large N one N by N slice.
     double* triples
     bint has_all_triples
@@ -16,6 +18,7 @@ cdef struct Moments:
 
 cdef void carve_moments(Moments* moments, const Observations* data, double** cursor) noexcept nogil
 cdef void measure_moments(Moments* moments) noexcept nogil
+cdef void suppose_empty_share(Moments* moments, double share) noexcept nogil
 
 # A symmetric matrix, often not a valid kernel, that matches the moments. Its signs come from the
 # triangles through `anchor`. With `random`, the moments are first moved by their standard errors.

@@ -54,6 +54,7 @@ cdef bint count_pairs(const Moments* moments, int anchor, double* pairs) noexcep
             for i in range(size):
                 for j in range(i + 1):
                     pairs[members[i] * n + members[j]] += weight
+    total /= 1 - moments.empty_share
     # Dividing by the sum taken in the same order gives exactly 1 for an item always seen.
     for i in range(n):
         for j in range(i + 1):
@@ -63,9 +64,25 @@ cdef bint count_pairs(const Moments* moments, int anchor, double* pairs) noexcep
 
 
 cdef void measure_moments(Moments* moments) noexcept nogil:
+    moments.empty_share = 0
     cdef bint whole = count_pairs(moments, -1, moments.pairs)
     moments.n_samples = moments.data.total if whole else SAMPLES_BEHIND_REAL_WEIGHTS
     moments.has_all_triples = False
+
+
+cdef void suppose_empty_share(Moments* moments, double share) noexcept nogil:
+    moments.empty_share = share
+    moments.has_all_triples = False
+    count_pairs(moments, -1, moments.pairs)
+    measure_all_triples(moments)
+
+
+cdef void measure_all_triples(Moments* moments) noexcept nogil:
+    cdef int k, n = moments.data.n_items
+    if n <= LARGEST_WITH_ALL_TRIPLES and not moments.has_all_triples:
+        for k in range(n):
+            measure_triples(moments, k, moments.triples + k * n * n)
+        moments.has_all_triples = True
 
 
 cdef void measure_triples(const Moments* moments, int k, double* triples) noexcept nogil:
@@ -87,13 +104,11 @@ cdef void moment_start(Moments* moments, int anchor, uint64_t* random, double* K
     cdef const double* P = moments.pairs
     cdef const double* triples = moments.triples
     cdef double error, square, evidence
-    if n > LARGEST_WITH_ALL_TRIPLES:
-        measure_triples(moments, anchor, moments.triples)
-    else:
-        for i in range(0 if moments.has_all_triples else n):
-            measure_triples(moments, i, moments.triples + i * n * n)
-        moments.has_all_triples = True
+    measure_all_triples(moments)
+    if moments.has_all_triples:
         triples += anchor * n * n
+    else:
+        measure_triples(moments, anchor, moments.triples)
 
     for i in range(n):
         K[i * n + i] = P[i * n + i]

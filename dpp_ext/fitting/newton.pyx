@@ -16,7 +16,7 @@ from dpp_ext.likelihood.jobs cimport GRADIENT, MOMENTS, VALUE, Sums
 from dpp_ext.likelihood.observations cimport mean_sums
 from dpp_ext.linalg.dense cimport cholesky, dot
 from dpp_ext.linalg.packed cimport triangle
-from dpp_ext.watch cimport should_stop
+from dpp_ext.watch cimport note, should_stop
 
 # The last step is taken too, so the error left is of the order of these squared.
 cdef double SMALL_GAIN = 1e-10
@@ -130,6 +130,7 @@ cdef bint run_newton(
             else:
                 newton.here, newton.there = newton.there, newton.here
                 compose(&newton.here, K)
+        note(watch, outcome.value)
         if finished:
             outcome.stop = LOCAL_MAXIMUM if step.shift == 0 or is_level(chart, p) else STALLED
             return inside

@@ -20,9 +20,6 @@ cdef struct Search:
     double* candidate
     # Sign patterns already tried, each in the slot that its hash picks.
     uint64_t* tried
-    # Unless NULL, receives the value of each of the first `trace_length` local fits.
-    double* trace
-    int trace_length
 
 cdef void carve_search(Search* search, const Objective* objective, double** cursor) noexcept nogil
 

@@ -9,12 +9,19 @@ from libc.string cimport memcpy, memset
 
 from dpp_ext.fitting.factor cimport carve_factor, climb
 from dpp_ext.fitting.lbfgs cimport STOPPED
-from dpp_ext.fitting.moments cimport carve_moments, measure_moments, moment_start
+from dpp_ext.fitting.moments cimport (
+    carve_moments,
+    measure_moments,
+    moment_start,
+    suppose_empty_share,
+)
 from dpp_ext.fitting.moves cimport random_move, sign_pattern
 from dpp_ext.fitting.noise cimport below, uniform
 from dpp_ext.fitting.problem cimport INTERRUPTED, carve
+from dpp_ext.fitting.spectrum cimport decompose
 from dpp_ext.likelihood.jobs cimport GRADIENT
 from dpp_ext.likelihood.observations cimport sums_nanoseconds
+from dpp_ext.watch cimport note
 
 cdef enum:
     # With more items, data that have rivals at all have so many that a few starts never agree.
@@ -41,7 +48,6 @@ cdef void carve_search(Search* search, const Objective* objective, double** curs
     for slot in range(MAX_MAXIMA):
         search.maxima[slot] = carve(cursor, n * n)
     search.tried = <uint64_t*> carve(cursor, tried_slots(n))
-    search.trace, search.trace_length = NULL, 0
 
 
 cdef inline int tried_slots(int n) noexcept nogil:
@@ -96,6 +102,25 @@ cdef bint mark_tried(Search* search, double shake) noexcept nogil:
     return is_new
 
 
+cdef double independent_empty_share(const Search* search) noexcept nogil:
+    """Up to twice what independent items with these frequencies would leave empty."""
+    cdef double share = 2
+    cdef int i
+    for i in range(search.moments.data.n_items):
+        share *= 1 - search.factor.frequencies[i]
+    return min(share, 0.9)
+
+
+cdef double empty_share(Search* search) noexcept nogil:
+    """P(empty) at the best maximum."""
+    cdef double share = 1
+    cdef int a
+    decompose(&search.factor.spectrum, search.maxima[0])
+    for a in range(search.moments.data.n_items):
+        share *= 1 - search.factor.spectrum.chances[a]
+    return min(share, 0.9)
+
+
 cdef double propose(Search* search, const double* start, int attempt) noexcept nogil:
     """Make a candidate, and return the shake that it needs; or 0 if it was tried before."""
     cdef uint64_t* random = &search.random
@@ -106,6 +131,8 @@ cdef double propose(Search* search, const double* start, int attempt) noexcept n
         memcpy(search.candidate, start, n * n * sizeof(double))
         return 1e-3
     if attempt <= min(n, 12) // 2 or search.n_maxima == 0:
+        if attempt and search.factor.objective.nonempty:
+            suppose_empty_share(&search.moments, uniform(random) * independent_empty_share(search))
         moment_start(&search.moments, below(random, n), random if attempt else NULL,
                      search.candidate)
     else:
@@ -125,6 +152,8 @@ cdef double patience(
         return AGREEING_STARTS - 1
     for slot in range(1, search.n_maxima):
         rivals += search.values[0] - search.values[slot] < CLOSE / SAME * resolution(search)
+    # Without the empty sets, the moments are a poorer guide.
+    rivals += 4 * search.factor.objective.nonempty
     # Fitted to how long gains keep coming on random kernels.
     return min(
         (2 + n * n * n / 8.0 * max(n / 8.0, 1.0)) * (0.5 + 0.17 * rivals),
@@ -155,8 +184,7 @@ cdef void run_search(
         if climb(factor, search.candidate, shake, &search.random, watch) == STOPPED:
             outcome.stop = INTERRUPTED
             return
-        if outcome.n_fits < search.trace_length:
-            search.trace[outcome.n_fits] = factor.ascent.value
+        note(watch, factor.ascent.value)
         outcome.n_fits += 1
         outcome.n_iter += factor.ascent.n_iter
         idle += 1
@@ -165,6 +193,8 @@ cdef void run_search(
         if factor.ascent.value > -INFINITY:
             mark_tried(search, 0)
             outcome.n_best += record(search, factor.ascent.value) == 0
+            if factor.objective.nonempty and idle == 0:
+                suppose_empty_share(&search.moments, empty_share(search))
             best = search.values[0]
         if watch != NULL:
             watch.steps_done, watch.best_value = outcome.n_fits, best

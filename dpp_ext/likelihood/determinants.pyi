@@ -14,3 +14,12 @@ def feature_log_dets(
     stop: int,
     out: NDArray[np.float64],
 ) -> None: ...
+def add_feature_sums(
+    prepared: Prepared,
+    B: NDArray[np.float64],
+    diagonal: NDArray[np.float64],
+    first: int,
+    stop: int,
+    B_gradient: NDArray[np.float64],
+    diagonal_gradient: NDArray[np.float64],
+) -> float: ...

@@ -1,10 +1,10 @@
-"""One log-determinant for each of a list of sets, in the sets' own order."""
+"""Log-determinants on a list of sets: one for each, or their sum with its gradient."""
 
 from libc.stdint cimport int64_t
 
 import numpy as np
 
-from dpp_ext.likelihood.jobs cimport VALUE, Features, Sets, Sums, size_of
+from dpp_ext.likelihood.jobs cimport VALUE, Features, Sets, Sums, size_of, some_sets
 from dpp_ext.likelihood.lanes cimport feature_sums, features_workspace, lane_sums, lanes_workspace
 from dpp_ext.likelihood.observations cimport Prepared
 
@@ -49,6 +49,16 @@ def matrix_log_dets(
         lane_sums(&sums, &sets, &work[0])
 
 
+cdef Features checked_features(
+    Prepared prepared, const double[:, ::1] B, const double[::1] diagonal
+) except *:
+    if not B.shape[0] == diagonal.shape[0] == prepared.data.n_items:
+        raise ValueError("the features and the diagonal need a row for each item")
+    if not 0 < B.shape[1] < 2**15:
+        raise ValueError("there must be from 1 to 32,767 features")
+    return Features(B.shape[1], &B[0, 0], &diagonal[0], NULL, NULL)
+
+
 def feature_log_dets(
     Prepared prepared not None, const double[:, ::1] B not None,
     const double[::1] diagonal not None, Py_ssize_t first, Py_ssize_t stop,
@@ -56,12 +66,32 @@ def feature_log_dets(
 ):
     """NaN for a set well over the rank whose diagonal is too small for Woodbury's identity."""
     cdef Sets sets
-    if not B.shape[0] == diagonal.shape[0] == prepared.data.n_items:
-        raise ValueError("the features and the diagonal need a row for each item")
-    if not 0 < B.shape[1] < 2**20:
-        raise ValueError("there must be from 1 to a million features")
+    cdef Features features = checked_features(prepared, B, diagonal)
     _keep_alive = visit_by_size(prepared, first, stop, out, &sets)
-    cdef Features features = Features(B.shape[1], &B[0, 0], &diagonal[0], NULL, NULL)
     cdef double[::1] work = np.empty(features_workspace(prepared.data.largest, B.shape[1]))
     with nogil:
         feature_sums(&features, &sets, &work[0])
+
+
+def add_feature_sums(
+    Prepared prepared not None, const double[:, ::1] B not None,
+    const double[::1] diagonal not None, Py_ssize_t first, Py_ssize_t stop,
+    double[:, ::1] B_gradient not None, double[::1] diagonal_gradient not None,
+):
+    """The weighted sum of log det (diag(d) + B B^T) over a range of sets; adds its gradient."""
+    cdef Sets sets = prepared.data.sets
+    cdef Features features = checked_features(prepared, B, diagonal)
+    cdef double total
+    if prepared.data.table != NULL or not 0 <= first <= stop <= sets.count:
+        raise ValueError("needs a range of a list of sets")
+    if not (
+        B_gradient.shape[0] == diagonal_gradient.shape[0] == B.shape[0]
+        and B_gradient.shape[1] == B.shape[1]
+    ):
+        raise ValueError("the gradients must have the shapes of the features and the diagonal")
+    features.B_gradient, features.diagonal_gradient = &B_gradient[0, 0], &diagonal_gradient[0]
+    cdef double[::1] work = np.empty(features_workspace(prepared.data.largest, B.shape[1]))
+    sets = some_sets(&sets, first, stop)
+    with nogil:
+        total = feature_sums(&features, &sets, &work[0])
+    return total

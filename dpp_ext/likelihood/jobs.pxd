@@ -85,3 +85,13 @@ cdef inline int size_of(const Sets* sets, Py_ssize_t s) noexcept nogil:
 
 cdef inline double weight_of(const Sets* sets, Py_ssize_t s) noexcept nogil:
     return 1 if sets.weights == NULL else sets.weights[s]
+
+
+cdef inline Sets some_sets(const Sets* sets, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+    """A range of sets that are visited in their own order."""
+    cdef Sets some = sets[0]
+    some.count = stop - first
+    some.indptr += first
+    if some.weights != NULL:
+        some.weights += first
+    return some

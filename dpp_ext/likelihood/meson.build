@@ -1,6 +1,6 @@
 py.install_sources(
   '__init__.py', 'derivatives.pyi', 'determinants.pyi', 'inverses.pyi', 'minors.pyi',
-  'observations.pyi',
+  'observations.pyi', 'volumes.pyi',
   subdir: 'dpp_ext/likelihood',
 )
 
@@ -14,6 +14,6 @@ foreach module : ['lanes', 'minors', 'tree']
   )
 endforeach
 
-foreach module : ['derivatives', 'determinants', 'inverses', 'observations']
+foreach module : ['derivatives', 'determinants', 'inverses', 'observations', 'volumes']
   py.extension_module(module, module + '.pyx', install: true, subdir: 'dpp_ext/likelihood')
 endforeach

@@ -5,7 +5,7 @@ from libc.string cimport memset
 
 import numpy as np
 
-from dpp_ext.likelihood.jobs cimport GRADIENT, MOMENTS, PRODUCT, VALUE, Part, size_of
+from dpp_ext.likelihood.jobs cimport GRADIENT, MOMENTS, PRODUCT, VALUE, Part, size_of, some_sets
 from dpp_ext.likelihood.lanes cimport lane_sums, lanes_workspace, set_nanoseconds
 from dpp_ext.likelihood.tree cimport (
     count_parts,
@@ -34,14 +34,11 @@ cdef double add_sums(
     const Observations* data, const Sums* sums, bint marginal, Py_ssize_t first, Py_ssize_t stop,
     double* work,
 ) noexcept nogil:
-    cdef Sets sets = data.sets
+    cdef Sets sets
     cdef Py_ssize_t index
     cdef double total = 0
     if data.table == NULL:
-        sets.count = stop - first
-        sets.indptr += first
-        if sets.weights != NULL:
-            sets.weights += first
+        sets = some_sets(&data.sets, first, stop)
         return lane_sums(sums, &sets, work)
     for index in range(first, stop):
         total += tree_sums(sums, marginal, data.table, Part(fixed_items(data.n_items), index), work)

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 from brute_force import random_kernel
 
-from dpp_ext.sampling import counts, greedy, samplers, volumes
+from dpp_ext.likelihood import volumes
+from dpp_ext.sampling import counts, greedy, samplers
 from dppfit import DPP
 
 L = random_kernel(150, np.random.default_rng(0)) / 10

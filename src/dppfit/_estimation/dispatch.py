@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from dppfit._data import Samples
-from dppfit._estimation import classical, maximum
+from dppfit._estimation import classical, low_rank, maximum, structured
+from dppfit._estimation.cross_validation import choose_shrinkage
 from dppfit._estimation.estimate import Estimate, Estimates
 from dppfit._estimation.options import MAXIMISERS, FitOptions
 from dppfit._estimation.scoring import count_empty
@@ -31,7 +32,15 @@ def estimate(
             f"nonempty=True is for data in which empty sets cannot be seen, but these hold "
             f"{count_empty(samples):g}; leave out nonempty, or remove them"
         )
-    return maximum.estimate(samples, options, report)
+    if options.rank is None:
+        maximum.check_size(samples.n_items)
+        if not options.shrinkage:
+            return maximum.estimate(samples, options, report)
+    else:
+        low_rank.check_size(samples.n_items, options.rank)
+    if options.shrinkage == "cv":
+        options = options._replace(shrinkage=choose_shrinkage(samples, options, threads, executor))
+    return structured.estimate(samples, options, threads, report)
 
 
 def estimate_tables(tables: FloatArray, options: FitOptions, first: int = 0) -> Estimates:

@@ -56,6 +56,8 @@ class Estimate(NamedTuple):
     # The matrix that an unguarded estimator ended on, valid or not.
     raw: FloatArray | None = None
     shrinkage: float = 0.0
+    # The objective after each local fit of a search, or after each step of a single climb.
+    trace: FloatArray | None = None
 
     def to_model(self, items: Items) -> DPP | None:
         if self.model is not None or self.K is None:

@@ -88,13 +88,18 @@ def estimate_each(
 
     run_tasks(
         _estimate_or_explain,
-        lambda index: (_counted(data_sets[index]), options),
+        lambda index: (_counted(data_sets[index]), _own_stream(options, index)),
         len(data_sets),
         collect,
         thread_count(threads, len(data_sets)),
         executor,
     )
     return found
+
+
+def _own_stream(options: FitOptions, index: int) -> FitOptions:
+    """Only SGD's noise stays in its result, so only it needs a stream for each data set."""
+    return options._replace(seed=options.seed + index) if options.method == "sgd" else options
 
 
 def _counted(samples: Samples | str) -> Samples | str:

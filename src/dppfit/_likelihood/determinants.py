@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_ext.likelihood import determinants
+from dpp_ext.likelihood import determinants, volumes
 from dpp_ext.likelihood.observations import ORDERS, Prepared
 from dppfit._threads import blas_for, map_chunks, thread_count
 from dppfit._typing import FloatArray
@@ -46,31 +46,14 @@ def feature_log_dets(
         determinants.feature_log_dets(prepared, B, d, first, stop, out)
 
     log_dets = _each_set(fill, len(B), indptr, indices, threads)
-    for s in np.flatnonzero(np.isnan(log_dets)):
-        items = indices[indptr[s] : indptr[s + 1]]
-        log_dets[s] = _log_det_with_tiny_diagonal(B[items], d[items])
+    hard = np.isnan(log_dets)
+    if hard.any():
+        log_dets[hard] = volumes.log_dets(B, d, indptr[:-1][hard], indptr[1:][hard], indices)
     # Rounding can leave a pivot where more items lack a diagonal than the rank can hold.
     if not d.all():
         bare = np.concatenate([[0], np.cumsum(d[indices] == 0)])
         log_dets[np.diff(bare[indptr]) > B.shape[1]] = -np.inf
     return log_dets
-
-
-def _log_det_with_tiny_diagonal(B: FloatArray, d: FloatArray) -> float:
-    """By QR, which squares nothing: first the rows with a diagonal, then those without."""
-    from scipy.linalg import qr, solve_triangular
-
-    rank, bare = B.shape[1], d == 0
-    if bare.sum() > rank:
-        return -np.inf
-    stacked = np.vstack([B[~bare] / np.sqrt(d[~bare, None]), np.eye(rank)])
-    # Householder QR is accurate row by row when the largest rows come first.
-    stacked = stacked[np.argsort(-np.abs(stacked).max(axis=1))]
-    _, R, order = qr(stacked, mode="economic", pivoting=True)
-    rest = np.linalg.qr(solve_triangular(R, B[bare][:, order].T, trans="T"), mode="r")
-    with np.errstate(divide="ignore"):
-        roots = np.log(np.abs(np.concatenate([R.diagonal(), rest.diagonal()])))
-    return float(np.log(d[~bare]).sum() + 2 * roots.sum())
 
 
 def _each_set(

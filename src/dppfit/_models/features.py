@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import qr
 
-from dpp_ext.sampling import volumes
+from dpp_ext.likelihood import volumes
 from dpp_ext.sampling.samplers import CoinRow, Eigenvectors, SpectralSampler
 from dppfit._likelihood import feature_log_dets
 from dppfit._models import decompose

@@ -18,14 +18,24 @@ _ENDINGS = {
     Stop.DIVERGED: "Not converged: it diverged; raw_estimate holds its last matrix.",
     Stop.INVALID: (
         "Not converged: the estimate is not a valid kernel. raw_estimate holds it, and the "
-        "model is the nearest valid one."
+        "model and its log-likelihood are those of the nearest valid one."
+    ),
+}
+_METHODS_OWN_ENDINGS = {
+    ("sgd", Stop.STEP_LIMIT): (
+        "Not converged: it took all its steps and ended on a valid kernel, but steps of a fixed "
+        "size never settle on a maximum."
+    ),
+    ("frequency", Stop.DIVERGED): (
+        "Not fitted: the formula divides by the frequency of the empty set, which is 0."
     ),
 }
 
 
 def describe(estimate: Estimate, options: FitOptions, n_items: int) -> str:
     outcome = estimate.outcome
-    sentences = [_ENDINGS[Stop(outcome.stop)]]
+    stop = Stop(outcome.stop)
+    sentences = [_METHODS_OWN_ENDINGS.get((options.method, stop), _ENDINGS[stop])]
     boundary = []
     if outcome.n_zeros:
         boundary.append(f"rank {n_items - outcome.n_zeros} of {n_items}")
@@ -34,7 +44,7 @@ def describe(estimate: Estimate, options: FitOptions, n_items: int) -> str:
         boundary.append(f"{ones} 1, so no L exists")
     if boundary:
         sentences.append(f"It lies on the boundary: K has {' and '.join(boundary)}.")
-    if options.method == "mle" and outcome.n_fits:
+    if options.method == "mle" and options.rank != 0 and outcome.n_fits:
         sentences.append(
             f"It is the best of {outcome.n_fits} local fits, {outcome.n_best} of which ended "
             "there; no search can prove a maximum global."

@@ -1,0 +1,12 @@
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+def climb(
+    function: Callable[[NDArray[np.float64]], float],
+    precondition: Callable[[NDArray[np.float64]], None],
+    x: NDArray[np.float64],
+    max_iter: int,
+    tolerance: float,
+) -> tuple[float, int, bool]: ...

@@ -1,0 +1,101 @@
+"""Chooses the shrinkage by cross-validation, along a path of warm starts from heavy to light."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dppfit._data import Items, Samples
+from dppfit._distribute import run_tasks
+from dppfit._estimation import low_rank, maximum
+from dppfit._estimation.options import FitOptions
+from dppfit._estimation.scoring import mean_log_likelihood
+from dppfit._estimation.structured import with_prior_singles
+from dppfit._threads import thread_count
+from dppfit._typing import FloatArray
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+SHRINKAGES = (1000, 300, 100, 30, 10, 3, 1, 0.3, 0.1, 0.03)
+N_FOLDS = 5
+# A held-out score settles long before the fit does.
+STEPS_FOR_A_FOLD = 120
+# The path ends once the score has fallen this far below its best, in total nats.
+CLEAR_LOSS = 3
+
+
+def choose_shrinkage(
+    samples: Samples, options: FitOptions, threads: int | None, executor: Executor | None
+) -> float:
+    if options.rank == 0:
+        # Independent items have no links to shrink; only the added single items matter.
+        return SHRINKAGES[0]
+    folds = _deal(samples, options.seed)
+    starts: list[FloatArray | None] = [None] * len(folds)
+    scores = np.zeros((len(SHRINKAGES), len(folds)))
+    seconds = len(samples._distinct().indices) * 1e-5
+    for row, shrinkage in enumerate(SHRINKAGES):
+        step = options._replace(shrinkage=shrinkage, max_iter=STEPS_FOR_A_FOLD)
+
+        def arguments(fold: int, step: FitOptions = step) -> tuple[object, ...]:
+            return samples._distinct(), samples.n_items, folds[fold], step, starts[fold]
+
+        def collect(fold: int, found: tuple[float, FloatArray], row: int = row) -> None:
+            scores[row, fold], starts[fold] = found
+
+        run_tasks(
+            _score_fold, arguments, len(folds), collect, thread_count(threads, seconds), executor
+        )
+        totals = scores[: row + 1].sum(axis=1)
+        if totals[-1] < totals.max() - CLEAR_LOSS:
+            break
+    return SHRINKAGES[totals.argmax()]
+
+
+def _deal(samples: Samples, seed: int) -> FloatArray:
+    """How often each distinct set is held out in each fold."""
+    n_sets = samples.n_samples
+    if isinstance(n_sets, float) or n_sets < 2:
+        raise ValueError(
+            "shrinkage='cv' needs at least two sets, and whole counts, to hold some out; "
+            "give shrinkage a number instead"
+        )
+    weights = samples._distinct().weights
+    assert weights is not None
+    rng = np.random.default_rng(seed)
+    while True:
+        dealt = rng.multinomial(weights.astype(np.int64), np.full(N_FOLDS, 1 / N_FOLDS)).T
+        dealt = dealt[dealt.any(axis=1)]
+        if len(dealt) > 1:
+            return dealt.astype(float)
+
+
+def _score_fold(
+    sets: tuple[np.ndarray, np.ndarray, FloatArray],
+    n_items: int,
+    held_out: FloatArray,
+    options: FitOptions,
+    start: FloatArray | None,
+) -> tuple[float, FloatArray]:
+    """The total held-out log-likelihood after one local fit, and the next step's start."""
+    indptr, indices, weights = sets
+    items = Items.coerce(n_items)
+    training = with_prior_singles(Samples._from_packed(indptr, indices, items, weights - held_out))
+    testing = Samples._from_packed(indptr, indices, items, np.ascontiguousarray(held_out))
+    if options.rank is None:
+        local = options._replace(method="newton", start=start, start_is_marginal=True)
+        found = maximum.estimate(training, local)
+        model, end = found.to_model(items), found.K
+    else:
+        problem = low_rank.LowRankProblem(training, options, 1, None)
+        end = problem.random_rows(np.random.default_rng(options.seed))
+        if start is not None:
+            # Heavy shrinkage leaves B near zero, where the likelihood is flat.
+            end[:, :-1] = start[:, :-1] + 0.3 * end[:, :-1]
+            end[:, -1] = np.maximum(np.abs(start[:, -1]), 0.1 * end[:, -1])
+        problem.climb(end)
+        model = low_rank.to_model(end, training)
+    assert model is not None and end is not None
+    return testing.n_samples * mean_log_likelihood(model, testing, options.nonempty), end

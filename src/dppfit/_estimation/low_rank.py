@@ -1,0 +1,176 @@
+"""Maximum likelihood for L = diagonal + rank r, with nothing N by N.
+
+Item i has the unknowns (b, t), a row of an N by r + 1 array: b is its row of B, and its diagonal
+entry is t² plus a trace of |b|², which keeps Woodbury's identity accurate.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from dpp_ext.fitting.ascent import climb
+from dppfit._data import Samples
+from dppfit._diagnostics import item_frequencies
+from dppfit._estimation.estimate import Estimate, Outcome, Stop
+from dppfit._estimation.maximum import DEFAULT_MAX_ITER, Report
+from dppfit._estimation.options import FitOptions
+from dppfit._likelihood import LowRankLikelihood
+from dppfit._models import DPP
+from dppfit._threads import raise_if_abandoned, single_blas_thread
+from dppfit._typing import FloatArray
+
+# About 30 arrays of this many doubles are held: 12 GB.
+MAX_FEATURE_ENTRIES = 5 * 10**7
+MAX_RANK = 1000
+
+DIAGONAL_FLOOR = 2e-9
+RADIAL_DAMPING = 0.7
+# The first-order condition, on the gradient in the preconditioner's scale.
+LARGEST_SLOPE = 2e-4
+# Restarts go on until this many in a row, or this much work by a model of cost, gain nothing.
+PATIENCE = 6
+PATIENCE_SECONDS = 1.5
+SAME_MAXIMUM = 1e-5
+
+
+def check_size(n_items: int, rank: int) -> None:
+    if min(rank, n_items) > MAX_RANK or n_items * min(rank, n_items) > MAX_FEATURE_ENTRIES:
+        raise ValueError(
+            f"rank {rank:,} on {n_items:,} items is past the limit of rank {MAX_RANK:,} and "
+            f"{MAX_FEATURE_ENTRIES:,} entries; lower rank, or drop the rarest items"
+        )
+
+
+class LowRankProblem:
+    """The penalised likelihood in the unknowns, and a local method for it."""
+
+    def __init__(
+        self, samples: Samples, options: FitOptions, threads: int | None, report: Report | None
+    ) -> None:
+        assert options.rank
+        self.rank = min(options.rank, samples.n_items)
+        self.likelihood = LowRankLikelihood(samples, self.rank, options.nonempty, threads)
+        self.frequencies = item_frequencies(samples)
+        # (z_i . z_j)^4 averages 3 |z_i|^4 |z_j|^4 / (r (r + 2)) over directions.
+        pairs = 1.5 / (self.rank * (self.rank + 2))
+        self.weight = float(options.shrinkage) * pairs / samples.n_samples
+        self.max_iter = options.max_iter or DEFAULT_MAX_ITER
+        self.report = report or raise_if_abandoned
+        self.n_evaluations = 0
+        self.best = -math.inf
+
+    def random_rows(self, rng: np.random.Generator) -> FloatArray:
+        """Nearly independent items, with about a quarter of each one's weight in B."""
+        rows = rng.standard_normal((len(self.frequencies), self.rank + 1))
+        rows *= 0.5 / math.sqrt(self.rank)
+        rows[:, -1] = math.sqrt(0.75)
+        return rows * np.sqrt(self.frequencies / np.maximum(1 - self.frequencies, 0.01))[:, None]
+
+    def evaluate(self, flat: FloatArray) -> float:
+        """Returns the value, and overwrites the unknowns with the gradient."""
+        rows = flat.reshape(-1, self.rank + 1)
+        B, squares, d = split(rows)
+        value, in_B, in_d = self.likelihood.value_and_gradient(B, d)
+        in_squares = 0.0
+        if self.weight:
+            inverse = 1 / (squares + d + 1e-300)
+            shares = squares * inverse
+            crowding = shares @ shares
+            value -= self.weight * crowding**2
+            slopes = -4 * self.weight * crowding * shares * inverse
+            in_squares, in_d = slopes * (1 - shares), in_d - slopes * shares
+        B *= (2 * (in_squares + DIAGONAL_FLOOR * in_d))[:, None]
+        np.add(in_B, B, out=rows[:, :-1])
+        rows[:, -1] *= 2 * in_d
+        self.n_evaluations += 1
+        self.best = max(self.best, value)
+        self.report(self.n_evaluations, self.best)
+        return value
+
+    def rotate(self, rows: FloatArray) -> FloatArray:
+        """Turn B's columns to the model's own axes, in place; returns the scale of each unknown."""
+        B, _, d = split(rows)
+        whitened = B / np.sqrt(1 + d)[:, None]
+        odds, axes = np.linalg.eigh(whitened.T @ whitened)
+        rows[:, :-1] = B @ axes[:, ::-1]
+        return 0.25 * np.outer(1 + d, np.append((1 + odds[::-1].clip(0)) ** 1.25, 1))
+
+    def climb(self, rows: FloatArray) -> tuple[Outcome, list[float]]:
+        """A local fit, in place, in rounds between which the preconditioner is renewed."""
+        steps, length, tolerance, trace = 0, 10, 1e-6, []
+        while True:
+            scales = self.rotate(rows)
+            radial = scales * rows
+            radial *= np.sqrt(RADIAL_DAMPING / (np.vecdot(radial, rows) + 1e-300))[:, None]
+
+            def precondition(
+                flat: FloatArray, scales: FloatArray = scales, radial: FloatArray = radial
+            ) -> None:
+                v = flat.reshape(scales.shape)
+                along = np.vecdot(v, radial)
+                v *= scales
+                v -= along[:, None] * radial
+
+            length = min(length, self.max_iter - steps)
+            value, taken, levelled = climb(
+                self.evaluate, precondition, rows.reshape(-1), length, tolerance
+            )
+            steps, length = steps + taken, min(2 * length, 100)
+            trace.append(value)
+            slopes = rows.copy()
+            self.evaluate(slopes.reshape(-1))
+            if np.abs(slopes * np.sqrt(4 * scales)).max() < LARGEST_SLOPE:
+                return Outcome(value, Stop.STATIONARY, steps), trace
+            if levelled:
+                tolerance /= 10
+            if steps >= self.max_iter or tolerance < 1e-14:
+                stop = Stop.STEP_LIMIT if steps >= self.max_iter else Stop.STALLED
+                return Outcome(value, stop, steps), trace
+
+
+def split(rows: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """B as a new array, the squared lengths of its rows, and the diagonal."""
+    B = rows[:, :-1].copy()
+    squares = np.vecdot(B, B)
+    return B, squares, rows[:, -1] ** 2 + DIAGONAL_FLOOR * squares
+
+
+def to_model(rows: FloatArray, samples: Samples) -> DPP:
+    B, _, d = split(rows)
+    # The sign rule for features: each column's largest entry, then each row's, is positive.
+    B *= np.where(B.max(axis=0) < -B.min(axis=0), -1, 1)
+    B *= np.where(B.max(axis=1) < -B.min(axis=1), -1, 1)[:, None]
+    return DPP(features=B, diagonal=d, items=samples._items)
+
+
+def estimate(
+    samples: Samples, options: FitOptions, threads: int | None, report: Report | None
+) -> Estimate:
+    """The best of several local fits; of just one, if one takes long."""
+    rng = np.random.default_rng(options.seed)
+    with single_blas_thread:
+        problem = LowRankProblem(samples, options, threads, report)
+        rows = problem.random_rows(rng)
+        best, trace = problem.climb(rows)
+        seconds = best.n_iter * (problem.likelihood.seconds + 1e-4)
+        patience = options.effort * min(PATIENCE, PATIENCE_SECONDS / (seconds + 1e-9))
+        values, steps, idle = [best.value], best.n_iter, 0
+        while idle + 1 <= patience:
+            trial = problem.random_rows(rng)
+            # In turn: a fresh start, and the best one with a fifth of its items redrawn.
+            kept = rng.random(len(rows)) < (0 if len(values) % 2 else 0.8)
+            trial[kept] = rows[kept]
+            outcome, _ = problem.climb(trial)
+            values.append(outcome.value)
+            steps += outcome.n_iter
+            idle = 0 if outcome.value > best.value + SAME_MAXIMUM else idle + 1
+            if outcome.value > best.value:
+                best, rows = outcome, trial
+    n_best = sum(value >= best.value - SAME_MAXIMUM for value in values)
+    return Estimate(
+        best._replace(n_iter=steps, n_fits=len(values), n_best=n_best),
+        model=to_model(rows, samples),
+        trace=np.array(values if len(values) > 1 else trace),
+    )
