@@ -27,6 +27,7 @@ cdef enum:
     # With more items, data that have rivals at all have so many that a few starts never agree.
     LARGEST_ALWAYS_SEARCHED = 24
     AGREEING_STARTS = 3
+    MOMENT_STARTS = 7
 
 cdef double SHAKE_FOR_STARTS = 0.3
 # The share of moves made from any of the best maxima, not just from the top one.
@@ -130,7 +131,7 @@ cdef double propose(Search* search, const double* start, int attempt) noexcept n
     if start != NULL and attempt == 0:
         memcpy(search.candidate, start, n * n * sizeof(double))
         return 1e-3
-    if attempt <= min(n, 12) // 2 or search.n_maxima == 0:
+    if attempt < min(n // 2 + 1, <int> MOMENT_STARTS) or search.n_maxima == 0:
         if attempt and search.factor.objective.nonempty:
             suppose_empty_share(&search.moments, uniform(random) * independent_empty_share(search))
         moment_start(&search.moments, below(random, n), random if attempt else NULL,
@@ -148,17 +149,20 @@ cdef double patience(
 ) noexcept nogil:
     """How many local fits in a row may gain nothing before the search ends."""
     cdef int slot, rivals = 0, n = search.moments.data.n_items
-    if n > LARGEST_ALWAYS_SEARCHED and outcome.n_best == outcome.n_fits:
-        return AGREEING_STARTS - 1
+    cdef double affordable = (
+        LONGEST_PATIENCE_SECONDS * outcome.n_fits / ((outcome.n_iter + 1) * step_seconds)
+    )
+    cdef double missed = 1 - outcome.n_best / <double> outcome.n_fits
+    if n > LARGEST_ALWAYS_SEARCHED:
+        if outcome.n_fits <= MOMENT_STARTS and outcome.n_best >= AGREEING_STARTS and missed < 0.41:
+            return AGREEING_STARTS - 1
+        return min(affordable, max(500 * missed * missed, <double> MOMENT_STARTS))
     for slot in range(1, search.n_maxima):
         rivals += search.values[0] - search.values[slot] < CLOSE / SAME * resolution(search)
     # Without the empty sets, the moments are a poorer guide.
     rivals += 4 * search.factor.objective.nonempty
     # Fitted to how long gains keep coming on random kernels.
-    return min(
-        (2 + n * n * n / 8.0 * max(n / 8.0, 1.0)) * (0.5 + 0.17 * rivals),
-        LONGEST_PATIENCE_SECONDS * outcome.n_fits / ((outcome.n_iter + 1) * step_seconds),
-    )
+    return min(affordable, (2 + n * n * n / 8.0 * max(n / 8.0, 1.0)) * (0.5 + 0.17 * rivals))
 
 
 cdef void run_search(

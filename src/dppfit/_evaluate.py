@@ -10,7 +10,7 @@ import numpy as np
 from dppfit import _diagnostics
 from dppfit._data import Data, Samples, as_samples
 from dppfit._diagnostics.counts import weighted_sets
-from dppfit._estimation.maximum import with_prior_singles
+from dppfit._estimation.structured import with_prior_singles
 from dppfit._estimation.scoring import count_empty
 from dppfit._likelihood import require_data
 from dppfit._models import DPP
