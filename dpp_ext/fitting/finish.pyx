@@ -38,7 +38,7 @@ cdef void land_on_boundary(Newton* newton, double* K, Outcome* outcome) noexcept
             if not moved:
                 break
             value = evaluate(&newton.chart, spectrum, VALUE)
-            if value >= outcome.value - 1e-13 * (1 + fabs(value)):
+            if value >= outcome.value - 1e-14 * (1 + fabs(outcome.value)):
                 outcome.value = value
                 break
             memcpy(chances, saved, n * sizeof(double))

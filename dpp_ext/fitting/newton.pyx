@@ -121,7 +121,8 @@ cdef bint run_newton(
         else:
             gained = differentiate_inside(chart, newton.trial) - outcome.value
 
-        moved = gained > 0.01 * step.gain - noise
+        # Beside a set of probability near zero the model promises far too much, so any gain counts.
+        moved = gained > min(0.01 * step.gain, 10 * noise) - noise
         stale = not moved
         if moved:
             outcome.value += gained

@@ -104,8 +104,8 @@ cdef bint mark_tried(Search* search, double shake) noexcept nogil:
 
 
 cdef double independent_empty_share(const Search* search) noexcept nogil:
-    """Up to twice what independent items with these frequencies would leave empty."""
-    cdef double share = 2
+    """Three times what independent items with these frequencies would leave empty."""
+    cdef double share = 3
     cdef int i
     for i in range(search.moments.data.n_items):
         share *= 1 - search.factor.frequencies[i]
@@ -131,9 +131,14 @@ cdef double propose(Search* search, const double* start, int attempt) noexcept n
     if start != NULL and attempt == 0:
         memcpy(search.candidate, start, n * n * sizeof(double))
         return 1e-3
-    if attempt < min(n // 2 + 1, <int> MOMENT_STARTS) or search.n_maxima == 0:
-        if attempt and search.factor.objective.nonempty:
-            suppose_empty_share(&search.moments, uniform(random) * independent_empty_share(search))
+    cdef bint afresh = attempt < min(n // 2 + 1, <int> MOMENT_STARTS) or search.n_maxima == 0
+    if attempt and search.factor.objective.nonempty and (afresh or uniform(random) < 0.25):
+        # The missing empty sets set the scale of the moments, and rivals differ in that too.
+        suppose_empty_share(&search.moments, uniform(random) * independent_empty_share(search))
+        moment_start(&search.moments, below(random, n), NULL, search.candidate)
+        suppose_empty_share(&search.moments, empty_share(search) if search.n_maxima else 0)
+        return SHAKE_FOR_STARTS * uniform(random)
+    if afresh:
         moment_start(&search.moments, below(random, n), random if attempt else NULL,
                      search.candidate)
     else:
@@ -159,10 +164,10 @@ cdef double patience(
         return min(affordable, max(500 * missed * missed, <double> MOMENT_STARTS))
     for slot in range(1, search.n_maxima):
         rivals += search.values[0] - search.values[slot] < CLOSE / SAME * resolution(search)
-    # Without the empty sets, the moments are a poorer guide.
-    rivals += 4 * search.factor.objective.nonempty
     # Fitted to how long gains keep coming on random kernels.
-    return min(affordable, (2 + n * n * n / 8.0 * max(n / 8.0, 1.0)) * (0.5 + 0.17 * rivals))
+    cdef double fits = (2 + n * n * n / 8.0 * max(n / 8.0, 1.0)) * (0.5 + 0.17 * rivals)
+    # Without the empty sets, the moments are a poorer guide.
+    return min(affordable, 1.5 * fits + 25 if search.factor.objective.nonempty else fits)
 
 
 cdef void run_search(

@@ -65,7 +65,11 @@ def test_nonempty_with_many_items_reports_the_conditional_likelihood():
 def test_equal_data_give_equal_kernels_in_any_form_and_order():
     samples = DPP(L=brute_force.random_kernel(5, np.random.default_rng(0))).sample(3000, rng=0)
     K = dppfit.fit(samples).K
-    for form in samples.to_sets()[::-1], samples.to_indicator(), Samples.from_table(samples.to_table()):
+    for form in (
+        samples.to_sets()[::-1],
+        samples.to_indicator(),
+        Samples.from_table(samples.to_table()),
+    ):
         assert_array_equal(dppfit.fit(form).K, K)
     assert_allclose(dppfit.fit(samples, rng=5).K, K, atol=1e-7)
 

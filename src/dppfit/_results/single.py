@@ -126,6 +126,11 @@ class FitResult:
         return self._estimate.outcome.n_best
 
     @property
+    def trace(self) -> FloatArray | None:
+        """The objective after each local fit of a search, or as a single climb rose; or None."""
+        return self._estimate.trace
+
+    @property
     def converged(self) -> bool:
         """Whether the optimality conditions were checked and hold, or a formula was valid."""
         return self._estimate.outcome.stop in CONVERGED
