@@ -1,5 +1,6 @@
 """The public face of the kernels: each function checks its arguments and hands them on."""
 
+from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, isnan
 
 from dpp_ext.embedding cimport types
@@ -92,17 +93,17 @@ cdef Status ensemble_kernel(
 ) noexcept nogil:
     cdef Status status = check_call(convert_workspace(n), work, n_work, K != NULL and L != NULL)
     cdef Py_ssize_t i
+    cdef double trace = 0
     if status != OK:
         return status
     if not is_marginal(n, K, work):
         return BAD_KERNEL
     if not spectrum.ensemble_kernel(n, K, L, work):
         return SINGULAR
-    # An eigenvalue that is 1 but for rounding can get past the pivots.
+    # An eigenvalue that is 1 but for rounding can get past the pivots, and shows in the trace.
     for i in range(n):
-        if not L[i * n + i] * n * n < 1e14:
-            return SINGULAR
-    return OK
+        trace += L[i * n + i]
+    return OK if 8 * n * DBL_EPSILON * trace < 1 else SINGULAR
 
 
 cdef ptrdiff_t sample_workspace(ptrdiff_t n) noexcept nogil:
