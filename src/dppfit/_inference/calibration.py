@@ -69,4 +69,5 @@ def rough_half_widths(K: FloatArray, n_samples: float, z: float, kernel: str) ->
 def _variances(K: FloatArray, n_samples: float) -> FloatArray:
     """Of the items' indicators, kept above zero."""
     chances = K.diagonal().clip(0, 1)
-    return chances * (1 - chances) + 1 / (n_samples + 4)
+    variances: FloatArray = chances * (1 - chances) + 1 / (n_samples + 4)
+    return variances

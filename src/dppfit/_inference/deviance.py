@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from dppfit._estimation import FitOptions, estimate_tables
+from dppfit._estimation.estimate import model_of
 from dppfit._estimation.many import seconds_for_a_table
 from dppfit._inference import blocks
 from dppfit._inference.bootstrap import Bootstrap, Verdict
@@ -25,6 +26,9 @@ CLEAR_DOUBT = 0.05
 # The bootstrap stops once this many replicates fit as badly (Besag and Clifford, 1991).
 ENOUGH_EXCEEDANCES = 30
 MOST_DRAWS = 2**62
+# Chosen by simulation: with less, independent items are rejected too often; with more, weak links
+# hardly ever.
+WEAKENING = 0.45
 
 
 def run(fitted: Fitted, law: Distribution, bootstrap: Bootstrap) -> Verdict | None:
@@ -38,9 +42,8 @@ def run(fitted: Fitted, law: Distribution, bootstrap: Bootstrap) -> Verdict | No
     if statistic < _rounding(n_samples):
         return statistic, 1.0, "chi-squared", 0
 
-    chances = law.probabilities()
     replicates = bootstrap.replicates or (999 if n_items <= 6 else 199)
-    if n_samples * chances[int(options.nonempty) :].min() >= THICK_COUNT:
+    if n_samples * law.probabilities()[int(options.nonempty) :].min() >= THICK_COUNT:
         from scipy.special import chdtrc
 
         n_cells = 2**n_items - 1 - options.nonempty
@@ -53,7 +56,7 @@ def run(fitted: Fitted, law: Distribution, bootstrap: Bootstrap) -> Verdict | No
             return statistic, bound, "chi-squared", 0
     if n_items > LARGEST_REFITTED or options.rank is not None:
         return None
-    pvalue, used = _bootstrap(fitted, chances, statistic, replicates, bootstrap)
+    pvalue, used = _bootstrap(fitted, statistic, replicates, bootstrap)
     return statistic, pvalue, "bootstrap", used
 
 
@@ -76,12 +79,24 @@ def _deviances(tables: FloatArray, log_likelihoods: FloatArray | np.float64) -> 
     return deviances
 
 
+def _cautious_chances(fitted: Fitted) -> FloatArray:
+    """The fit's, with its doubtful links weakened.
+
+    A link that is there by chance would absorb noise in the replicates that it could not absorb in
+    the data, and the test would reject too often.
+    """
+    weakened = fitted.K * (1 - WEAKENING * doubts(fitted.K, float(fitted.samples.n_samples)))
+    model = model_of(weakened, 0, 0, fitted.samples._items)
+    chances = (model.given_nonempty() if fitted.options.nonempty else model).probabilities()
+    return chances / float(chances.sum())
+
+
 def _bootstrap(
-    fitted: Fitted, chances: FloatArray, statistic: float, replicates: int, bootstrap: Bootstrap
+    fitted: Fitted, statistic: float, replicates: int, bootstrap: Bootstrap
 ) -> tuple[float, int]:
     n_samples = min(max(round(fitted.samples.n_samples), 1), MOST_DRAWS)
     options = blocks.by_row(fitted) if fitted.has_blocks else fitted.options
-    arguments = chances / chances.sum(), n_samples, options
+    arguments = _cautious_chances(fitted), n_samples, options
     seconds = seconds_for_a_table(fitted.samples.n_items, options)
     as_bad = np.empty(0, bool)
     while len(as_bad) < replicates:

@@ -96,7 +96,7 @@ class BatchResult:
         if isinstance(self._found, Estimates):
             return read_only(self._found.K)
         K = np.full((len(self), len(self._items), len(self._items)), np.nan)
-        for index in np.flatnonzero(~np.isin(self._outcomes["stop"], _WITHOUT_MODEL)):
+        for index in np.flatnonzero(~np.isin(self._outcomes["stop"], _WITHOUT_MODEL)).tolist():
             K[index] = self[index].K
         return read_only(K)
 
