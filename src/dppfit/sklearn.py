@@ -38,7 +38,8 @@ class DPPEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
     method, start, rank, nonempty, shrinkage, blocks, max_iter, step_size, effort, threads
         As in `dppfit.fit`. ``rank=0`` fits independent items.
     items : int or sequence, optional
-        The labels. With a list of sets, it keeps the items that a training fold lacks.
+        The labels, unless X names its columns. With a list of sets, it keeps the items that a
+        training fold lacks.
     binarize : float, optional
         Values above this count as 1, and the others as 0. By default only 0 and 1 are accepted.
     random_state : int, Generator or RandomState, optional
