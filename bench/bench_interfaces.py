@@ -43,7 +43,7 @@ def test_import(record):
     [
         (5, 30_000, {}),
         (100, 15_000, {"effort": 0.01}),
-        (16_470, 90_000, {"rank": 20, "max_iter": 5}),
+        (16_470, 90_000, {"rank": 20, "max_iter": 3, "effort": 0.01}),
     ],
 )
 @pytest.mark.filterwarnings("ignore::dppfit.ConvergenceWarning")

@@ -10,12 +10,12 @@ import numpy as np
 from dppfit import _diagnostics
 from dppfit._data import Data, Samples, as_samples
 from dppfit._diagnostics.counts import weighted_sets
-from dppfit._estimation.structured import with_prior_singles
 from dppfit._estimation.scoring import count_empty
 from dppfit._likelihood import require_data
 from dppfit._models import DPP
 from dppfit._models.law import sum_over_sets
 from dppfit._results import FitResult
+from dppfit._results.baseline import independent_rival
 from dppfit._results.report import Summary, Table, count_text, counted
 from dppfit._typing import BoolArray, FloatArray
 
@@ -140,15 +140,10 @@ def evaluate(
 
 
 def _independent(fitted: FitResult | DPP, nonempty: bool) -> DPP:
-    if isinstance(fitted, DPP):
-        marginals = (fitted.given_nonempty() if nonempty else fitted).marginals
-        return _diagnostics.independent_model(marginals, fitted._items, nonempty)
-    samples = with_prior_singles(fitted._samples) if fitted.shrinkage else fitted._samples
-    frequencies = _diagnostics.item_frequencies(samples)
-    n_nonempty = samples.n_samples - count_empty(samples)
-    if nonempty and n_nonempty:
-        frequencies = np.minimum(frequencies * (samples.n_samples / n_nonempty), 1)
-    return _diagnostics.independent_model(frequencies, samples._items, nonempty or fitted.nonempty)
+    if isinstance(fitted, FitResult):
+        return independent_rival(fitted, nonempty)
+    marginals = (fitted.given_nonempty() if nonempty else fitted).marginals
+    return _diagnostics.independent_model(marginals, fitted._items, nonempty)
 
 
 def _compared(

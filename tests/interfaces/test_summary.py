@@ -77,6 +77,16 @@ def test_a_gain_that_noise_explains_is_doubted():
     assert "may be noise" not in words(dppfit.fit(DATA).summary())
 
 
+@pytest.mark.parametrize("nonempty", [False, True])
+def test_the_baseline_has_the_same_shrinkage(nonempty):
+    data = TRUTH.given_nonempty().sample(12, rng=0)
+    result, rival = (dppfit.fit(data, shrinkage=3, nonempty=nonempty, rank=r) for r in (None, 0))
+    shown = numbers_after("given a nonempty set" if nonempty else "any set", result.summary())[1]
+    assert shown == pytest.approx(rival.log_likelihood, abs=1e-4)
+    scored = dppfit.evaluate(result, data).independent_log_likelihood
+    assert scored == pytest.approx(rival.log_likelihood)
+
+
 def test_labels_stay_text():
     labels = ["<script>x</script>", "a&b\x1b[2J\n", "long " * 50]
     summary = dppfit.fit(Samples.from_table([90, 9, 9, 90, 5, 1, 1, 1], labels)).summary()

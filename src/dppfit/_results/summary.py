@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from dppfit import _diagnostics
-from dppfit._estimation.scoring import count_empty
+from dppfit._estimation.scoring import count_empty, mean_log_likelihood
 from dppfit._models import DPP
+from dppfit._results.baseline import independent_rival
 from dppfit._results.report import Summary, Table, count_text, counted, label_text
 from dppfit._typing import FloatArray
 
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
 MAX_ITEMS_IN_KERNEL = 6
 N_REPULSIONS = 5
 
+# A name, and the log-likelihoods of the fit and of independent items.
+_Comparison = tuple[str, float, float]
+
 
 def summarise(result: FitResult, spell: Callable[[str], str] = str) -> Summary:
     """`spell` rewrites the sentences that name options, for the command line."""
@@ -28,12 +32,13 @@ def summarise(result: FitResult, spell: Callable[[str], str] = str) -> Summary:
     frequencies = _diagnostics.item_frequencies(result._samples)
     parts: list[str | Table] = [spell(_heading(result)), spell(result.message)]
     if has_model(result):
-        parts.append(_likelihoods(result, frequencies))
+        comparisons = list(_comparisons(result, frequencies))
+        parts.append(_likelihoods(comparisons))
         if result.n_items <= MAX_ITEMS_IN_KERNEL:
             parts += _kernel(result, spell)
         if result.n_items > 1:
-            parts.append(_repulsions(result, frequencies))
-        parts += map(spell, _advice(result, frequencies))
+            parts.append(_repulsions(result))
+        parts += map(spell, _advice(result, frequencies, comparisons))
     return Summary._of([*parts, *_attraction(result, frequencies)])
 
 
@@ -55,22 +60,28 @@ def _heading(result: FitResult) -> str:
     return f"DPP fitted to {sets} of {items} ({', '.join(options)})"
 
 
-def _comparisons(result: FitResult, frequencies: FloatArray) -> Iterator[tuple[str, float, float]]:
-    """The log-likelihoods of the fit and of independent items; the last pair is the fairest."""
+def _comparisons(result: FitResult, frequencies: FloatArray) -> Iterator[_Comparison]:
+    """The last is the fairest."""
     value = result.log_likelihood
     if not result.nonempty:
-        yield "any set", value, _diagnostics.independent_log_likelihood(frequencies)
+        yield "any set", value, _rival_value(result, frequencies, False)
         nonempty_chance = -math.expm1(result.model._law.log_empty())
         if count_empty(result._samples) or not nonempty_chance > 0:
             return
         value -= math.log(nonempty_chance)
-    yield "given a nonempty set", value, _diagnostics.independent_log_likelihood(frequencies, True)
+    yield "given a nonempty set", value, _rival_value(result, frequencies, True)
 
 
-def _likelihoods(result: FitResult, frequencies: FloatArray) -> Table:
+def _rival_value(result: FitResult, frequencies: FloatArray, nonempty: bool) -> float:
+    if not result.shrinkage:
+        return _diagnostics.independent_log_likelihood(frequencies, nonempty)
+    return mean_log_likelihood(independent_rival(result, nonempty), result._samples, nonempty)
+
+
+def _likelihoods(comparisons: list[_Comparison]) -> Table:
     rows = [
         [name, f"{ours:z.4f}", f"{theirs:z.4f}", f"{ours - theirs:+z.4f}"]
-        for name, ours, theirs in _comparisons(result, frequencies)
+        for name, ours, theirs in comparisons
     ]
     title = "Mean log-likelihood of the fitted sets, in nats"
     return Table(title, ["", "DPP", "independent items", "gain"], rows)
@@ -106,14 +117,14 @@ def _without_rounding(kernel: FloatArray) -> FloatArray:
     return np.where(np.abs(kernel) < 1e-9 * np.outer(roots, roots), 0, kernel)
 
 
-def _repulsions(result: FitResult, frequencies: FloatArray) -> str | Table:
+def _repulsions(result: FitResult) -> str | Table:
     first, second, correlations = _diagnostics.strongest_repulsions(result.model, N_REPULSIONS)
     if not len(correlations):
         return "No two items repel noticeably under the fit."
     rows, places = np.unique([first, second], return_inverse=True)
     pairs = tuple(places.reshape(2, -1))
     nonempty = not count_empty(result._samples)
-    independent = _diagnostics.independent_model(frequencies, result.model._items, nonempty)
+    independent = independent_rival(result, nonempty)
 
     def expected(model: DPP) -> list[str]:
         chances = _diagnostics.pair_chances(model, rows, nonempty)[pairs]
@@ -139,8 +150,9 @@ def _expected_text(count: float, result: FitResult) -> str:
     return f"{count:,.1f}" if isinstance(result.n_samples, int) and count < 1e9 else f"{count:.3g}"
 
 
-def _advice(result: FitResult, frequencies: FloatArray) -> Iterator[str]:
-    comparisons = list(_comparisons(result, frequencies))
+def _advice(
+    result: FitResult, frequencies: FloatArray, comparisons: list[_Comparison]
+) -> Iterator[str]:
     if len(comparisons) == 2:
         yield (
             "No set is empty, so the gain given a nonempty set is the fair one. If empty sets "
@@ -152,7 +164,7 @@ def _advice(result: FitResult, frequencies: FloatArray) -> Iterator[str]:
     n_links = _count_links(result)
     # Fits to independent items gain about 0.4 nats in all for each parameter, give or take.
     by_chance = (0.4 * n_links + 2 * math.sqrt(n_links)) / result.n_samples
-    if abs(ours - theirs) < 1e-7:
+    if n_links and abs(ours - theirs) < 1e-7:
         yield "Independent items explain these sets as well as the DPP does."
     elif 0 < ours - theirs < by_chance:
         yield (
