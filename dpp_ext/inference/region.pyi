@@ -14,6 +14,7 @@ def find_extents(
     of_ensemble: bool,
     may_be_unbounded: bool,
     allowed: NDArray[np.float64],
+    contested: float,
     guesses: NDArray[np.float64],
     entries: NDArray[np.intp],
     report: Callable[..., object] | None = None,

@@ -22,11 +22,12 @@ from dpp_ext.watch cimport Watcher
 cdef enum:
     LARGEST_WHOLE = 10
     MAX_STEPS = 500
-    MAX_RIVALS = 4
 
 # A climb stops once its steps gain less than this in the total log-likelihood.
 cdef double TOLERANCE = 2e-3
 cdef double SEARCH_EFFORT = 2
+# Maxima whose drops are closer than this count as one.
+cdef double SAME_DROP = 0.03
 # Up to here the islands are searched, and the entries' extents depend on one another.
 MAX_WHOLE_ITEMS = LARGEST_WHOLE
 
@@ -44,6 +45,8 @@ cdef struct Survey:
     double* allowed
     double* extents
     const double* guesses
+    # The least drop allowed once a rival maximum lies within it.
+    double contested
 
 
 cdef void carve_survey(Survey* survey, double** cursor) noexcept nogil:
@@ -131,8 +134,8 @@ cdef bint take_estimate(Survey* survey, const double* K) noexcept nogil:
     return True
 
 
-cdef void find_top(Survey* survey) noexcept nogil:
-    """A rival may beat a merely local estimate; every drop allowed is then measured from that."""
+cdef double find_top(Survey* survey) noexcept nogil:
+    """Also finds the rivals; returns how far the estimate, if merely local, is below the best."""
     cdef Search* search = &survey.search
     cdef Profile* profile = &survey.profile
     cdef Settings settings = Settings(True, True, MAX_STEPS, SEARCH_EFFORT, 0)
@@ -149,10 +152,26 @@ cdef void find_top(Survey* survey) noexcept nogil:
     search.factor.ascent.bar, search.factor.ascent.goal = -INFINITY, INFINITY
     climb(&search.factor, survey.start, 0, &search.random, profile.watch)
     profile.top = search.factor.ascent.value
-    if search.n_maxima and search.values[0] > profile.top:
-        for i in range(2 * n * n):
-            survey.allowed[i] += (search.values[0] - profile.top) * profile.n_samples
-        profile.top = search.values[0]
+    cdef double own = profile.top
+    # The search gives up on a climb that will not win, so its values may be far too low.
+    for i in range(search.n_maxima):
+        climb(&search.factor, search.maxima[i], 0.03, &search.random, profile.watch)
+        search.values[i] = search.factor.ascent.value
+        profile.top = max(profile.top, search.values[i])
+    return (profile.top - own) * profile.n_samples
+
+
+cdef void allow_for_rivals(Survey* survey, double shortfall) noexcept nogil:
+    """The truth may lie on a lower island, and the estimate itself may be `shortfall` below."""
+    cdef int slot, place, n = survey.n
+    cdef bint is_contested = shortfall > SAME_DROP, is_frequency
+    for slot in range(survey.search.n_maxima):
+        is_contested |= SAME_DROP < drop_of_rival(survey, slot) < survey.contested
+    for place in range(2 * n * n):
+        is_frequency = place % (n * n) % (n + 1) == 0 and not survey.profile.of_ensemble
+        if is_contested and not is_frequency:
+            survey.allowed[place] = max(survey.allowed[place], survey.contested)
+        survey.allowed[place] += shortfall
 
 
 cdef void take_rivals(Survey* survey) noexcept nogil:
@@ -220,8 +239,8 @@ cdef void try_again(Survey* survey, const double* start, const double* extent) n
 cdef void walk_from_rivals(Survey* survey, int i, int j, int side) noexcept nogil:
     cdef double* extent = choose_end(survey, i, j, side)
     cdef int slot, a, n = survey.n
-    for slot in range(min(survey.search.n_maxima, <int> MAX_RIVALS)):
-        if 0.02 < drop_of_rival(survey, slot) < survey.profile.end.allowed:
+    for slot in range(survey.search.n_maxima):
+        if SAME_DROP < drop_of_rival(survey, slot) < survey.profile.end.allowed:
             try_again(survey, survey.search.maxima[slot], extent)
     for a in range(n * n):
         survey.start[a] = survey.centre[a] if a % (n + 1) == 0 else 0
@@ -235,7 +254,7 @@ cdef void walk_from_rivals(Survey* survey, int i, int j, int side) noexcept nogi
 cdef void measure(Survey* survey, const Py_ssize_t[:, ::1] entries) noexcept nogil:
     cdef Py_ssize_t entry
     cdef int side
-    find_top(survey)
+    allow_for_rivals(survey, find_top(survey))
     take_rivals(survey)
     for entry in range(entries.shape[0]):
         # Seeded by the entry, so that it does not matter which others are asked for.
@@ -249,13 +268,13 @@ cdef void measure(Survey* survey, const Py_ssize_t[:, ::1] entries) noexcept nog
 
 def find_extents(
     Prepared prepared not None, const double[:, ::1] K not None, bint nonempty, bint of_ensemble,
-    bint may_be_unbounded, const double[:, :, ::1] allowed not None,
+    bint may_be_unbounded, const double[:, :, ::1] allowed not None, double contested,
     const double[:, ::1] guesses not None, const Py_ssize_t[:, ::1] entries not None, report=None,
 ):
     """The least and greatest values of the entries (i, j), i <= j, of L or K: 2 by len(entries).
 
     K is the estimate. `allowed`, 2 by N by N, is the drop in the total log-likelihood at each end,
-    and `guesses` roughly how far that is from the estimate.
+    raised to `contested` if a rival is that near; `guesses` are roughly the half widths.
     """
     cdef Py_ssize_t n = prepared.data.n_items
     rows, columns = np.asarray(entries).T
@@ -269,7 +288,7 @@ def find_extents(
     cdef Profile* profile = &survey.profile
     cdef Watcher watcher = Watcher(report)
     cdef double* cursor = NULL
-    survey.n, survey.guesses = n, &guesses[0, 0]
+    survey.n, survey.guesses, survey.contested = n, &guesses[0, 0], contested
     survey.objective = Objective(&prepared.data, nonempty, NULL, NULL)
     carve_survey(&survey, &cursor)
     cdef double[::1] work = np.empty(carved(cursor))

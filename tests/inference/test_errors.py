@@ -170,6 +170,7 @@ def test_ten_thousand_blocks_are_refused_whole_but_give_chosen_entries():
     ("options", "reason"),
     [
         ({"shrinkage": 3}, "shrinkage"),
+        ({"rank": 1}, "rank"),
         ({"method": "moments"}, "moments"),
         ({"method": "frequency"}, "frequency"),
         ({"method": "sgd", "start": np.eye(3), "max_iter": 100}, "need a maximum"),

@@ -54,6 +54,14 @@ def test_one_attracting_pair_among_repelling_ones_is_detected():
     assert (test.method, test.pvalue) == ("pairs", 1 / 40)
 
 
+def test_a_rank_that_is_too_low_is_rejected():
+    features = np.kron(np.eye(6), np.ones((3, 1)))
+    model = DPP(features=features, diagonal=np.full(18, 0.02))
+    data = model.sample(2000, rng=0)
+    tests = [dppfit.fit(data, rank=rank).goodness_of_fit(replicates=39) for rank in (0, 6)]
+    assert [test.pvalue > 0.05 for test in tests] == [False, True]
+
+
 def test_the_closed_form_is_tested_with_its_own_blocks():
     L = [[1, 0, 1], [0, 1, 0], [1, 0, 2]]
     data = DPP(L=L, items=list("abc")).sample(3000, rng=0)

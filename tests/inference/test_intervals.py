@@ -74,6 +74,19 @@ def test_ends_lie_where_the_profile_has_dropped_by_two():
         assert drop == pytest.approx(2, abs=0.03)
 
 
+def test_intervals_reach_a_rival_maximum_with_other_signs():
+    model = DPP(L=TRIANGLE)
+    tables = np.random.default_rng(0).multinomial(3000, model.probabilities(), 300)
+    best, local = dppfit.fit_many(tables), dppfit.fit_many(tables, "newton", start=model)
+    gaps = 3000 * (best.log_likelihood - local.log_likelihood)
+    rivals = np.flatnonzero((gaps > 0.1) & (gaps < 3))
+    assert len(rivals) >= 3
+    for row in rivals:
+        low, high = best[row].conf_int()
+        rival = dppfit.align(local.L[row], best.L[row])
+        assert ((low <= rival) & (rival <= high)).all()
+
+
 def test_a_fit_with_no_L_has_intervals_for_L_with_infinite_ends():
     result = dppfit.fit(Samples.from_table([0, 50, 50, 0]))
     low, high = result.conf_int()

@@ -15,6 +15,8 @@ from dppfit._typing import FloatArray
 # At the 95% level: the drop with nothing in doubt (Wilks's is 1.92), and z there.
 PLAIN_DROP = 2.0
 USUAL_Z = 1.959964
+# The least drop once a rival maximum lies within it, since the truth may be near that one.
+CONTESTED_DROP = 3.2
 # What each doubtful link in an entry's row or column adds: off the diagonal, then at the diagonal's
 # lower and upper ends. K's diagonal is a frequency, whatever the links.
 DROPS_FOR_A_DOUBT = {"L": (0.2, 0.3, 0.05), "K": (0.1, 0.0, 0.0)}
@@ -41,6 +43,10 @@ def allowed_drops(K: FloatArray, n_samples: float, z: float, kernel: str) -> Flo
         extra += 1 / (1 + n_samples * abs(np.linalg.det(np.eye(len(K)) - K)))
     drops: FloatArray = (z * np.sqrt(PLAIN_DROP + extra) / USUAL_Z) ** 2
     return drops
+
+
+def contested_drop(z: float) -> float:
+    return CONTESTED_DROP * (z / USUAL_Z) ** 2
 
 
 def doubts(K: FloatArray, n_samples: float) -> FloatArray:

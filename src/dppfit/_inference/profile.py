@@ -6,7 +6,7 @@ import numpy as np
 
 from dpp_ext.inference.region import MAX_WHOLE_ITEMS, find_extents
 from dppfit._estimation.scoring import count_empty
-from dppfit._inference.calibration import allowed_drops, rough_half_widths
+from dppfit._inference.calibration import allowed_drops, contested_drop, rough_half_widths
 from dppfit._inference.fitted import Entries, Fitted, symmetric, upper_triangle
 from dppfit._likelihood import prepare
 from dppfit._threads import blas_for, map_chunks, raise_if_abandoned, thread_count
@@ -39,6 +39,7 @@ def profile_intervals(
         kernel == "L",
         not count_empty(samples),
         allowed_drops(K, n_samples, z, kernel),
+        contested_drop(z),
         rough_half_widths(K, n_samples, z, kernel),
     )
     if n_items <= MAX_WHOLE_ITEMS:
