@@ -111,7 +111,9 @@ def _is_header(grid: Grid, row: int, top: list[int]) -> bool:
         start = headings.stem(named[0])
         used = np.flatnonzero(below.uses).tolist()
         is_foreign = all(headings.stem(grid.texts[code]) != start for code in used)
-        is_foreign |= grid.row(row)[0] == BLANK and grid.column(0)[grid.filled > 0][row + 1 :].all()
+        is_foreign |= bool(
+            grid.row(row)[0] == BLANK and grid.column(0)[grid.filled > 0][row + 1 :].all()
+        )
         return bool(used) and is_foreign and grid.widths[row] >= below.filled.max()
     return grid.is_unique(row) and all(map(headings.names_items, named)) and row < len(grid) - 1
 
