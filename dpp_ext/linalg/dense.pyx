@@ -12,7 +12,10 @@ from dpp_ext.simd.variants cimport load_kernels
 
 cdef enum:
     SMALL_PRODUCT = 48 * 48 * 48
-    SMALL_INVERSE = 56
+    TINY_INVERSE = 16
+    SMALL_INVERSE = 160
+
+LARGEST_WITHOUT_LAPACK = SMALL_INVERSE
 
 cdef DenseKernels kernels
 load_kernels(&kernels)
@@ -107,9 +110,15 @@ cdef void cholesky_solve(int n, const double* factor, double* x) noexcept nogil:
 
 
 cdef double log_det(int n, int n_border, double* a, bint invert, double* work) noexcept nogil:
-    if n <= SMALL_INVERSE and (invert or n_border or n <= 8):
+    cdef double total
+    if n <= TINY_INVERSE:
         return kernels.sweep(n, n_border, a, work)
-    return log_det_by_blocks(n, n_border, a, invert, work)
+    if n > SMALL_INVERSE:
+        return log_det_by_blocks(n, n_border, a, invert, work)
+    total = kernels.panel_sweep(n, n_border, a, invert, work)
+    if invert:
+        mirror(n, a)
+    return total
 
 
 cdef double factor_log_det(int n, double* a, Py_ssize_t stride, double* diagonal) noexcept nogil:

@@ -19,5 +19,6 @@ cdef struct DenseKernels:
         const double* b, double* c,
     ) noexcept nogil
     double (*sweep)(int n, int n_border, double* a, double* work) noexcept nogil
+    double (*panel_sweep)(int n, int n_border, double* a, bint invert, double* work) noexcept nogil
     bint (*cholesky)(int n, double* a) noexcept nogil
     void (*cholesky_solve)(int n, const double* factor, double* x) noexcept nogil

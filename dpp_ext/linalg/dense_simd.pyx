@@ -4,20 +4,11 @@ A row that does not fill its last vector is finished by one that overlaps the on
 those loops never write what they read.
 """
 
-from libc.math cimport INFINITY, log, sqrt
-from libc.string cimport memcpy
+from libc.math cimport sqrt
 
 from dpp_ext.linalg.dense_kernels cimport SMALL_CHOLESKY, DenseKernels
-from dpp_ext.linalg.packed cimport PIVOT_FLOOR
+from dpp_ext.linalg.sweeps cimport load, store, sweep_panels, sweep_rows
 from dpp_ext.simd.vector cimport LANES, lane_sum, splat, vec
-
-
-cdef inline vec load(const double* x) noexcept nogil:
-    return (<const vec*> x)[0]
-
-
-cdef inline void store(double* x, vec value) noexcept nogil:
-    (<vec*> x)[0] = value
 
 
 cdef inline double dot(Py_ssize_t n, const double* x, const double* y) noexcept nogil:
@@ -159,61 +150,16 @@ cdef void multiply(
         multiply_tiles(4, rows, columns, inner, a, row_step, inner_step, b, c)
 
 
-cdef inline void subtract_row(
-    int n, const double* row, double scale, const double* other, double* out
-) noexcept nogil:
-    cdef int j = 0
-    if n < LANES:
-        for j in range(n):
-            out[j] = row[j] - scale * other[j]
-        return
-    while j < n - LANES:
-        store(out + j, load(row + j) - splat(scale) * load(other + j))
-        j += LANES
-    j = n - LANES
-    store(out + j, load(row + j) - splat(scale) * load(other + j))
-
-
-cdef inline double sweep_rows(int n, int n_border, double* a, double* work) noexcept nogil:
-    """Gauss-Jordan elimination, back and forth between a and work."""
-    cdef double* diagonal = work + n * n
-    cdef double* source = a
-    cdef double* target = work
-    cdef double inverse, scale, size, product = 1, log_det = 0
-    cdef int i, k
-    for k in range(n):
-        diagonal[k] = a[k * n + k]
-    for k in range(n):
-        size = source[k * n + k] if k < n - n_border else -source[k * n + k]
-        if not size > (PIVOT_FLOOR * diagonal[k] if k < n - n_border else 0):
-            return -INFINITY
-        if not 1e-100 < size < 1e100:
-            log_det += log(size)
-        else:
-            product *= size
-            if not 1e-200 < product < 1e200:
-                log_det += log(product)
-                product = 1
-        inverse = 1 / source[k * n + k]
-        for i in range(n):
-            scale = source[i * n + k] * inverse
-            subtract_row(n, source + i * n, scale, source + k * n, target + i * n)
-            target[i * n + k] = -scale
-        for i in range(n):
-            target[k * n + i] = source[k * n + i] * inverse
-        target[k * n + k] = inverse
-        source, target = target, source
-    if source != a:
-        memcpy(a, source, n * n * sizeof(double))
-    return log_det + log(product)
-
-
 cdef double sweep(int n, int n_border, double* a, double* work) noexcept nogil:
     if n == 3:
         return sweep_rows(3, n_border, a, work)
     if n == 4:
         return sweep_rows(4, n_border, a, work)
     return sweep_rows(n, n_border, a, work)
+
+
+cdef double panel_sweep(int n, int n_border, double* a, bint invert, double* work) noexcept nogil:
+    return sweep_panels(n, n_border, a, invert, work)
 
 
 cdef inline bint tiny_cholesky(int n, double* a) noexcept nogil:
@@ -287,5 +233,6 @@ cdef void cholesky_solve(int n, const double* factor, double* x) noexcept nogil:
 
 cdef public void fill_kernels(void* kernels) noexcept nogil:
     (<DenseKernels*> kernels)[0] = DenseKernels(
-        dot, add_then_dot, combine, scale_and_damp, multiply, sweep, cholesky, cholesky_solve
+        dot, add_then_dot, combine, scale_and_damp, multiply, sweep, panel_sweep, cholesky,
+        cholesky_solve,
     )

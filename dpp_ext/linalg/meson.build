@@ -1,4 +1,4 @@
-py.install_sources('__init__.py', 'symmetric.pyi', subdir: 'dpp_ext/linalg')
+py.install_sources('__init__.py', 'dense.pyi', 'symmetric.pyi', subdir: 'dpp_ext/linalg')
 
 variants = []
 foreach name, options : simd_variants

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from dpp_ext.likelihood.derivatives import Evaluation
 from dpp_ext.likelihood.observations import ORDERS, Prepared
+from dpp_ext.linalg.dense import LARGEST_WITHOUT_LAPACK
 from dppfit._checks import semidefinite_matrix, symmetric_matrix
 from dppfit._data import Data, as_samples
 from dppfit._likelihood.engines import Engine, cheaper_engine, prepare, require_data
@@ -117,7 +118,8 @@ class Likelihood:
         self, work: str, L: ArrayLike, V: FloatArray | None = None
     ) -> tuple[float, FloatArray, FloatArray]:
         prepared, bounds, seconds = self._plan(work)
-        with blas_for(prepared.n_items):
+        uses_blas = prepared.n_items > LARGEST_WITHOUT_LAPACK or V is not None
+        with blas_for(prepared.n_items if uses_blas else 0):
             L = semidefinite_matrix(L, "L", prepared.n_items)
             evaluation = Evaluation(prepared, ORDERS[work], L, V)
             if len(bounds) == 2:
