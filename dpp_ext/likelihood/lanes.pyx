@@ -130,6 +130,11 @@ cdef inline Py_ssize_t largest_without_woodbury(Py_ssize_t rank) noexcept nogil:
     return rank + rank // 2 + 4
 
 
+def largest_direct_set(int rank):
+    """Larger sets than this go through Woodbury's identity."""
+    return largest_without_woodbury(rank)
+
+
 cdef Py_ssize_t features_workspace(Py_ssize_t largest, Py_ssize_t rank) noexcept nogil:
     cdef Py_ssize_t k = min(largest, largest_without_woodbury(rank))
     cdef Py_ssize_t size = (k * (k + rank + 4) + 4) * lane_count()

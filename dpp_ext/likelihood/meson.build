@@ -1,6 +1,6 @@
 py.install_sources(
-  '__init__.py', 'derivatives.pyi', 'determinants.pyi', 'inverses.pyi', 'minors.pyi',
-  'observations.pyi', 'volumes.pyi',
+  '__init__.py', 'derivatives.pyi', 'determinants.pyi', 'inverses.pyi', 'lanes.pyi',
+  'minors.pyi', 'observations.pyi', 'volumes.pyi',
   subdir: 'dpp_ext/likelihood',
 )
 

@@ -96,6 +96,6 @@ def _score_fold(
             end[:, :-1] = start[:, :-1] + 0.3 * end[:, :-1]
             end[:, -1] = np.maximum(np.abs(start[:, -1]), 0.1 * end[:, -1])
         problem.climb(end)
-        model = low_rank.to_model(end, training)
+        model = problem.to_model(end)
     assert model is not None and end is not None
     return testing.n_samples * mean_log_likelihood(model, testing, options.nonempty), end

@@ -1,7 +1,7 @@
 """Maximum likelihood for L = diagonal + rank r, with nothing N by N.
 
 Item i has the unknowns (b, t), a row of an N by r + 1 array: b is its row of B, and its diagonal
-entry is t² plus a trace of |b|², which keeps Woodbury's identity accurate.
+entry is t², plus a trace of |b|² where Woodbury's identity needs that to stay accurate.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import math
 import numpy as np
 
 from dpp_ext.fitting.ascent import climb
+from dpp_ext.likelihood.lanes import largest_direct_set
 from dppfit._data import Samples
 from dppfit._diagnostics import item_frequencies
 from dppfit._estimation.estimate import Estimate, Outcome, Stop
@@ -25,10 +26,18 @@ from dppfit._typing import FloatArray
 MAX_FEATURE_ENTRIES = 5 * 10**7
 MAX_RANK = 1000
 
-DIAGONAL_FLOOR = 2e-9
+# The least diagonal, over |b|², of an item in a set that needs Woodbury's identity. The gradient
+# of such a set loses the square of this in precision.
+DIAGONAL_FLOOR = 1e-5
 RADIAL_DAMPING = 0.7
 # The first-order condition, on the gradient in the preconditioner's scale.
 LARGEST_SLOPE = 2e-4
+# A large problem would spend minutes on gains far below the noise. It may end once every slope is
+# within this share of its standard error, and a full round gains under this much for each unknown.
+LARGE_UNKNOWNS = 10_000
+SHARE_OF_NOISE = 0.25
+NATS_FOR_AN_UNKNOWN = 0.002
+LONGEST_ROUND = 80
 # Restarts go on until this many in a row, or this much work by a model of cost, gain nothing.
 PATIENCE = 6
 PATIENCE_SECONDS = 1.5
@@ -53,6 +62,11 @@ class LowRankProblem:
         self.rank = min(options.rank, samples.n_items)
         self.likelihood = LowRankLikelihood(samples, self.rank, options.nonempty, threads)
         self.frequencies = item_frequencies(samples)
+        indptr, indices, _ = samples._distinct()
+        self.floors = np.zeros(samples.n_items)
+        first_large = np.searchsorted(np.diff(indptr), largest_direct_set(self.rank), "right")
+        self.floors[indices[indptr[first_large] :]] = DIAGONAL_FLOOR
+        self.items, self.n_samples = samples._items, samples.n_samples
         # (z_i . z_j)^4 averages 3 |z_i|^4 |z_j|^4 / (r (r + 2)) over directions.
         pairs = 1.5 / (self.rank * (self.rank + 2))
         self.weight = float(options.shrinkage) * pairs / samples.n_samples
@@ -71,7 +85,7 @@ class LowRankProblem:
     def evaluate(self, flat: FloatArray) -> float:
         """Returns the value, and overwrites the unknowns with the gradient."""
         rows = flat.reshape(-1, self.rank + 1)
-        B, squares, d = split(rows)
+        B, squares, d = self.split(rows)
         value, in_B, in_d = self.likelihood.value_and_gradient(B, d)
         in_squares = 0.0
         if self.weight:
@@ -81,7 +95,7 @@ class LowRankProblem:
             value -= self.weight * crowding**2
             slopes = -4 * self.weight * crowding * shares * inverse
             in_squares, in_d = slopes * (1 - shares), in_d - slopes * shares
-        B *= (2 * (in_squares + DIAGONAL_FLOOR * in_d))[:, None]
+        B *= (2 * (in_squares + self.floors * in_d))[:, None]
         np.add(in_B, B, out=rows[:, :-1])
         rows[:, -1] *= 2 * in_d
         self.n_evaluations += 1
@@ -91,7 +105,7 @@ class LowRankProblem:
 
     def rotate(self, rows: FloatArray) -> FloatArray:
         """Turn B's columns to the model's own axes, in place; returns the scale of each unknown."""
-        B, _, d = split(rows)
+        B, _, d = self.split(rows)
         whitened = B / np.sqrt(1 + d)[:, None]
         odds, axes = np.linalg.eigh(whitened.T @ whitened)
         rows[:, :-1] = B @ axes[:, ::-1]
@@ -117,11 +131,14 @@ class LowRankProblem:
             value, taken, levelled = climb(
                 self.evaluate, precondition, rows.reshape(-1), length, tolerance
             )
-            steps, length = steps + taken, min(2 * length, 100)
+            steps, length = steps + taken, min(2 * length, LONGEST_ROUND)
             trace.append(value)
             slopes = rows.copy()
             self.evaluate(slopes.reshape(-1))
-            if np.abs(slopes * np.sqrt(4 * scales)).max() < LARGEST_SLOPE:
+            slope = np.abs(slopes * np.sqrt(4 * scales)).max()
+            if slope < LARGEST_SLOPE or (
+                taken == LONGEST_ROUND and self.is_below_noise(slope, value - trace[-2])
+            ):
                 return Outcome(value, Stop.STATIONARY, steps), trace
             if levelled:
                 tolerance /= 10
@@ -129,20 +146,27 @@ class LowRankProblem:
                 stop = Stop.STEP_LIMIT if steps >= self.max_iter else Stop.STALLED
                 return Outcome(value, stop, steps), trace
 
+    def is_below_noise(self, slope: float, gain: float) -> bool:
+        """The slope of a mean log-likelihood has a standard error of up to 2 / √n here."""
+        n_unknowns = len(self.frequencies) * (self.rank + 1)
+        return (
+            n_unknowns > LARGE_UNKNOWNS
+            and slope < SHARE_OF_NOISE * 2 / math.sqrt(self.n_samples)
+            and gain * self.n_samples < NATS_FOR_AN_UNKNOWN * n_unknowns
+        )
 
-def split(rows: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """B as a new array, the squared lengths of its rows, and the diagonal."""
-    B = rows[:, :-1].copy()
-    squares = np.vecdot(B, B)
-    return B, squares, rows[:, -1] ** 2 + DIAGONAL_FLOOR * squares
+    def split(self, rows: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """B as a new array, the squared lengths of its rows, and the diagonal."""
+        B = rows[:, :-1].copy()
+        squares = np.vecdot(B, B)
+        return B, squares, rows[:, -1] ** 2 + self.floors * squares
 
-
-def to_model(rows: FloatArray, samples: Samples) -> DPP:
-    B, _, d = split(rows)
-    # The sign rule for features: each column's largest entry, then each row's, is positive.
-    B *= np.where(B.max(axis=0) < -B.min(axis=0), -1, 1)
-    B *= np.where(B.max(axis=1) < -B.min(axis=1), -1, 1)[:, None]
-    return DPP(features=B, diagonal=d, items=samples._items)
+    def to_model(self, rows: FloatArray) -> DPP:
+        B, _, d = self.split(rows)
+        # The sign rule for features: each column's largest entry, then each row's, is positive.
+        B *= np.where(B.max(axis=0) < -B.min(axis=0), -1, 1)
+        B *= np.where(B.max(axis=1) < -B.min(axis=1), -1, 1)[:, None]
+        return DPP(features=B, diagonal=d, items=self.items)
 
 
 def estimate(
@@ -171,6 +195,6 @@ def estimate(
     n_best = sum(value >= best.value - SAME_MAXIMUM for value in values)
     return Estimate(
         best._replace(n_iter=steps, n_fits=len(values), n_best=n_best),
-        model=to_model(rows, samples),
+        model=problem.to_model(rows),
         trace=np.array(values if len(values) > 1 else trace),
     )
