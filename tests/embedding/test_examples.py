@@ -7,6 +7,7 @@ import runpy
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import brute_force
@@ -22,6 +23,13 @@ from dpp_ext.embedding import foreign, table
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 PUBLIC = Path(dpp_ext.get_include(), "dpp_ext")
 HEADER = (PUBLIC / "embedding" / "dppfit.h").read_text()
+
+LIBRARY, *FOLDERS = sysconfig.get_config_vars("LDVERSION", "LIBDIR", "LIBPL")
+
+needs_libpython = pytest.mark.skipif(
+    not any(any(Path(folder).glob(f"libpython{LIBRARY}.*")) for folder in FOLDERS),
+    reason="this Python has no library to embed",
+)
 
 
 def run(folder, *command, succeeds=True):
@@ -60,6 +68,7 @@ def test_cython(cython_folder):
     assert_allclose(estimates[19], climbed.K, atol=1e-6)
 
 
+@needs_libpython
 def test_c(tmp_path):
     folder = copy_of("c", tmp_path)
     run(folder, sys.executable, "build.py", "-std=c99", "-Wall", "-Wextra", "-Werror")
@@ -84,6 +93,7 @@ def test_numba(tmp_path):
         example["run"]([9 * K])
 
 
+@needs_libpython
 def test_c_refuses_another_version(tmp_path):
     folder = copy_of("c", tmp_path)
     (folder / "dpp_ext" / "embedding").mkdir(parents=True)
