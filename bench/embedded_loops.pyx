@@ -17,17 +17,20 @@ def draw(str name, const double[:, ::1] K, ptrdiff_t count, bit_generator):
     cdef dpp_ext.Generator* rng = <dpp_ext.Generator*> PyCapsule_GetPointer(
         bit_generator.capsule, "BitGenerator"
     )
-    cdef bint prepared = name == "draw"
+    cdef bint prepared = name == "draw", checked = name == "sample"
     cdef int failed = 0
-    sample = &dpp_ext.sample if name == "sample" else &dpp_ext.sample_unchecked
     with nogil:
         if prepared:
             dpp_ext.prepare_sampler(n, &K[0, 0], &sampler[0], len(sampler), &work[0], len(work))
         for _ in range(count):
             if prepared:
                 failed |= dpp_ext.draw(&sampler[0], rng, &items[0], &size, &work[0], len(work))
+            elif checked:
+                failed |= dpp_ext.sample(n, &K[0, 0], rng, &items[0], &size, &work[0], len(work))
             else:
-                failed |= sample(n, &K[0, 0], rng, &items[0], &size, &work[0], len(work))
+                failed |= dpp_ext.sample_unchecked(
+                    n, &K[0, 0], rng, &items[0], &size, &work[0], len(work)
+                )
             total += size
     assert not failed
     return total / count
