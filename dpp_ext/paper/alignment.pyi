@@ -6,5 +6,7 @@ from numpy.typing import NDArray
 MAX_ITEMS: int
 
 def best_signs(
-    W: NDArray[np.float64], report: Callable[[int, float], object] | None = None
-) -> tuple[NDArray[np.float64], NDArray[np.bool_]]: ...
+    L: NDArray[np.float64],
+    R: NDArray[np.float64],
+    report: Callable[[int, float], object] | None = None,
+) -> tuple[NDArray[np.float64], NDArray[np.float64], bool]: ...

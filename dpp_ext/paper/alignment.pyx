@@ -1,10 +1,10 @@
-"""The signs d that maximise d^T W d, by Russian doll search.
+"""The signs d that bring D L D nearest to R, by Russian doll search.
 
-A choice of signs costs the sum of |W_ij| over the pairs with d_i d_j W_ij < 0. The items from k
-on are solved for each k, last to first, and each answer is a bound in the next, larger search.
+With W_ij = L_ij R_ij, signs cost the sum of |W_ij| over the pairs with d_i d_j W_ij < 0. The items
+from k on are solved for each k, last to first, and each answer is a bound in the next search.
 """
 
-from libc.math cimport fabs, isnan
+from libc.math cimport INFINITY, NAN, fabs, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
@@ -20,7 +20,7 @@ cdef int64_t WORK_BETWEEN_POLLS = 1 << 18
 
 cdef struct Search:
     int n
-    const double* W
+    double* W
     # Level k, item j: what d_j = +1 and d_j = -1 would cost against the signs of items before k.
     double* plus
     double* minus
@@ -92,26 +92,66 @@ cdef bint solve(Search* search) noexcept nogil:
     return search.work_left >= 0
 
 
-def best_signs(const double[:, :, ::1] W not None, report=None):
-    """For each of a stack of matrices, of which the upper triangle is read: the signs, and whether
-    they are proved the best. A matrix that starts with NaN is passed over."""
-    cdef Py_ssize_t index, n = W.shape[1]
-    if W.shape[2] != n or not 1 <= n <= MAX_ITEMS:
-        raise ValueError(f"the matrices must be square, with 1 to {MAX_ITEMS} rows")
-    signs, proofs = np.ones((W.shape[0], n)), np.ones(W.shape[0], np.uint8)
-    cdef double[:, ::1] best = signs, work = np.empty((2 * n + 3, n))
-    cdef unsigned char[::1] proved = proofs
+cdef double scale_of(int count, const double* entries) noexcept nogil:
+    """What to multiply by so that products stay in range; NaN unless every entry is finite."""
+    cdef double largest = 1e-300
+    cdef bint is_finite = True
+    cdef int i
+    for i in range(count):
+        largest = max(largest, fabs(entries[i]))
+        is_finite &= fabs(entries[i]) < INFINITY
+    return 1 / largest if is_finite else NAN
+
+
+cdef bint weigh_pairs(Search* search, const double* L, const double* R) noexcept nogil:
+    cdef int i, j, n = search.n
+    cdef double l_scale = scale_of(n * n, L), r_scale = scale_of(n * n, R)
+    for i in range(n):
+        for j in range(i + 1, n):
+            search.W[i * n + j] = (
+                (L[i * n + j] * l_scale + L[j * n + i] * l_scale) * (R[i * n + j] * r_scale)
+            )
+    return l_scale > 0 and r_scale > 0
+
+
+cdef double distance_at_best(Search* search, const double* L, const double* R) noexcept nogil:
+    """Overwrites W."""
+    cdef int i, j, n = search.n
+    cdef double scale, total = 0
+    for i in range(n):
+        for j in range(n):
+            search.W[i * n + j] = L[i * n + j] * search.best[i] * search.best[j] - R[i * n + j]
+    scale = scale_of(n * n, search.W)
+    for i in range(n * n):
+        total += (search.W[i] * scale) * (search.W[i] * scale)
+    return sqrt(total) / scale
+
+
+def best_signs(const double[:, :, ::1] L not None, const double[:, ::1] R not None, report=None):
+    """For each of a stack of matrices: the signs, and the distance they leave; and whether all are
+    proved the best. A matrix that is not finite gets ones, and NaN."""
+    cdef Py_ssize_t index, n = R.shape[0]
+    if not 1 <= n == R.shape[1] == L.shape[1] == L.shape[2] <= MAX_ITEMS:
+        raise ValueError(f"the matrices must be square and alike, with 1 to {MAX_ITEMS} rows")
+    results = np.empty((L.shape[0], n + 1))
+    cdef double[:, ::1] out = results, work = np.empty((3 * n + 3, n))
     cdef Watcher watcher = Watcher(report)
     cdef Search search
+    cdef bint proved = True
+    cdef int i
     search.n, search.watch = n, &watcher.watch
-    search.plus, search.minus = &work[0, 0], &work[n, 0]
-    search.trial, search.least = &work[2 * n, 0], &work[2 * n + 1, 0]
+    search.W, search.plus, search.minus = &work[0, 0], &work[n, 0], &work[2 * n, 0]
+    search.trial, search.least = &work[3 * n, 0], &work[3 * n + 1, 0]
     with nogil:
-        for index in range(W.shape[0]):
-            if index % 16 == 0 and should_stop(search.watch):
+        for index in range(L.shape[0]):
+            if index % 16 == 15 and should_stop(search.watch):
                 break
-            if not isnan(W[index, 0, 0]):
-                search.W, search.best = &W[index, 0, 0], &best[index, 0]
-                proved[index] = solve(&search)
+            search.best = &out[index, 0]
+            if weigh_pairs(&search, &L[index, 0, 0], &R[0, 0]):
+                proved &= solve(&search)
+                out[index, n] = distance_at_best(&search, &L[index, 0, 0], &R[0, 0])
+            else:
+                for i in range(n + 1):
+                    out[index, i] = 1 if i < n else NAN
     watcher.raise_if_stopped()
-    return signs, proofs.view(bool)
+    return results[:, :n], results[:, n], proved

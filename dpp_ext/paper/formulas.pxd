@@ -13,8 +13,8 @@ cdef struct Minors:
     double* sums
     # N by N: the 1 by 1 minors on the diagonal, and beside it the squares, which may be negative.
     double* squares
-    # N by N: for one item v, estimates of 2 A_vi A_ij A_jv.
-    double* triangles
+    # N by N: for one item v, the minors of {v, i, j} times the unit, in the lower triangle.
+    double* triples
     # Each item's scale of noise, and the square, in those scales, above which an entry is a link.
     double* spreads
     double threshold

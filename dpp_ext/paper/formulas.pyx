@@ -20,6 +20,9 @@ cdef double ROUNDING = 3e-14
 cdef double SIGNIFICANT = 3
 cdef double EXACT_LINK = 1e-11
 
+# After this many, entries that are lost in the noise take the votes so far and cast none.
+cdef int ENOUGH_VOTERS = 16
+
 # An item's part in the row being signed. Those that wait are taken in descending order.
 cdef enum:
     SIGNED
@@ -34,7 +37,7 @@ cdef void carve_minors(
     cdef Py_ssize_t n = data.n_items
     minors.data, minors.of_marginal = data, of_marginal
     minors.sums = carve(cursor, count_entries(data) if of_marginal and data.table != NULL else 0)
-    minors.squares, minors.triangles = carve(cursor, n * n), carve(cursor, n * n)
+    minors.squares, minors.triples = carve(cursor, n * n), carve(cursor, n * n)
     minors.spreads, minors.votes = carve(cursor, n), carve(cursor, n)
     minors.factors = carve(cursor, n)
     minors.order, minors.states = <int*> carve(cursor, n), <int*> carve(cursor, n)
@@ -72,25 +75,25 @@ cdef void find_unit(Minors* minors) noexcept nogil:
 cdef void count_through(const Minors* minors, int v, double* counts) noexcept nogil:
     """The lower triangle of the minors of {i, j, v}, times the unit; v is -1 for no third item."""
     cdef const Observations* data = minors.data
-    cdef int i, j, size, n = data.n_items, bit = 0
+    cdef int i, j, size, n_equal, n = data.n_items, bit = 0
     cdef const int* members
     cdef Py_ssize_t s
-    cdef bint has_v
     if minors.table != NULL:
         bit = 0 if v < 0 else 1 << v
         for i in range(n):
             for j in range(i + 1):
                 counts[i * n + j] = minors.table[1 << i | 1 << j | bit]
         return
-    memset(counts, 0, n * n * sizeof(double))
+    for i in range(n):
+        memset(counts + i * n, 0, (i + 1) * sizeof(double))
     for s in range(data.sets.count):
         members = members_at(data, s, &size, NULL)
         if not minors.of_marginal and (size > 2 if v < 0 else size != 3):
             continue
-        has_v = v < 0
+        n_equal = v < 0
         for i in range(size):
-            has_v |= members[i] == v
-        for i in range(size if has_v else 0):
+            n_equal += members[i] == v
+        for i in range(size if n_equal else 0):
             for j in range(i + (minors.of_marginal or size == 1)):
                 counts[members[i] * n + members[j]] += weight_at(data, s)
 
@@ -111,18 +114,13 @@ cdef void measure_sizes(Minors* minors, double* A) noexcept nogil:
             A[i * n + j] = A[j * n + i] = sqrt(square) if square > ROUNDING * product else 0
 
 
-cdef void measure_triangles(Minors* minors, int v) noexcept nogil:
-    cdef int i, j, n = minors.data.n_items
+cdef inline double triangle_of(const Minors* minors, int v, int i, int j) noexcept nogil:
+    """An estimate of 2 A_vi A_ij A_jv, once `triples` holds the counts through v."""
+    cdef int n = minors.data.n_items
     cdef const double* S = minors.squares
-    cdef double a, b, c = S[v * n + v]
-    count_through(minors, v, minors.triangles)
-    for i in range(n):
-        for j in range(i):
-            a, b = S[i * n + i], S[j * n + j]
-            minors.triangles[i * n + j] = minors.triangles[j * n + i] = (
-                minors.triangles[i * n + j] / minors.unit
-                - a * b * c + a * S[v * n + j] + b * S[v * n + i] + c * S[i * n + j]
-            )
+    cdef double a = S[i * n + i], b = S[j * n + j], c = S[v * n + v]
+    cdef double minor = minors.triples[max(i, j) * n + min(i, j)] / minors.unit
+    return minor - a * b * c + a * S[v * n + j] + b * S[v * n + i] + c * S[i * n + j]
 
 
 cdef void measure_noise(Minors* minors) noexcept nogil:
@@ -132,11 +130,11 @@ cdef void measure_noise(Minors* minors) noexcept nogil:
     cdef const double* S = minors.squares
     cdef double scale, gap
     minors.is_exact = True
-    measure_triangles(minors, v)
+    count_through(minors, v, minors.triples)
     for i in range(n):
         for j in range(i if i != v else 0):
             scale = S[i * n + i] * S[j * n + j] * S[v * n + v]
-            gap = minors.triangles[i * n + j] ** 2 - 4 * S[i * n + j] * S[v * n + i] * S[v * n + j]
+            gap = triangle_of(minors, v, i, j) ** 2 - 4 * S[i * n + j] * S[v * n + i] * S[v * n + j]
             minors.is_exact &= j == v or fabs(gap) <= EXACT_LINK * scale * scale
     # Weights that add up to 1 say nothing of the sample's size.
     minors.is_exact |= minors.data.total < 2
@@ -265,7 +263,7 @@ cdef void sign_row(Minors* minors, double* A, int n_placed, Watch* watch) noexce
     cdef const double* spreads = minors.spreads
     cdef double* row = A + v * n
     cdef double noise
-    measure_triangles(minors, v)
+    count_through(minors, v, minors.triples)
     for at in range(n_placed):
         w = minors.order[at]
         minors.votes[w], minors.states[w] = 0, LINKED if is_link(minors, v, w) else UNLINKED
@@ -274,6 +272,8 @@ cdef void sign_row(Minors* minors, double* A, int n_placed, Watch* watch) noexce
     for step in range(n_placed):
         if step:
             u = next_to_sign(minors, n_placed)
+        if step >= ENOUGH_VOTERS and minors.states[u] == UNLINKED:
+            break
         if step and minors.states[u] == LINKED and not should_stop(watch):
             w = vote_by_cycle(minors, A, n_placed)
             u = u if w < 0 else w
@@ -284,11 +284,14 @@ cdef void sign_row(Minors* minors, double* A, int n_placed, Watch* watch) noexce
                 continue
             noise = 1 / (spreads[u] * spreads[v] * spreads[w])
             minors.votes[w] += (
-                (minors.triangles[u * n + w] * noise) * (row[u] * A[u * n + w] * row[w] * noise)
+                (triangle_of(minors, v, u, w) * noise) * (row[u] * A[u * n + w] * row[w] * noise)
             )
             if minors.states[w] == LINKED and minors.states[u] >= LINKED and is_link(minors, u, w):
                 minors.states[w] = IN_TRIANGLE
         minors.states[u] = SIGNED
+    for at in range(n_placed):
+        u = minors.order[at]
+        A[u * n + v] = row[u] = copysign(row[u], minors.votes[u])
 
 
 cdef int match_minors(Minors* minors, double* A, Watch* watch) noexcept nogil:

@@ -4,13 +4,22 @@ from libc.math cimport fabs
 
 from dpp_ext.linalg cimport lapack
 
+cdef extern from *:
+    """
+    #undef CYTHON_INLINE
+    #define CYTHON_INLINE inline __attribute__((always_inline))
+    """
+
 cdef enum:
+    LARGEST_UNROLLED = 8
     LARGEST_WITHOUT_LAPACK = 24
 
 
 cdef inline bint invert(int n, double* a, double* work) noexcept nogil:
     """In place; false if a pivot is exactly zero. work holds 2 n."""
     if n <= 3 and invert_by_cofactors(n, a):
+        return True
+    if 3 < n <= LARGEST_UNROLLED and invert_if_definite(n, a):
         return True
     if n <= LARGEST_WITHOUT_LAPACK:
         return eliminate(n, a, <int*> work)
@@ -47,6 +56,44 @@ cdef inline bint invert_by_cofactors(int n, double* a) noexcept nogil:
         a[2] = a[6] = c20 * det
         a[5] = a[7] = c21 * det
         a[8] = c22 * det
+    return True
+
+
+cdef inline bint invert_if_definite(int n, double* a) noexcept nogil:
+    """A constant size lets the compiler unroll the sweep."""
+    if n == 4:
+        return sweep(4, a)
+    if n == 5:
+        return sweep(5, a)
+    if n == 6:
+        return sweep(6, a)
+    return sweep(7, a) if n == 7 else sweep(8, a)
+
+
+cdef inline bint sweep(int n, double* a) noexcept nogil:
+    """Without pivoting. Declines, leaving a as it was, unless it is positive definite."""
+    cdef double[LARGEST_UNROLLED][LARGEST_UNROLLED] lower
+    cdef double[LARGEST_UNROLLED] column
+    cdef double inverse
+    cdef int i, j, k
+    for i in range(n):
+        for j in range(i + 1):
+            lower[i][j] = a[i * n + j]
+    for k in range(n):
+        if not lower[k][k] > 0:
+            return False
+        inverse = 1 / lower[k][k]
+        for i in range(n):
+            column[i] = lower[max(i, k)][min(i, k)]
+        for i in range(n):
+            for j in range(i + 1):
+                lower[i][j] -= column[i] * inverse * column[j]
+        for i in range(n):
+            lower[max(i, k)][min(i, k)] = column[i] * inverse
+        lower[k][k] = -inverse
+    for i in range(n):
+        for j in range(i + 1):
+            a[i * n + j] = a[j * n + i] = -lower[i][j]
     return True
 
 

@@ -18,8 +18,6 @@ from dppfit._typing import FloatArray
 
 # Up to here the search always finishes.
 ALWAYS_EXACT_ITEMS = 24
-# Stacks are worked through in pieces of about this many entries, which stay in cache.
-ENTRIES_AT_ONCE = 2**15
 
 
 def align(L: ArrayLike, reference: ArrayLike, *, exact: bool = True) -> FloatArray:
@@ -45,7 +43,8 @@ def align(L: ArrayLike, reference: ArrayLike, *, exact: bool = True) -> FloatArr
            [0.9, 2. ]])
     """
     kernels, target = _checked(L, reference)
-    return _aligned(kernels, target, exact)
+    stack = kernels.reshape(-1, *target.shape)
+    return apply_signs(stack, aligning_signs(stack, target, exact)).reshape(kernels.shape)
 
 
 def distance(L: ArrayLike, reference: ArrayLike, *, exact: bool = True) -> Any:
@@ -59,8 +58,12 @@ def distance(L: ArrayLike, reference: ArrayLike, *, exact: bool = True) -> Any:
     0.5
     """
     kernels, target = _checked(L, reference)
-    norms = frobenius(_aligned(kernels, target, exact) - target)
-    return float(norms) if kernels.ndim == 2 else norms
+    stack = kernels.reshape(-1, *target.shape)
+    if len(target) <= ALWAYS_EXACT_ITEMS:
+        norms = best_signs(stack, target, raise_if_abandoned)[1]
+    else:
+        norms = frobenius(apply_signs(stack, aligning_signs(stack, target, exact)) - target)
+    return float(norms[0]) if kernels.ndim == 2 else norms.reshape(kernels.shape[:-2]).copy()
 
 
 def frobenius(matrices: FloatArray) -> FloatArray:
@@ -90,11 +93,6 @@ def _checked(L: ArrayLike, reference: ArrayLike) -> tuple[FloatArray, FloatArray
     return kernels, target
 
 
-def _aligned(kernels: FloatArray, target: FloatArray, exact: bool) -> FloatArray:
-    stack = kernels.reshape(-1, *target.shape)
-    return apply_signs(stack, aligning_signs(stack, target, exact)).reshape(kernels.shape)
-
-
 def apply_signs(stack: FloatArray, signs: FloatArray) -> FloatArray:
     # Adding zero turns -0.0 into 0.0.
     return stack * signs[:, :, None] * signs[:, None, :] + 0.0
@@ -102,19 +100,13 @@ def apply_signs(stack: FloatArray, signs: FloatArray) -> FloatArray:
 
 def aligning_signs(stack: FloatArray, target: FloatArray, exact: bool = True) -> FloatArray:
     """D's diagonal for each matrix of a stack; all ones for a matrix that holds NaN."""
-    signs = np.ones(stack.shape[:2])
-    target = target / _scale_of(target)
-    length = max(1, ENTRIES_AT_ONCE // target.size)
-    for first in range(0, len(stack), length):
-        part = stack[first : first + length]
-        W = part / _scale_of(part) * target
-        W = np.ascontiguousarray(W + W.swapaxes(1, 2))
-        if len(target) <= ALWAYS_EXACT_ITEMS:
-            signs[first : first + length] = best_signs(W, raise_if_abandoned)[0]
-            continue
-        with blas_for(len(target)):
-            for row in np.flatnonzero(~np.isnan(W[:, 0, 0])):
-                signs[first + row] = _signs_of_large(W[row], exact)
+    if len(target) <= ALWAYS_EXACT_ITEMS:
+        return best_signs(stack, target, raise_if_abandoned)[0]
+    signs, target = np.ones(stack.shape[:2]), target / _scale_of(target)
+    with blas_for(len(target)):
+        for row in np.flatnonzero(~np.isnan(stack).any(axis=(1, 2))):
+            W = stack[row] / _scale_of(stack[row]) * target
+            signs[row] = _signs_of_large(W + W.T, exact)
     return signs
 
 
@@ -161,9 +153,10 @@ def _signs_of_connected(W: FloatArray, exact: bool) -> FloatArray:
     if _is_proved_best(W, signs):
         return signs
     if len(W) <= MAX_SEARCHED_ITEMS:
-        found, proved = best_signs(W[np.ix_(order, order)][None], raise_if_abandoned)
-        rival = found[0, np.argsort(order)]
-        if proved[0]:
+        ordered = W[np.ix_(order, order)]
+        found, _, proved = best_signs(ordered[None], np.ones(W.shape), raise_if_abandoned)
+        rival: FloatArray = found[0, np.argsort(order)]
+        if proved:
             return rival
         _flip_while_gaining(W, rival)
         signs = max(signs, rival, key=lambda d: float(d @ W @ d))

@@ -41,8 +41,8 @@ def test_unrelated_matrices_agree_with_enumeration(n_items):
 
 def test_the_hardest_case_of_24_items_is_proved():
     # Every even split is best, and no bound prunes much.
-    signs, proved = best_signs(-np.ones((1, 24, 24)))
-    assert proved[0]
+    signs, _, proved = best_signs(-np.ones((1, 24, 24)), np.ones((24, 24)))
+    assert proved
     assert signs.sum() == 0
 
 
@@ -61,9 +61,8 @@ def test_reductions_and_bounds_agree_with_the_plain_search(density):
         is_kept = np.triu(rng.random((27, 27)) < density)
         reference = symmetric(27, rng) * (is_kept | is_kept.T)
         L = flipped(reference + noise * symmetric(27, rng), rng)
-        [signs], [proved] = best_signs((L * reference)[None])
+        _, [expected], proved = best_signs(L[None], reference)
         assert proved
-        expected = np.linalg.norm(L * np.outer(signs, signs) - reference)
         assert dppfit.distance(L, reference) == pytest.approx(expected)
 
 

@@ -106,8 +106,9 @@ def test_ten_thousand_blocks_need_nothing_square():
 @pytest.mark.parametrize("blocks", [None, "auto"])
 def test_a_bad_table_does_not_spoil_the_rest(blocks):
     tables = [[4, 3, 2, 1], [0, 0, 0, 0], [1, -1, 2, 2], [1, np.nan, 1, 1], [np.inf, 1, 1, 1]]
+    tables.append([1e308] * 4)
     batch = dppfit.fit_many(tables, "closed-form", blocks=blocks)
-    assert batch.converged.tolist() == [True, False, False, False, False]
+    assert batch.converged.tolist() == [True] + [False] * 5
     assert np.isnan(batch.K[1:]).all()
     assert batch.L[0, 0, 0] == pytest.approx(0.75)
 

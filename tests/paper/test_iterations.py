@@ -74,7 +74,7 @@ def test_newton_raphson_tells_a_maximum_from_a_saddle_and_from_divergence():
         _ = lost.model
 
 
-@pytest.mark.parametrize("n_items", [1, 2, 3, 4, 30])
+@pytest.mark.parametrize("n_items", [1, 2, 3, 4, 5, 6, 7, 8, 9, 30])
 def test_sgd_follows_4_4(n_items):
     members = list(range(n_items))[-3:] if n_items < 30 else list(range(1, 28))
     L = start = random_kernel(n_items, np.random.default_rng(0), ridge=1)

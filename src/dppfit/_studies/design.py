@@ -36,7 +36,7 @@ ENTRIES_IN_A_STREAM = 2**9
 
 
 def draws_counts(n_items: int, size: int) -> bool:
-    return 2**n_items <= min(max(size, ALWAYS_COUNTED_ENTRIES), MAX_COUNTED_ENTRIES)
+    return 1 << n_items <= min(max(size, ALWAYS_COUNTED_ENTRIES), MAX_COUNTED_ENTRIES)
 
 
 class Design(NamedTuple):
@@ -116,7 +116,7 @@ class Design(NamedTuple):
     def seconds_to_fit(self) -> float:
         if not self.fits_as_tables():
             return 0.01
-        return seconds_for_a_table(len(self.truth), self.options) + 1e-7 * 2 ** len(self.truth)
+        return seconds_for_a_table(len(self.truth), self.options) + 1e-7 * (1 << len(self.truth))
 
 
 def aligned_fits(design: Design, first: int, stop: int) -> tuple[FloatArray, NDArray[np.void]]:

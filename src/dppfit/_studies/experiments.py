@@ -120,7 +120,7 @@ class Experiments:
 
     def closed_form(self) -> Iterator[Row]:
         for n_blocks in 1, 2, 3, 4:
-            L = np.kron(np.eye(n_blocks), KERNELS["H3"])
+            L = np.kron(np.eye(n_blocks), KERNELS["H3"]).astype(float)
             closed, frequency = (
                 self._simulate(L, SIZES, 5, method) for method in ("closed-form", "frequency")
             )

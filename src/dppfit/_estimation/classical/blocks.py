@@ -41,7 +41,7 @@ def listed_blocks(blocks: Any, items: Items) -> Blocks:
         )
     rows = items.positions([label for group in groups for label in group], "blocks")
     uses = np.bincount(rows, minlength=n_items)
-    for row in np.flatnonzero(uses != 1):
+    for row in np.flatnonzero(uses != 1)[:1].tolist():
         raise ValueError(
             f"blocks must hold each item once, but holds {items.labels[row]!r} {uses[row]} times; "
             "list an item with no partner as a block by itself"
@@ -76,15 +76,20 @@ class BlockFits(NamedTuple):
 
 def fit_blocks(counts: FloatArray) -> BlockFits:
     """(5.8) where the items repel, and otherwise (5.4); as K, which exists even if p0 = 0."""
-    p0, p1, p2, p3 = shares = counts / counts.sum(axis=0)
+    shares = counts / np.add.reduce(counts)
+    p0, p1, p2, p3 = shares[0], shares[1], shares[2], shares[3]
     link = np.sqrt(np.maximum(p1 * p2 - p0 * p3, 0))
-    present, absent = shares[1:3] + p3, shares[2:0:-1] + p0
+    # Each item's presence, and then each item's absence.
+    matched = np.concatenate([shares[1:3] + p3, shares[2:0:-1] + p0])
     # Dividing again makes an item that is always there exactly certain.
-    chances = present / (present + absent)
-    repels = link > 0
+    chances = matched[:2] / (matched[:2] + matched[2:])
     # A repelling pair matches its four frequencies; any other, only those of its two items.
-    matched = np.where(repels, shares, np.concatenate([present, absent]))
-    value = (matched * np.log(np.where(matched == 0, 1, matched))).sum(axis=0)
-    n_zeros = np.where(repels, p3 == 0, (present == 0).sum(axis=0))
-    n_ones = np.where(repels, p0 == 0, (absent == 0).sum(axis=0))
+    repels = link > 0
+    matched = np.where(repels, shares, matched)
+    is_zero = matched == 0
+    value = np.add.reduce(matched * np.log(matched + is_zero))
+    n_zeros = n_ones = np.zeros(link.shape, np.intp)
+    if is_zero.any():
+        n_zeros = np.where(repels, is_zero[3], is_zero[:2].sum(axis=0))
+        n_ones = np.where(repels, is_zero[0], is_zero[2:].sum(axis=0))
     return BlockFits(chances[0], link, chances[1], value, n_zeros, n_ones)

@@ -27,6 +27,8 @@ def choose_blocks(samples: Samples, blocks: Any) -> Blocks:
 def estimate(samples: Samples, blocks: Any) -> Estimate:
     rows = choose_blocks(samples, blocks)
     fits = fit_blocks(count_blocks(samples, rows))
+    n_zeros = int(fits.n_zeros.sum()) - (2 * len(rows) - samples.n_items)
+    outcome = Outcome(float(fits.value.sum()), Stop.COMPUTED, 0, n_zeros, int(fits.n_ones.sum()))
     is_pair = rows[:, 1] >= 0
     entries = np.array([fits.first, fits.link, fits.link, fits.second]).T
     model = DPP._from_blocks(
@@ -36,8 +38,6 @@ def estimate(samples: Samples, blocks: Any) -> Estimate:
         fits.first[~is_pair],
         samples._items,
     )
-    n_zeros = int(fits.n_zeros.sum()) - (2 * len(rows) - samples.n_items)
-    outcome = Outcome(float(fits.value.sum()), Stop.COMPUTED, 0, n_zeros, int(fits.n_ones.sum()))
     return Estimate(outcome, model=model)
 
 
@@ -64,18 +64,18 @@ def estimate_tables(tables: FloatArray, blocks: Any) -> Estimates:
 def _estimate_alike(tables: FloatArray, n_items: int, blocks: Blocks) -> Estimates:
     with np.errstate(invalid="ignore", over="ignore"):
         counts = count_in_tables(tables, blocks)
-        totals = counts[:, :, 0].sum(axis=0)
         fits = fit_blocks(counts)
-    is_pair = blocks[:, 1] >= 0
-    first, second = blocks[is_pair].T
     K = np.zeros((len(tables), n_items, n_items))
-    K[:, blocks[:, 0], blocks[:, 0]] = fits.first
-    K[:, second, second] = fits.second[:, is_pair]
-    K[:, first, second] = K[:, second, first] = fits.link[:, is_pair]
-    outcomes = np.full(len(tables), np.array(Outcome(0, Stop.COMPUTED), OUTCOME))
-    outcomes["value"] = fits.value.sum(axis=1)
-    outcomes["n_zeros"] = fits.n_zeros.sum(axis=1) - (2 * len(blocks) - n_items)
-    outcomes["n_ones"] = fits.n_ones.sum(axis=1)
-    is_bad = ~((totals > 0) & (totals < np.inf))
-    K[is_bad], outcomes[is_bad] = np.nan, (np.nan, Stop.BAD_DATA, 0, 0, 0, 0, 0)
+    for block, (i, j) in enumerate(blocks.tolist()):
+        K[:, i, i] = fits.first[:, block]
+        if j >= 0:
+            K[:, j, j] = fits.second[:, block]
+            K[:, i, j] = K[:, j, i] = fits.link[:, block]
+    outcomes = np.array(Outcome(0, Stop.COMPUTED), OUTCOME).repeat(len(tables))
+    # Block by block, so that the order of the sum does not depend on the number of tables.
+    outcomes["value"] = sum(fits.value.T)
+    outcomes["n_zeros"] = sum(fits.n_zeros.T, n_items - 2 * len(blocks))
+    outcomes["n_ones"] = sum(fits.n_ones.T)
+    if (is_bad := np.isnan(fits.first[:, 0])).any():
+        K[is_bad], outcomes[is_bad] = np.nan, (np.nan, Stop.BAD_DATA, 0, 0, 0, 0, 0)
     return Estimates(outcomes, K)
