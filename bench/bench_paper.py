@@ -115,6 +115,15 @@ def test_closed_form(race, seed, n_blocks, size):
     assert ours.log_likelihood == pytest.approx(theirs[2])
 
 
+@pytest.mark.parametrize("n_items", [101, 1001])
+def test_likeliest_pairing(record, seed, n_items):
+    data = dppfit.Samples.from_indicator(np.random.default_rng(seed).random((1000, n_items)) < 0.1)
+    dppfit.fit(data[:100].to_indicator()[:, :40], "closed-form", blocks="auto")
+    start = time.perf_counter()
+    dppfit.fit(data, "closed-form", blocks="auto")
+    record(f"blocks='auto', {n_items:,} unrelated items", f"{time.perf_counter() - start:.2f} s")
+
+
 def closed_forms_in_numpy(tables):
     p0, p1, p2, p3 = (shares := tables / tables.sum(axis=1, keepdims=True)).T
     a, c, square = p1 + p3, p2 + p3, np.maximum(p1 * p2 - p0 * p3, 0)

@@ -34,8 +34,8 @@ cdef enum Method:
 cdef dict METHODS = {
     "moments": MOMENTS, "frequency": FREQUENCY, "newton-raphson": NEWTON_RAPHSON, "sgd": SGD
 }
-# At these sizes one eigendecomposition, or one solve with the Hessian, takes about a second.
-MAX_ITEMS = {"moments": 2000, "frequency": 2000, "newton-raphson": 80, "sgd": 2000}
+# Newton-Raphson needs a gigabyte at its limit, and the others take seconds to decompose a kernel.
+MAX_ITEMS = {"moments": 2000, "frequency": 2000, "newton-raphson": 120, "sgd": 2000}
 
 # Relative to the largest, an eigenvalue this near the boundary is on it.
 cdef double ON_BOUNDARY = 1e-11

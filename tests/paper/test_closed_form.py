@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import dppfit
 from dppfit import Samples
+from dppfit._estimation.classical import pairing
 
 
 def closed_form(data, **options):
@@ -81,6 +82,22 @@ def test_auto_is_the_best_of_all_pairings():
     for table, value in zip(tables, best, strict=True):
         sets = Samples.from_table(table).to_sets()
         assert closed_form(sets, blocks="auto").log_likelihood == pytest.approx(value)
+
+
+@pytest.mark.parametrize("n_items", [25, 40, 41])
+def test_ruling_out_pairs_keeps_the_best_matching(n_items):
+    rng = np.random.default_rng(n_items)
+    pairs = np.transpose(np.triu_indices(n_items, 1))
+    for trial in range(20):
+        # Triangles of strong pairs are where assignments and matchings differ most.
+        is_strong = pairs[:, 0] // 3 == pairs[:, 1] // 3
+        gains = rng.random(len(pairs)) + trial % 2 * is_strong
+        worth = dict(zip(map(tuple, pairs.tolist()), gains, strict=True))
+        quick, plain = (
+            sum(worth[i, j] for i, j in find(n_items, pairs, gains))
+            for find in (pairing._best_matching, pairing._match)
+        )
+        assert quick == pytest.approx(plain, rel=1e-12)
 
 
 def test_auto_finds_shuffled_pairs_among_many_items():
