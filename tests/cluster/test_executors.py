@@ -118,6 +118,14 @@ def test_bootstrap(executor):
     assert_same_everywhere(executor, compute)
 
 
+@pytest.mark.parametrize("rank", [None, 1])
+def test_cross_validation(executor, rank):
+    data = SMALL.sample(300, rng=8)
+    assert_same_everywhere(
+        executor, lambda **where: dppfit.fit(data, shrinkage="cv", rank=rank, **where).K
+    )
+
+
 def test_an_error_on_a_worker_reaches_the_caller(executor):
     with pytest.raises(ValueError, match="each item once"):
         dppfit.fit_many(TABLES, "closed-form", blocks=[(0, 1)], executor=executor)
