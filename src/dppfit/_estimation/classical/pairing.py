@@ -6,6 +6,7 @@ import numpy as np
 
 from dppfit._data import Samples
 from dppfit._estimation.classical.blocks import Blocks, count_blocks, fit_blocks
+from dppfit._models.deferred import interruptible
 from dppfit._threads import raise_if_abandoned
 from dppfit._typing import FloatArray
 
@@ -75,7 +76,9 @@ def _assign(gains: FloatArray) -> tuple[Blocks, FloatArray]:
     """The best assignment of rows to columns, and prices from its duals, by Bellman and Ford."""
     from scipy.optimize import linear_sum_assignment
 
-    rows, columns = linear_sum_assignment(gains, maximize=True)
+    rows, columns = interruptible(
+        10 * len(gains) ** 3, lambda: linear_sum_assignment(gains, maximize=True)
+    )
     of_rows, of_columns, changed = gains[rows, columns], np.zeros(len(gains)), rows
     # The prices are valid after any number of rounds, and the lower the more there are.
     for _ in rows:
