@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -73,7 +74,7 @@ def _run_remotely(
                 raise CancelledError(
                     "the executor cancelled a task; was it shut down or restarted?"
                 )
-            collect(pending.pop(future), future.result())
+            collect(pending.pop(future), _realigned(future.result()))
     finally:
         # Last first, or a worker would start each task just before its turn to be cancelled.
         for future in reversed(pending):
@@ -96,4 +97,9 @@ class _Task(Generic[T]):
 def dppfit_chunk(task: _Task[T]) -> T:
     """What a worker runs, and the name that a dashboard shows."""
     with single_blas_thread:
-        return task.function(*task.arguments)
+        return task.function(*_realigned(task.arguments))
+
+
+def _realigned(received: T) -> T:
+    """Dask unpickles arrays in place, at any byte of a message; the kernels need them aligned."""
+    return copy.deepcopy(received)

@@ -1,4 +1,5 @@
 import multiprocessing
+import operator
 import os
 import signal
 import time
@@ -137,6 +138,13 @@ def test_dask_neither_merges_equal_tasks_nor_reads_their_arguments(client):
     assert len(set(found.values())) == 5
     run_tasks(tuple, lambda _: ((abs, -1),), 1, found.__setitem__, 1, client.get_executor())
     assert found[0] == (abs, -1)
+
+
+def test_arrays_from_dask_are_aligned(client):
+    found = {}
+    is_aligned = operator.attrgetter("flags.aligned")
+    run_tasks(is_aligned, lambda i: (TABLES[i:],), 8, found.__setitem__, 1, client.get_executor())
+    assert list(found.values()) == [True] * 8
 
 
 def test_a_client_is_told_from_its_executor(client):

@@ -93,7 +93,9 @@ def _berry_esseen(figure: Figure, rows: list[Row]) -> None:
         ax.plot(
             *_curve(own, "floor"), ":", color=_COLOURS[name], label=f"{name}: Monte Carlo floor"
         )
-    ax.plot(*_curve(own, "rate"), "--", label="$n^{-1/4}$", **_GUIDE)
+    ax.plot(
+        *_curve(sorted(rows, key=lambda row: row["n"]), "rate"), "--", label="$n^{-1/4}$", **_GUIDE
+    )
     ax.set(yscale="log", ylabel="Kolmogorov distance", title="Distance from the normal limit")
     ax.legend(frameon=False, loc="lower left", fontsize="small")
 
