@@ -15,7 +15,9 @@ from dpp_ext.likelihood.jobs cimport (
     size_of,
     weight_of,
 )
+from dpp_ext.likelihood.woodbury cimport least_diagonal
 from dpp_ext.linalg.dense cimport congruence, dot, gram, log_det, log_det_workspace, multiply
+from dpp_ext.simd.alignment cimport ALIGNMENT_SLACK, aligned
 from dpp_ext.simd.cpu cimport lane_count
 from dpp_ext.simd.variants cimport load_kernels
 
@@ -24,9 +26,9 @@ cdef enum:
     LARGEST_IN_LANES = 96
     # From here on, a set that would have a block to itself is better off alone.
     SMALLEST_ALONE = 24
-
-# Woodbury's identity loses about the ratio of |b|^2 to the diagonal in precision.
-cdef double SMALLEST_RELATIVE_DIAGONAL = 1e-9
+    # The same for Woodbury's identity: the largest rank, and the largest set, taken in lanes.
+    LARGEST_RANK_IN_LANES = 48
+    LARGEST_SET_IN_LANES = 512
 
 cdef LaneKernels kernels
 load_kernels(&kernels)
@@ -35,7 +37,7 @@ load_kernels(&kernels)
 cdef Py_ssize_t lanes_workspace(Py_ssize_t largest, Order order) noexcept nogil:
     cdef Py_ssize_t k = largest if order == MOMENTS else min(largest, LARGEST_IN_LANES)
     cdef Py_ssize_t matrices = 4 if order == PRODUCT else 1
-    return max(
+    return ALIGNMENT_SLACK + max(
         (matrices * k * (k + 1) + 3 * k) * lane_count(),
         matrices * largest * largest + log_det_workspace(largest) + largest,
     )
@@ -80,7 +82,7 @@ cdef double lane_sums(const Sums* sums, const Sets* sets, double* work) noexcept
             elif k >= SMALLEST_ALONE and count % lane_count() == 1:
                 in_lanes -= 1
         if in_lanes:
-            total += kernels.sums(sums, sets, first, in_lanes, size, work)
+            total += kernels.sums(sums, sets, first, in_lanes, size, aligned(work))
         for position in range(first + in_lanes, first + count):
             total += dense_sums(sums, sets, set_at(sets, position), work)
         first += count
@@ -127,7 +129,7 @@ cdef double dense_sums(
 
 
 cdef inline Py_ssize_t largest_without_woodbury(Py_ssize_t rank) noexcept nogil:
-    return rank + rank // 2 + 4
+    return rank + 2
 
 
 def largest_direct_set(int rank):
@@ -137,29 +139,48 @@ def largest_direct_set(int rank):
 
 cdef Py_ssize_t features_workspace(Py_ssize_t largest, Py_ssize_t rank) noexcept nogil:
     cdef Py_ssize_t k = min(largest, largest_without_woodbury(rank))
-    cdef Py_ssize_t size = (k * (k + rank + 4) + 4) * lane_count()
+    cdef Py_ssize_t size = (k * (2 * k + rank + 4) + 2 * rank + 32) * lane_count()
+    cdef Py_ssize_t rows = min(largest, LARGEST_SET_IN_LANES) + 2
     if largest == k:
-        return size
-    return max(size, 2 * largest * rank + rank * rank + log_det_workspace(rank))
+        return size + ALIGNMENT_SLACK
+    if rank <= LARGEST_RANK_IN_LANES:
+        size = max(size, (rows * (rank + 3) + 2 * rank * (rank + 4) + 32) * lane_count())
+    return max(size + ALIGNMENT_SLACK, 2 * largest * rank + rank * rank + log_det_workspace(rank))
+
+
+cdef bint suits_woodbury_lanes(
+    const Features* features, const Sets* sets, Py_ssize_t position
+) noexcept nogil:
+    return (
+        position < sets.count
+        and features.rank <= LARGEST_RANK_IN_LANES
+        and largest_without_woodbury(features.rank)
+        < size_of(sets, set_at(sets, position)) <= LARGEST_SET_IN_LANES
+    )
 
 
 cdef double feature_sums(const Features* features, const Sets* sets, double* work) noexcept nogil:
-    cdef Py_ssize_t count, position, first = 0
+    cdef Py_ssize_t count, first = 0
     cdef double total = 0
     cdef int size
     while first < sets.count:
-        count = run_length(sets, first)
-        size = size_of(sets, set_at(sets, first))
-        if size <= largest_without_woodbury(features.rank):
-            total += kernels.feature_sums(features, sets, first, count, size, work)
+        size, count = size_of(sets, set_at(sets, first)), 1
+        if size == 0:
+            weigh(sets, set_at(sets, first), 0)
+        elif size <= largest_without_woodbury(features.rank):
+            count = run_length(sets, first)
+            total += kernels.feature_sums(features, sets, first, count, size, aligned(work))
+        elif suits_woodbury_lanes(features, sets, first):
+            while suits_woodbury_lanes(features, sets, first + count):
+                count += 1
+            total += kernels.feature_sums(features, sets, first, count, 0, aligned(work))
         else:
-            for position in range(first, first + count):
-                total += woodbury_sums(features, sets, set_at(sets, position), work)
+            total += woodbury_alone(features, sets, set_at(sets, first), work)
         first += count
     return total
 
 
-cdef double woodbury_sums(
+cdef double woodbury_alone(
     const Features* features, const Sets* sets, Py_ssize_t s, double* work
 ) noexcept nogil:
     """With X = B / sqrt(d) and C = I + X^T X, the determinant is det C times the product of d."""
@@ -173,9 +194,7 @@ cdef double woodbury_sums(
     for i in range(k):
         item = items[i]
         d = features.diagonal[item]
-        if not d > SMALLEST_RELATIVE_DIAGONAL * dot(
-            rank, features.B + item * rank, features.B + item * rank
-        ):
+        if not d > least_diagonal() * dot(rank, features.B + item * rank, features.B + item * rank):
             return weigh(sets, s, NAN)
         value += log(d)
         scale = 1 / sqrt(d)

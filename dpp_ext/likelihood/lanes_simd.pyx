@@ -1,63 +1,25 @@
 """Weighted sums over a list of sets: one set in each lane, all of one size."""
 
-from dpp_ext.likelihood.jobs cimport (
-    MOMENTS,
-    PRODUCT,
-    VALUE,
-    Features,
-    LaneKernels,
-    Sets,
-    Sums,
-    set_at,
-    weight_of,
-)
+from dpp_ext.likelihood.block cimport Block, load_block, weigh
+from dpp_ext.likelihood.feature_lanes cimport direct_sums, woodbury_sums
+from dpp_ext.likelihood.jobs cimport MOMENTS, PRODUCT, VALUE, Features, LaneKernels, Sets, Sums
 from dpp_ext.likelihood.ldl cimport factor, invert
 from dpp_ext.linalg.packed cimport place, triangle
-from dpp_ext.simd.vector cimport LANES, greater, keep, lane, lane_sum, set_lane, splat, vec
-
-cdef struct Block:
-    # Lanes past `filled` repeat the first set, with no weight.
-    int filled
-    Py_ssize_t sets[8]
-    vec weights
-
-
-cdef inline void load_block(
-    Block* block, const Sets* sets, Py_ssize_t first, Py_ssize_t stop, int size, Py_ssize_t* items
-) noexcept nogil:
-    """items[i * LANES + l] becomes item i of lane l."""
-    cdef const int* members
-    cdef vec weights = splat(0)
-    cdef int i, slot
-    block.filled = min(stop - first, <Py_ssize_t> LANES)
-    for slot in range(LANES):
-        block.sets[slot] = set_at(sets, first + (slot if slot < block.filled else 0))
-        set_lane(&weights, slot, weight_of(sets, block.sets[slot]) if slot < block.filled else 0)
-        members = sets.indices + sets.indptr[block.sets[slot]]
-        for i in range(size):
-            items[i * LANES + slot] = members[i]
-    block.weights = weights
-
-
-cdef inline vec weigh(const Block* block, const Sets* sets, vec log_dets) noexcept nogil:
-    cdef int slot
-    if sets.log_dets != NULL:
-        for slot in range(block.filled):
-            sets.log_dets[block.sets[slot]] = lane(log_dets, slot)
-    return block.weights * keep(greater(block.weights, splat(0)), log_dets)
+from dpp_ext.simd.vector cimport LANES, lane, lane_sum, set_lane, splat, vec
 
 
 cdef inline void gather(
     int k, const Py_ssize_t* items, const double* matrix, Py_ssize_t stride, vec* A
 ) noexcept nogil:
     cdef const double* rows[8]
-    cdef vec entry = splat(0)
+    cdef vec entry
     cdef int i, j, slot
     for i in range(k):
         for slot in range(LANES):
             rows[slot] = matrix + items[i * LANES + slot] * stride
         for j in range(i + 1):
-            for slot in range(LANES):
+            entry = splat(rows[0][items[j * LANES]])
+            for slot in range(1, LANES):
                 set_lane(&entry, slot, rows[slot][items[j * LANES + slot]])
             A[triangle(i) + j] = entry
 
@@ -180,74 +142,14 @@ cdef double lane_sums(
     return sum_blocks(out, sets, first, count, k, work)
 
 
-cdef inline void gather_features(
-    const Features* features, int k, const Py_ssize_t* items, vec* A, vec* B
-) noexcept nogil:
-    """A = diag(diagonal) + B B^T on each lane's set."""
-    cdef const double* rows[8]
-    cdef vec entry = splat(0)
-    cdef int i, j, slot, rank = features.rank
-    for i in range(k):
-        for slot in range(LANES):
-            rows[slot] = features.B + items[i * LANES + slot] * rank
-        for j in range(rank):
-            for slot in range(LANES):
-                set_lane(&entry, slot, rows[slot][j])
-            B[i * rank + j] = entry
-        for j in range(i + 1):
-            A[triangle(i) + j] = lane_dot(rank, B + i * rank, B + j * rank)
-        for slot in range(LANES):
-            set_lane(&entry, slot, features.diagonal[items[i * LANES + slot]])
-        A[triangle(i) + i] += entry
-
-
-cdef inline void scatter_features(
-    const Features* features, int k, const Block* block, const Py_ssize_t* items, const vec* A,
-    const vec* B, vec* row,
-) noexcept nogil:
-    """The derivatives of log det are 2 A B and the diagonal of A, for the inverse A."""
-    cdef double* targets[8]
-    cdef vec sums[4]
-    cdef int i, j, c, m, slot, rank = features.rank
-    for i in range(k):
-        for j in range(k):
-            row[j] = splat(2) * block.weights * A[place(i, j)]
-        for slot in range(LANES):
-            targets[slot] = features.B_gradient + items[i * LANES + slot] * rank
-            features.diagonal_gradient[items[i * LANES + slot]] += 0.5 * lane(row[i], slot)
-        # Four columns at a time; those past the last are read from spare workspace and dropped.
-        for c in range(0, rank, 4):
-            for m in range(4):
-                sums[m] = splat(0)
-            for j in range(k):
-                for m in range(4):
-                    sums[m] += row[j] * B[j * rank + c + m]
-            for m in range(4):
-                if c + m < rank:
-                    for slot in range(LANES):
-                        targets[slot][c + m] += lane(sums[m], slot)
-
-
 cdef double feature_sums(
-    const Features* features, const Sets* sets, Py_ssize_t first, Py_ssize_t count, int k,
+    const Features* features, const Sets* sets, Py_ssize_t first, Py_ssize_t count, int size,
     double* work,
 ) noexcept nogil:
-    cdef Block block
-    cdef Py_ssize_t* items = <Py_ssize_t*> work
-    cdef vec* B = <vec*> work + k
-    cdef vec* A = B + k * features.rank
-    cdef vec* rest = A + triangle(k)
-    cdef vec total = splat(0)
-    cdef Py_ssize_t stop = first + count
-    while first < stop:
-        load_block(&block, sets, first, stop, k, items)
-        first += LANES
-        gather_features(features, k, items, A, B)
-        total += weigh(&block, sets, factor(k, 0, A, rest))
-        if features.B_gradient != NULL:
-            invert(k, A, rest)
-            scatter_features(features, k, &block, items, A, B, rest)
-    return lane_sum(total)
+    """A size of 0 stands for sets of any sizes, taken by Woodbury's identity."""
+    if size:
+        return direct_sums(features, sets, first, first + count, size, work)
+    return woodbury_sums(features, sets, first, first + count, work)
 
 
 cdef public void fill_kernels(void* kernels) noexcept nogil:

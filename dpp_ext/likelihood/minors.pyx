@@ -9,6 +9,7 @@ from dpp_ext.likelihood.jobs cimport MinorKernels, Part
 from dpp_ext.likelihood.tree cimport count_parts, fixed_items
 from dpp_ext.linalg.dense cimport log_det, log_det_workspace
 from dpp_ext.linalg.packed cimport triangle
+from dpp_ext.simd.alignment cimport ALIGNMENT_SLACK, aligned
 from dpp_ext.simd.cpu cimport lane_count
 from dpp_ext.simd.variants cimport load_kernels
 
@@ -17,7 +18,8 @@ load_kernels(&kernels)
 
 
 cdef Py_ssize_t minors_workspace(int n) noexcept nogil:
-    return 2 * n * n + n + log_det_workspace(n) + (n + 2) * (triangle(n) + 1) * lane_count()
+    cdef Py_ssize_t walk = (n + 2) * (triangle(n) + 1) * lane_count() + ALIGNMENT_SLACK
+    return 2 * n * n + n + log_det_workspace(n) + walk
 
 
 cdef void equilibrate(int n, double* matrix, double* scales, double* sizes) noexcept nogil:
@@ -69,7 +71,8 @@ cdef void fill_table(
     int n, const double* matrix, bint marginal, double* table, double* work
 ) noexcept nogil:
     cdef bint definite = prepare(n, matrix, marginal, work)
-    kernels.minors(n, work + n, work, marginal, definite, Part(0, 0), table, work + n + n * n)
+    kernels.minors(n, work + n, work, marginal, definite, Part(0, 0), table,
+                   aligned(work + n + n * n))
 
 
 cdef void all_minors(int n, const double* matrix, double* table, double* work) noexcept nogil:
@@ -111,4 +114,4 @@ cdef class TableFiller:
             for index in range(first, stop):
                 part = Part(fixed_items(n) if self.definite else 0, index)
                 kernels.minors(n, &self.prepared[n], &self.prepared[0], self.marginal,
-                               self.definite, part, &table[0], &work[0])
+                               self.definite, part, &table[0], aligned(&work[0]))

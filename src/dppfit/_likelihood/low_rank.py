@@ -15,7 +15,7 @@ from dppfit._typing import FloatArray
 
 SECONDS_FOR_A_PRODUCT = 2e-10
 # Each chunk has a gradient of its own, so there are few, and none much cheaper than merging it.
-MOST_CHUNKS = 8
+MOST_CHUNKS = 4
 SHORTEST_CHUNK_SECONDS = 1e-3
 SECONDS_TO_MERGE_AN_ENTRY = 2e-9
 # Below this, rounding in the normaliser could pass for a gain.
@@ -41,15 +41,21 @@ class LowRankLikelihood:
         shortest = max(SHORTEST_CHUNK_SECONDS, 20 * n_items * rank * SECONDS_TO_MERGE_AN_ENTRY)
         n_chunks = min(int(self.seconds / shortest), MOST_CHUNKS)
         self._bounds = _equal_shares(sizes * (np.minimum(sizes, rank) + 10), n_chunks)
+        # Kept, since fresh pages cost more than the sums that go into them.
+        self._in_B = np.empty((len(self._bounds), n_items, rank))
         self._n_threads = thread_count(threads, self.seconds)
 
     def value_and_gradient(
         self, B: FloatArray, d: FloatArray
     ) -> tuple[float, FloatArray, FloatArray]:
-        """The value, and its derivatives in B and in d. No d may be far below 1e-9 of |b|²."""
+        """The value, and its derivatives in B and in d, which the next call overwrites.
+
+        In a large set, no d may be below 1e-9 of |b|².
+        """
 
         def add(chunk: int) -> tuple[float, FloatArray, FloatArray]:
-            gradients = np.zeros(B.shape), np.zeros(d.shape)
+            gradients = self._in_B[chunk], np.zeros(d.shape)
+            gradients[0].fill(0)
             if chunk == len(self._bounds) - 1:
                 return add_feature_sums(self._all_items, B, d + 1, 0, 1, *gradients), *gradients
             first, stop = self._bounds[chunk : chunk + 2]

@@ -1,0 +1,39 @@
+"""Every instruction set that this CPU has passes the kernels' tests."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from dpp_ext.simd import cpu
+
+TESTS = Path(__file__).parents[1]
+KERNEL_TESTS = [
+    "likelihood",
+    "fitting/test_local.py",
+    "sampling/test_methods.py",
+    "models/test_known_cases.py",
+    "whole/test_properties.py",
+]
+
+
+def run_python(variant, *arguments):
+    environment = {**os.environ, "DPPFIT_SIMD": variant}
+    return subprocess.run(
+        [sys.executable, *arguments], env=environment, capture_output=True, text=True, check=False
+    )
+
+
+@pytest.mark.parametrize("variant", [name for name in cpu.supported if name != cpu.variant])
+def test_the_other_variants_pass_the_same_tests(variant):
+    chosen = run_python(variant, "-c", "from dpp_ext.simd import cpu; print(cpu.variant)")
+    assert chosen.stdout.strip() == variant
+    paths = [str(TESTS / name) for name in KERNEL_TESTS]
+    run = run_python(variant, "-m", "pytest", "-q", "-p", "no:cacheprovider", *paths)
+    assert run.returncode == 0, run.stdout[-3000:]
+
+
+def test_an_unknown_variant_is_refused():
+    assert "this CPU runs only baseline" in run_python("mmx", "-c", "import dppfit").stderr
