@@ -11,6 +11,8 @@ checked = get_option('b_sanitize') not in ['none', '']
 add_project_arguments(
   '-X', 'boundscheck=@0@'.format(checked ? 'True' : 'False'),
   '-X', 'wraparound=False,cdivision=True,initializedcheck=False,auto_pickle=False',
+  # A bound Cython function takes any object for `self`, and crashes on a wrong one.
+  '-X', 'binding=False',
   '-I', meson.project_source_root(),
   '--shared', 'dpp_ext._cython_runtime',
   language: 'cython',

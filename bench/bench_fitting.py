@@ -30,7 +30,9 @@ def test_one_newton_fit(race, seed, n_items):
 
     def ours():
         return [
-            dppfit.fit(dppfit.Samples.from_table(table), "newton", start=L, threads=1).log_likelihood
+            dppfit.fit(
+                dppfit.Samples.from_table(table), "newton", start=L, threads=1
+            ).log_likelihood
             for L, (table,) in cases
         ]
 

@@ -14,7 +14,7 @@ CATALOGUES = ["belgian_retail.dat.gz", "uk_retail_long.csv.gz"]
 
 
 class NumpyLowRank:
-    """The likelihood of diag(d) + B Bᵀ, batched by size, with Woodbury's identity for large sets."""
+    """The likelihood of diag(d) + B Bᵀ, batched by size; large sets by Woodbury's identity."""
 
     def __init__(self, samples):
         indptr, indices, weights = samples._distinct()
@@ -25,7 +25,9 @@ class NumpyLowRank:
             members = indices[indptr[rows, None] + np.arange(size)]
             share = np.repeat(weights[rows] / weights.sum(), size)
             shape = samples.n_items, members.size
-            scatter = scipy.sparse.csc_array((share, members.ravel(), np.arange(shape[1] + 1)), shape)
+            scatter = scipy.sparse.csc_array(
+                (share, members.ravel(), np.arange(shape[1] + 1)), shape
+            )
             self.groups.append((members, weights[rows] / weights.sum(), scatter))
 
     @staticmethod

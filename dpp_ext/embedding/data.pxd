@@ -1,7 +1,7 @@
 # An embedder's `Data`, checked and put in the form that an engine takes.
 
 from libc.limits cimport INT_MAX
-from libc.math cimport INFINITY, NAN
+from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
@@ -11,6 +11,7 @@ from dpp_ext.likelihood.jobs cimport GRADIENT, Sets, size_of, weight_of
 from dpp_ext.likelihood.lanes cimport set_nanoseconds
 from dpp_ext.likelihood.observations cimport Observations
 from dpp_ext.likelihood.tree cimport MAX_TABLE_ITEMS, tree_nanoseconds
+from dpp_ext.likelihood.weights cimport total_weight, visit_by_size
 
 cdef enum:
     ALWAYS_TABULATED = 9
@@ -45,15 +46,6 @@ cdef inline Py_ssize_t data_workspace(
     return max(by_lanes, (<Py_ssize_t> 1 << n if n_sets else 0) + measure(&data, option))
 
 
-cdef inline double total_weight(const double* weights, Py_ssize_t count) noexcept nogil:
-    """NaN if a weight is negative."""
-    cdef double total = 0
-    cdef Py_ssize_t i
-    for i in range(count):
-        total += weights[i] if weights[i] >= 0 else NAN
-    return total
-
-
 cdef inline bint lists_sound_sets(const Data* given) noexcept nogil:
     cdef Py_ssize_t s, at
     cdef int previous
@@ -69,22 +61,6 @@ cdef inline bint lists_sound_sets(const Data* given) noexcept nogil:
             previous = given.indices[at]
         sound &= previous < given.n_items
     return sound
-
-
-cdef inline void visit_by_size(Sets* sets, Py_ssize_t n, double** cursor) noexcept nogil:
-    """A counting sort, because only runs of one size fill the lanes."""
-    cdef int64_t* visit = <int64_t*> carve(cursor, sets.count)
-    cdef int64_t* starts = <int64_t*> carve(cursor, n + 2)
-    cdef Py_ssize_t s
-    memset(starts, 0, (n + 2) * sizeof(int64_t))
-    for s in range(sets.count):
-        starts[size_of(sets, s) + 1] += 1
-    for s in range(n):
-        starts[s + 1] += starts[s]
-    for s in range(sets.count):
-        visit[starts[size_of(sets, s)]] = s
-        starts[size_of(sets, s)] += 1
-    sets.visit = visit
 
 
 cdef inline double* tabulate(const Sets* sets, Py_ssize_t n, double** cursor) noexcept nogil:
@@ -114,7 +90,7 @@ cdef inline bint observe(const Data* given, Observations* data, double** cursor)
         if is_worth_a_table(n, count):
             data.table = tabulate(&sets, n, cursor)
         else:
-            visit_by_size(&data.sets, n, cursor)
+            visit_by_size(&data.sets, 0, count, n, <int64_t*> carve(cursor, count + n + 2))
     return 0 < data.total < INFINITY and 1 / data.total < INFINITY
 
 

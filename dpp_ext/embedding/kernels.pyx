@@ -2,6 +2,7 @@
 
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, isnan
+from libc.stdint cimport int64_t
 
 from dpp_ext.embedding cimport types
 from dpp_ext.embedding.checks cimport can_draw, check_call, is_ensemble, is_marginal, is_symmetric
@@ -11,7 +12,6 @@ from dpp_ext.embedding.data cimport (
     has_sound_sizes,
     lists_sound_sets,
     observe,
-    visit_by_size,
 )
 from dpp_ext.embedding.sampler cimport (
     Header,
@@ -37,6 +37,7 @@ from dpp_ext.likelihood.lanes cimport lane_sums
 from dpp_ext.likelihood.minors cimport all_minors, all_probabilities, minors_workspace
 from dpp_ext.likelihood.observations cimport Observations
 from dpp_ext.likelihood.tree cimport MAX_TABLE_ITEMS
+from dpp_ext.likelihood.weights cimport visit_by_size
 from dpp_ext.linalg.dense cimport log_det
 from dpp_ext.linalg.packed cimport triangle
 from dpp_ext.sampling.common cimport bitgen_t
@@ -248,7 +249,7 @@ cdef Status log_prob(
         return SINGULAR
     cdef Sums sums = Sums(VALUE, n, 0, L, NULL, NULL, NULL, NULL)
     cdef Sets sets = Sets(data.n_sets, data.indptr, data.indices, NULL, NULL, out)
-    visit_by_size(&sets, n, &work)
+    visit_by_size(&sets, 0, sets.count, n, <int64_t*> carve(&work, sets.count + n + 2))
     lane_sums(&sums, &sets, work)
     for i in range(sets.count):
         out[i] -= normaliser

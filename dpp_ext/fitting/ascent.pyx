@@ -57,7 +57,7 @@ def climb(function, precondition, double[::1] x not None, int max_iter, double t
     ascent.size, ascent.context = x.shape[0], <void*> callbacks
     ascent.function, ascent.precondition = evaluate, apply_preconditioner
     ascent.memory, ascent.max_iter, ascent.tolerance = MEMORY, max_iter, tolerance
-    ascent.bar, ascent.goal, ascent.traced = -INFINITY, INFINITY, False
+    ascent.bar, ascent.traced = -INFINITY, False
     cdef double[::1] work = np.empty(lbfgs_workspace(ascent.size, MEMORY))
     with nogil:
         levelled = ascend(&ascent, &x[0], &work[0], &callbacks.watch) != OUT_OF_STEPS

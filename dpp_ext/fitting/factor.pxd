@@ -7,7 +7,7 @@ from dpp_ext.watch cimport Watch
 
 cdef struct Factor:
     const Objective* objective
-    # The caller sets its max_iter, tolerance, bar and goal, and reads its value and n_iter.
+    # The caller sets its max_iter, tolerance and bar, and reads its value and n_iter.
     Ascent ascent
     Spectrum spectrum
     # How often each item is seen; the caller fills this in.

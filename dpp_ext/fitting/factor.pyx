@@ -219,7 +219,8 @@ cdef Ending climb(
     Factor* factor, double* K, double shake, uint64_t* random, Watch* watch
 ) noexcept nogil:
     cdef Ascent* ascent = &factor.ascent
-    cdef int steps = 0, budget = ascent.max_iter, round_length = 30 if factor.spectrum.n <= 16 else 10
+    cdef int steps = 0, budget = ascent.max_iter
+    cdef int round_length = 30 if factor.spectrum.n <= 16 else 10
     cdef Ending ending = OUT_OF_STEPS
     while ending == OUT_OF_STEPS and steps < budget:
         decompose(&factor.spectrum, K)

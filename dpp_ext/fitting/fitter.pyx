@@ -19,6 +19,7 @@ from dpp_ext.fitting.shrinkage cimport shrinkage_term
 from dpp_ext.fitting.spectrum cimport ensemble_kernel, marginal_kernel
 from dpp_ext.likelihood.observations cimport Observations, Prepared
 from dpp_ext.likelihood.tree cimport count_parts
+from dpp_ext.likelihood.weights cimport total_weight
 from dpp_ext.watch cimport Watcher, should_stop
 
 cnp.import_array()
@@ -155,15 +156,6 @@ cdef class Fitter:
                     memcpy(&K[row, 0, 0], start, n * n * sizeof(double))
                 maximise(&maximiser, &self.settings, &K[row, 0, 0], &outcomes[row], &watcher.watch)
         watcher.raise_if_stopped()
-
-
-cdef double total_weight(const double* table, Py_ssize_t size) noexcept nogil:
-    """NaN if a weight is negative."""
-    cdef double total = 0
-    cdef Py_ssize_t i
-    for i in range(size):
-        total += table[i] if table[i] >= 0 else NAN
-    return total
 
 
 def ensemble_kernels(const double[:, :, ::1] K not None):

@@ -11,10 +11,8 @@ cdef struct Ascent:
     int max_iter
     # Stop once steps gain less than this,
     double tolerance
-    # or once the value is clearly not going to reach this,
+    # or once the value is clearly not going to reach this.
     double bar
-    # or once it has reached this.
-    double goal
     # Note each step's value in the watch's trace.
     bint traced
     # Results.
@@ -24,7 +22,6 @@ cdef struct Ascent:
 cdef enum Ending:
     LEVELLED
     HOPELESS
-    REACHED
     OUT_OF_STEPS
     STOPPED
 

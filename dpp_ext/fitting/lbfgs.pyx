@@ -137,8 +137,6 @@ cdef Ending ascend(Ascent* ascent, double* x, double* work, Watch* watch) noexce
         ascent.n_iter += 1
         if ascent.traced:
             note(watch, ascent.value)
-        if ascent.value >= ascent.goal:
-            return REACHED
         if ascent.n_iter >= WINDOW:
             pace = ascent.value - earlier[ascent.n_iter % WINDOW]
             if pace < ascent.tolerance:

@@ -90,7 +90,7 @@ cdef void finish_by_lbfgs(
     cdef Factor* factor = &maximiser.search.factor
     cdef int attempt, limit = outcome.n_iter + settings.max_iter
     cdef Ending ending
-    factor.ascent.bar, factor.ascent.goal, factor.ascent.tolerance = -INFINITY, INFINITY, 3e-8
+    factor.ascent.bar, factor.ascent.tolerance = -INFINITY, 3e-8
     factor.ascent.traced = not settings.search
     for attempt in range(6):
         factor.ascent.max_iter = limit - outcome.n_iter

@@ -72,7 +72,7 @@ cdef double resolution(const Search* search) noexcept nogil:
 
 cdef int record(Search* search, double value) noexcept nogil:
     """File the candidate among the maxima; returns the rank of its value there."""
-    cdef int slot, last, rank = 0
+    cdef int slot, rank = 0
     cdef double same = resolution(search)
     while rank < search.n_maxima and search.values[rank] > value + same:
         rank += 1
@@ -182,7 +182,6 @@ cdef void run_search(
     memset(search.tried, 0, tried_slots(n) * sizeof(uint64_t))
     factor.ascent.max_iter = settings.max_iter
     factor.ascent.tolerance = 0.15 * same
-    factor.ascent.goal = INFINITY
     while idle < allowed:
         shake = propose(search, start, attempt)
         attempt += 1

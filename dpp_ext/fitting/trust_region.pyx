@@ -37,14 +37,14 @@ cdef void solve_step(
     cdef double* other = work + <Py_ssize_t> p * p
     cdef double low = FLAT, length = 0, high, shift
     cdef bint indefinite = not shifted_solve(p, H, g, FLAT, x, work)
-    cdef int attempt
+    cdef int _
     if not indefinite and dot(p, x, x) <= radius * radius:
         step[0] = Step(dot(p, g, x) / 2, sqrt(dot(p, x, x)), 0)
         return
 
     high = sqrt(dot(p, g, g)) / radius + sqrt(dot(<Py_ssize_t> p * p, H, H)) + FLAT
     shift = step.shift if low < step.shift < high else sqrt(1e-4 * high * high + low * high)
-    for attempt in range(100):
+    for _ in range(100):
         if not shifted_solve(p, H, g, shift, x, work):
             low = shift
             shift = min(4 * shift, max(sqrt(low * high), low + 0.01 * (high - low)))

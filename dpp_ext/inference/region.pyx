@@ -149,7 +149,7 @@ cdef double find_top(Survey* survey) noexcept nogil:
         search.factor.frequencies[i] = search.factor.frequencies[i] or 1 / (profile.n_samples + 1)
     search.factor.ascent.max_iter = MAX_STEPS
     search.factor.ascent.tolerance = TOLERANCE / max(profile.n_samples, 100.0)
-    search.factor.ascent.bar, search.factor.ascent.goal = -INFINITY, INFINITY
+    search.factor.ascent.bar = -INFINITY
     climb(&search.factor, survey.start, 0, &search.random, profile.watch)
     profile.top = search.factor.ascent.value
     cdef double own = profile.top
@@ -183,7 +183,7 @@ cdef void take_rivals(Survey* survey) noexcept nogil:
         K = survey.search.maxima[slot]
         pull_inside(survey, K, K)
         A = entries_of(&survey.profile, K)
-        find_signs(survey, K if A == NULL else A)
+        find_signs(survey, <const double*> K if A == NULL else A)
         for i in range(n):
             for j in range(n):
                 K[i * n + j] *= survey.signs[i] * survey.signs[j]

@@ -4,12 +4,13 @@ from libc.stdint cimport int64_t
 
 import numpy as np
 
-from dpp_ext.likelihood.jobs cimport VALUE, Features, Sets, Sums, size_of, some_sets
+from dpp_ext.likelihood.jobs cimport VALUE, Features, Sets, Sums, some_sets
 from dpp_ext.likelihood.lanes cimport feature_sums, features_workspace, lane_sums, lanes_workspace
 from dpp_ext.likelihood.observations cimport Prepared
+from dpp_ext.likelihood.weights cimport visit_by_size
 
 
-cdef object visit_by_size(
+cdef object choose_range(
     Prepared prepared, Py_ssize_t first, Py_ssize_t stop, double[::1] out, Sets* sets
 ):
     """Point `sets` at a range of the sets, counting-sorted by size; returns what it points into."""
@@ -18,19 +19,11 @@ cdef object visit_by_size(
         raise ValueError("needs a list of sets, and one output for each")
     if not 0 <= first < stop <= sets.count:
         raise ValueError(f"there are {sets.count} sets")
-    cdef int64_t[::1] visit = np.empty(stop - first, np.int64)
-    cdef int64_t[::1] starts = np.zeros(prepared.data.largest + 2, np.int64)
-    cdef Py_ssize_t s
+    cdef int64_t[::1] work = np.empty(stop - first + prepared.data.largest + 2, np.int64)
     with nogil:
-        for s in range(first, stop):
-            starts[size_of(sets, s) + 1] += 1
-        for s in range(prepared.data.largest):
-            starts[s + 1] += starts[s]
-        for s in range(first, stop):
-            visit[starts[size_of(sets, s)]] = s
-            starts[size_of(sets, s)] += 1
-    sets.count, sets.visit, sets.log_dets = stop - first, &visit[0], &out[0]
-    return visit
+        visit_by_size(sets, first, stop, prepared.data.largest, &work[0])
+    sets.log_dets = &out[0]
+    return work
 
 
 def matrix_log_dets(
@@ -42,7 +35,7 @@ def matrix_log_dets(
     cdef Py_ssize_t n_border = matrix.shape[0] - prepared.data.n_items
     if n_border < 0 or matrix.shape[0] != matrix.shape[1]:
         raise ValueError("the matrix must be square, with a row for each item")
-    _keep_alive = visit_by_size(prepared, first, stop, out, &sets)
+    _keep_alive = choose_range(prepared, first, stop, out, &sets)
     cdef Sums sums = Sums(VALUE, matrix.shape[0], n_border, &matrix[0, 0], NULL, NULL, NULL, NULL)
     cdef double[::1] work = np.empty(lanes_workspace(prepared.data.largest + n_border, VALUE) + 1)
     with nogil:
@@ -67,7 +60,7 @@ def feature_log_dets(
     """NaN for a set well over the rank whose diagonal is too small for Woodbury's identity."""
     cdef Sets sets
     cdef Features features = checked_features(prepared, B, diagonal)
-    _keep_alive = visit_by_size(prepared, first, stop, out, &sets)
+    _keep_alive = choose_range(prepared, first, stop, out, &sets)
     cdef double[::1] work = np.empty(features_workspace(prepared.data.largest, B.shape[1]))
     with nogil:
         feature_sums(&features, &sets, &work[0])

@@ -35,7 +35,7 @@ cdef inline vec gather_row(
 ) noexcept nogil:
     """One item's features in each lane; returns its diagonal."""
     cdef const double* sources[8]
-    cdef vec entry = splat(0)
+    cdef vec entry
     cdef int j, slot, rank = features.rank
     for slot in range(LANES):
         sources[slot] = features.B + items[slot] * rank
@@ -44,7 +44,8 @@ cdef inline vec gather_row(
         for slot in range(1, LANES):
             set_lane(&entry, slot, sources[slot][j])
         row[j] = entry
-    for slot in range(LANES):
+    entry = splat(features.diagonal[items[0]])
+    for slot in range(1, LANES):
         set_lane(&entry, slot, features.diagonal[items[slot]])
     return entry
 
@@ -188,7 +189,7 @@ cdef inline vec gather_whitened(
     const Features* features, const Sets* sets, const Block* block, int k, Py_ssize_t* items,
     vec* X, vec* scales,
 ) noexcept nogil:
-    """X, padded with zero rows, and 1 / sqrt(d). Returns the sum of log d; NaN if d is too small."""
+    """X, padded with zero rows, and 1 / sqrt(d). Returns sum log d; NaN if a d is too small."""
     cdef vec d, square, real = splat(0), root = splat(0), total = splat(0)
     cdef bits is_real
     cdef Py_ssize_t size

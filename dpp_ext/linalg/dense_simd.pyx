@@ -87,11 +87,11 @@ cdef inline void multiply_tile(
 ) noexcept nogil:
     """`height` rows by `width` vectors of c, summed in registers."""
     cdef vec sums[4][2]
-    cdef int i, j, k
+    cdef int i, j, _
     for i in range(height):
         for j in range(width):
             sums[i][j] = splat(0)
-    for k in range(inner):
+    for _ in range(inner):
         for i in range(height):
             for j in range(width):
                 sums[i][j] += splat(a[i * row_step]) * load(b + j * LANES)

@@ -9,5 +9,7 @@ py.extension_module(
 )
 
 foreach module : ['eigen', 'symmetric']
-  py.extension_module(module, module + '.pyx', install: true, subdir: 'dpp_ext/linalg')
+  py.extension_module(
+    module, module + '.pyx', dependencies: numpy, install: true, subdir: 'dpp_ext/linalg',
+  )
 endforeach

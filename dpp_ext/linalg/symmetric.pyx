@@ -1,21 +1,50 @@
 """Quick checks of a kernel, for calls so short that NumPy's checks would dominate them."""
 
-from libc.math cimport INFINITY, fabs
+cimport numpy as cnp
+from libc.math cimport INFINITY, NAN, fabs
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
 from dpp_ext.linalg.dense cimport log_det, log_det_workspace
 
+cnp.import_array()
 
-def is_symmetric(const double[:, ::1] matrix not None):
-    """Whether the matrix is square, finite and exactly symmetric."""
-    cdef Py_ssize_t i, j, n = matrix.shape[0]
-    cdef bint fine = True
+
+def symmetrized(const double[:, ::1] matrix not None):
+    """(A + A^T) / 2, and the largest |A - A^T| over the largest |A|; NaN unless A is finite."""
+    cdef Py_ssize_t n = matrix.shape[0], strip, i, j
     if matrix.shape[1] != n:
-        return False
-    for i in range(n):
-        for j in range(i + 1):
-            fine &= (matrix[i, j] == matrix[j, i]) & (fabs(matrix[i, j]) < INFINITY)
+        raise ValueError("the matrix must be square")
+    cdef cnp.npy_intp[2] shape = [n, n]
+    result = cnp.PyArray_EMPTY(2, shape, cnp.NPY_DOUBLE, 0)
+    cdef double* out = <double*> cnp.PyArray_DATA(result)
+    cdef double own, other, gap = 0, largest = 1e-300
+    cdef bint is_finite = True
+    if n and is_symmetric(n, &matrix[0, 0]):
+        memcpy(out, &matrix[0, 0], n * n * sizeof(double))
+        return result, 0.0
+    with nogil:
+        # In strips, so that the rows being written stay in cache.
+        for strip in range(0, n, 32):
+            for i in range(strip, n):
+                for j in range(strip, min(i + 1, strip + 32)):
+                    own, other = matrix[i, j] / 2, matrix[j, i] / 2
+                    out[i * n + j] = out[j * n + i] = own + other
+                    gap, largest = max(gap, fabs(own - other)), max(largest, fabs(own))
+                    is_finite &= fabs(own - other) < INFINITY
+    return result, gap / largest if is_finite else NAN
+
+
+cdef bint is_symmetric(Py_ssize_t n, const double* a) noexcept nogil:
+    """Exactly, and finite: the usual case, which needs only a copy."""
+    cdef Py_ssize_t strip, i, j
+    cdef bint fine = True
+    for strip in range(0, n, 32):
+        for i in range(strip, n):
+            for j in range(strip, min(i + 1, strip + 32)):
+                fine &= a[i * n + j] - a[j * n + i] == 0
+        if not fine:
+            break
     return fine
 
 

@@ -11,7 +11,7 @@ foreach module : ['greedy', 'projection', 'sequential']
   )
 endforeach
 
-foreach module : ['counts', 'drawing', 'samplers', 'symmetry']
+foreach module : ['counts', 'drawing', 'samplers']
   py.install_sources(module + '.pyi', subdir: 'dpp_ext/sampling')
   py.extension_module(
     module, module + '.pyx', dependencies: numpy, install: true, subdir: 'dpp_ext/sampling',

@@ -21,8 +21,8 @@ cdef inline void decide_rows(
     for i in range(count):
         uniforms[i] = uniform(rng)
     for i in range(count):
-        for j in range(i, count):
-            corner[i][j] = rows[i * stride + first + j]
+        for j in range(4):
+            corner[i][j] = rows[i * stride + first + j] if i <= j < count else 0
     for i in range(count):
         inverse = 1 / (corner[i][i] - <double> (uniforms[i] >= corner[i][i]))
         inverse_pivots[first + i] = inverse

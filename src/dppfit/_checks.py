@@ -9,8 +9,11 @@ import operator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dpp_ext.linalg.symmetric import is_semidefinite, is_symmetric
+from dpp_ext.linalg.symmetric import is_semidefinite, symmetrized
 from dppfit._typing import FloatArray
+
+# How many units in the last place a computed matrix may be off by.
+ROUNDINGS = 16
 
 
 def integer(value: object, name: str, minimum: int = 0) -> int:
@@ -46,9 +49,11 @@ def real_array(value: ArrayLike, name: str) -> tuple[FloatArray, float]:
     is_narrow = kind == "f" and array.itemsize < 8
     precision = float(np.finfo(array.dtype).eps) if is_narrow else 2.0**-52
     try:
-        return np.asarray(array, dtype=np.float64, order="C"), precision
+        array = np.asarray(array, dtype=np.float64, order="C")
     except (TypeError, ValueError, OverflowError) as error:
         raise TypeError(f"{name} must hold real numbers: {error}") from None
+    # An array read from a buffer may start at any byte.
+    return array if array.flags.aligned else array.copy(), precision
 
 
 def require_finite(array: FloatArray, name: str) -> None:
@@ -73,23 +78,31 @@ def symmetric_matrix(
         raise ValueError(
             f"{name} must be {size} by {size}, one row for each item; got shape {matrix.shape}"
         )
-    if is_symmetric(matrix):
-        return matrix.copy(), precision
-    require_finite(matrix, name)
-    gap = np.abs(matrix - matrix.T)
-    if gap.size and gap.max() > math.sqrt(precision) * np.abs(matrix).max():
-        i, j = np.unravel_index(gap.argmax(), gap.shape)
+    average, asymmetry = symmetrized(matrix)
+    if not asymmetry <= ROUNDINGS * precision:
+        require_finite(matrix, name)
+        _require_nearly_symmetric(matrix, precision, name)
+    return average, precision
+
+
+def _require_nearly_symmetric(matrix: FloatArray, precision: float, name: str) -> None:
+    """Each entry is judged on the scale of its own rows, so large ones elsewhere hide nothing."""
+    halves = matrix / 2
+    roots = np.sqrt(np.abs(halves).max(axis=1))
+    allowed = math.sqrt(precision) * np.outer(roots, roots)
+    excess = np.abs(halves - halves.T) - (allowed + ROUNDINGS * precision * roots.max() ** 2)
+    if excess.max() > 0:
+        i, j = np.unravel_index(excess.argmax(), excess.shape)
         raise ValueError(
             f"{name} must be symmetric, but {name}[{i}, {j}] is {matrix[i, j]:.10g} "
             f"and {name}[{j}, {i}] is {matrix[j, i]:.10g}"
         )
-    return matrix / 2 + matrix.T / 2, precision
 
 
 def semidefinite_matrix(value: ArrayLike, name: str, size: int) -> FloatArray:
     """`symmetric_matrix`, with no eigenvalue more negative than rounding explains."""
     matrix, precision = symmetric_matrix(value, name, size)
-    if not is_semidefinite(matrix, 16 * precision):
+    if not is_semidefinite(matrix, ROUNDINGS * precision):
         raise ValueError(
             f"{name} must be positive semidefinite, but has the eigenvalue "
             f"{np.linalg.eigvalsh(matrix)[0]:.4g}"

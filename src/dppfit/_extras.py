@@ -11,6 +11,6 @@ def require(module: str, extra: str, user: str) -> None:
         importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            f"{user} needs {module}; install the extra with: pip install 'dppfit[{extra}]'",
+            f"{user} needs {module}; it is in the extra dppfit[{extra}]: pip install '.[{extra}]'",
             name=error.name,
         ) from error

@@ -71,11 +71,7 @@ def fit_many(
     for name in options.keys() - OPTIONS:
         raise TypeError(f"fit_many() got an unexpected keyword argument {name!r}")
     threads = check_threads(threads)
-    if isinstance(data, Samples | str) or not hasattr(data, "__iter__"):
-        raise TypeError(
-            "data must be an array of tables or a sequence of data sets; see fit for one"
-        )
-    listed: Any = data if hasattr(data, "shape") else list(data)
+    listed = _listed(data)
     sets: FloatArray | list[Samples | str]
     if _are_tables(listed):
         sets = _copy_tables(listed)
@@ -99,17 +95,23 @@ def fit_many(
         return BatchResult(known, checked, tables, estimates, problems)
 
 
+def _listed(data: Any) -> Any:
+    if isinstance(data, Samples | str) or not hasattr(data, "__iter__"):
+        raise TypeError("data must be an array of tables or a sequence of data sets; fit takes one")
+    return data if hasattr(data, "shape") else list(data)
+
+
 def _are_tables(data: Any) -> bool:
     if hasattr(data, "shape"):
         return len(data.shape) != 3 and (len(data.shape) != 1 or data.dtype != object)
-    first = data[0] if data else None
+    first: Any = data[0] if data else None
     is_row = isinstance(first, list | tuple | np.ndarray) and len(first) > 0
-    return isinstance(first, numbers.Number) or (is_row and isinstance(first[0], numbers.Number))
+    return isinstance(first[0] if is_row else first, numbers.Number)
 
 
 def _copy_tables(data: Any) -> FloatArray:
     """A copy, because results are computed from the tables later."""
-    shape = getattr(data, "shape", ())
+    shape: Any = getattr(data, "shape", ())
     if len(shape) == 2 and shape[1] > 1:
         check_table_size(shape[1].bit_length() - 1, "fit_many")
     tables = real_array(data, "data")[0]

@@ -206,7 +206,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(read, text, message,
         ("id,item,quantity\n1,a,2\n1,b,5\n2,a,3\n", "line 1 heads 3 columns"),
         ("id,item,quantity\n7,a,1\n7,b,1\n8,a,1\n", "line 1 heads 3 columns"),
         ("id,item\n1,a\n1,b\n,c\n2,a\n", "line 4 must hold a set id"),
-        (gzip.compress(b"a,b\n" * 99)[:-9], "cut short"),
+        (gzip.compress(b"a,b\n" * 99, mtime=0)[:-9], "cut short"),
     ],
 )
 def test_a_faulty_file_is_refused_with_its_name_and_cause(read, text, message):

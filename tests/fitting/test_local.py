@@ -1,11 +1,11 @@
 """Local maxima: Newton for few items, L-BFGS for many."""
 
+import brute_force
 import numpy as np
 import pytest
 import scipy.optimize
 from numpy.testing import assert_allclose
 
-import brute_force
 import dppfit
 from dppfit import DPP, Likelihood, Samples
 

@@ -3,11 +3,11 @@
 import itertools
 import pickle
 
+import brute_force
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-import brute_force
 import dppfit
 from dppfit import DPP, Samples
 

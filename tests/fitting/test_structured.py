@@ -2,11 +2,11 @@
 
 import tracemalloc
 
+import brute_force
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-import brute_force
 import dppfit
 from dppfit import DPP, Likelihood, Samples
 from dppfit._estimation import FitOptions

@@ -1,8 +1,8 @@
+import brute_force
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-import brute_force
 from dppfit import Samples
 from dppfit._likelihood import feature_log_dets, set_log_dets
 

@@ -1,8 +1,8 @@
+import brute_force
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-import brute_force
 import dppfit
 from dppfit._likelihood import probability_table
 

@@ -95,7 +95,10 @@ HALVES = {"chances": [0.5, 0.5], "complements": [0.5, 0.5]}
         ({"L": [[1.0, 2], [2, 1]]}, "semidefinite"),
         ({"L": np.array([[None]])}, "type object"),
         ({"L": [[1.0]], "items": np.frombuffer(b'["a", "b"]', np.uint8)}, "2 items"),
-        ({"L": [[1.0]], "items": np.frombuffer(b"[" * 10**5, np.uint8)}, "recursion"),
+        (
+            {"L": [[1.0]], "items": np.frombuffer(b"[" * 10**5, np.uint8)},
+            "recursion|Stack overflow",
+        ),
         ({"L": [[1.0]], "pins": np.int8([0, 0])}, "pins"),
         ({"features": np.empty((2**30, 0)), "diagonal": [1.0]}, "shapes differ"),
         ({**HALVES, "eigenvectors": np.ones((2, 2))}, "orthonormal"),

@@ -80,7 +80,11 @@ def use_the_library():
     rng = np.random.default_rng(0)
     L = np.eye(4) + 0.5
     B = rng.standard_normal((30, 3))
-    models = [dppfit.DPP(L=L), dppfit.DPP(features=B), dppfit.DPP(features=B, diagonal=B[:, 0] ** 2)]
+    models = [
+        dppfit.DPP(L=L),
+        dppfit.DPP(features=B),
+        dppfit.DPP(features=B, diagonal=B[:, 0] ** 2),
+    ]
     for model in [*models, dppfit.DPP(K=np.eye(30) / 3 + 0.01)]:
         model.sample(rng=0)
         model.log_prob(model.sample(300, rng=0))

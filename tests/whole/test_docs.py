@@ -34,7 +34,9 @@ def scratch_folder(tmp_path, monkeypatch):
     importlib.import_module("matplotlib.pyplot").close("all")
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if python_blocks(page)], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if python_blocks(page)], ids=lambda p: p.name
+)
 def test_the_examples_of_a_page_run(page):
     namespace = {"__name__": "__main__"}
     for block in python_blocks(page):
@@ -44,7 +46,11 @@ def test_the_examples_of_a_page_run(page):
 def test_the_examples_in_docstrings_give_what_they_show():
     attempted = 0
     for name in MODULES:
-        names = {**{key: getattr(dppfit, key) for key in dppfit.__all__}, "dppfit": dppfit, "np": np}
+        names = {
+            **{key: getattr(dppfit, key) for key in dppfit.__all__},
+            "dppfit": dppfit,
+            "np": np,
+        }
         results = doctest.testmod(importlib.import_module(name), extraglobs=names)
         assert not results.failed, name
         attempted += results.attempted

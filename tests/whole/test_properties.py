@@ -2,6 +2,7 @@
 
 from fractions import Fraction
 
+import brute_force
 import mpmath
 import numpy as np
 import pytest
@@ -10,7 +11,6 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose
 
-import brute_force
 import dppfit
 from dppfit import DPP, Likelihood, Samples
 
@@ -77,7 +77,9 @@ def test_a_fit_is_valid_and_at_least_as_likely_as_the_truth(L, seed, n):
     result = dppfit.fit(samples)
     assert result.converged
     assert result.log_likelihood >= Likelihood(samples).value(L) - 1e-9
-    assert result.log_likelihood == pytest.approx(DPP(K=result.K).log_prob(samples).mean(), abs=1e-7)
+    assert result.log_likelihood == pytest.approx(
+        DPP(K=result.K).log_prob(samples).mean(), abs=1e-7
+    )
 
 
 @quick

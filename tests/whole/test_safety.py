@@ -8,11 +8,11 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import brute_force
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-import brute_force
 import dppfit
 
 PRELUDE = "import os, signal, threading, time, numpy as np, dppfit\nfrom dppfit import *\n"

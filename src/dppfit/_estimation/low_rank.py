@@ -87,12 +87,12 @@ class LowRankProblem:
         rows = flat.reshape(-1, self.rank + 1)
         B, squares, d = self.split(rows)
         value, in_B, in_d = self.likelihood.value_and_gradient(B, d)
-        in_squares = 0.0
+        in_squares = np.zeros(1)
         if self.weight:
             inverse = 1 / (squares + d + 1e-300)
             shares = squares * inverse
             crowding = shares @ shares
-            value -= self.weight * crowding**2
+            value -= float(self.weight * crowding**2)
             slopes = -4 * self.weight * crowding * shares * inverse
             in_squares, in_d = slopes * (1 - shares), in_d - slopes * shares
         B *= (2 * (in_squares + self.floors * in_d))[:, None]

@@ -26,7 +26,7 @@ FEWEST_LOCAL_CHUNKS = 32
 
 def seconds_for_a_table(n_items: int, options: FitOptions) -> float:
     """Good to a factor of a few, which is enough for sizing chunks."""
-    newton = 3e-7 * 2**n_items + 2e-8 * n_items**5
+    newton: float = 3e-7 * 2**n_items + 2e-8 * n_items**5
     if options.method == "mle":
         return newton * 2 * n_items * options.effort
     if options.method == "sgd":

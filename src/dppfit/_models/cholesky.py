@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
 
-from dpp_ext.sampling.symmetry import symmetrized
+from dpp_ext.linalg.symmetric import symmetrized
 from dppfit._models.decompose import EPSILON, product, squared_rows
 from dppfit._models.deferred import interruptible, lazy
 from dppfit._models.factors import Positions

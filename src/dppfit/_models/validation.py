@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dpp_ext.sampling.symmetry import symmetrized
 from dppfit._checks import real_array, require_finite, symmetric_matrix
 from dppfit._models import decompose
 from dppfit._models.cholesky import (
@@ -25,8 +23,6 @@ from dppfit._models.kernel import Kernel, SpectralKernel
 from dppfit._models.limits import MAX_TRACE, check_dense_size
 from dppfit._models.spectrum import Spectrum
 from dppfit._typing import FloatArray
-
-MOST_ROWS_IN_THE_CACHE = 100
 
 
 def from_ensemble(value: ArrayLike) -> Kernel:
@@ -76,11 +72,6 @@ def square_matrix(value: ArrayLike, name: str) -> tuple[FloatArray, float]:
     shape: tuple[int, ...] = getattr(value, "shape", ())
     if len(shape) == 2 and shape[0] == shape[1]:
         check_dense_size(shape[0], name)
-        if shape[0] > MOST_ROWS_IN_THE_CACHE:
-            matrix, precision = real_array(value, name)
-            average, gap = symmetrized(matrix)
-            if gap < math.sqrt(precision) * np.abs(matrix.diagonal()).max():
-                return average, precision
     return symmetric_matrix(value, name)
 
 
