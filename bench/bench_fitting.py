@@ -95,7 +95,7 @@ def test_memory_of_a_million_tables(record, seed):
 @pytest.mark.parametrize("n_items", range(3, 13))
 def test_search_quality(record, seed, n_items):
     rng = np.random.default_rng([seed, n_items])
-    n_cases = 500 if n_items <= 7 else 100 if n_items <= 10 else 40
+    n_cases, n_long = (500, 200) if n_items <= 7 else (200, 50) if n_items <= 10 else (50, 20)
     for n_samples in 1000, 30_000:
         kernels = [random_kernel(n_items, rng) for _ in range(n_cases)]
         tables = np.vstack([random_tables(L, n_samples, 1, rng) for L in kernels])
@@ -104,11 +104,12 @@ def test_search_quality(record, seed, n_items):
             dppfit.fit(dppfit.Samples.from_table(table), "newton", start=L).log_likelihood
             for L, table in zip(kernels, tables, strict=True)
         ]
-        longer = dppfit.fit_many(tables, effort=10, rng=rng).log_likelihood
+        longer = dppfit.fit_many(tables[:n_long], effort=10, rng=rng).log_likelihood
         record(
-            f"N = {n_items}, n = {n_samples:,}, {n_cases} kernels: as good as a climb from the "
-            "truth / as a search ten times as long",
-            f"{np.mean(found >= from_truth):.1%} / {np.mean(found >= longer):.1%}",
+            f"N = {n_items}, n = {n_samples:,}: as good as a climb from the truth / as a search "
+            "ten times as long",
+            f"{np.sum(found >= from_truth)} of {n_cases} / "
+            f"{np.sum(found[:n_long] >= longer)} of {n_long}",
             "99% / 95%",
         )
 

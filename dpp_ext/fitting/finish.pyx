@@ -1,17 +1,20 @@
 """The end of a fit: landing on the boundary, and checking the optimality conditions there."""
 
-from libc.math cimport fabs
+from libc.math cimport INFINITY, fabs
 from libc.string cimport memcpy
 
-from dpp_ext.fitting.chart cimport Chart, evaluate
+from dpp_ext.fitting.chart cimport evaluate
 from dpp_ext.fitting.spectrum cimport Spectrum, compose, decompose
 from dpp_ext.likelihood.jobs cimport GRADIENT, VALUE
-from dpp_ext.linalg.dense cimport cholesky
+from dpp_ext.linalg.dense cimport multiply
+from dpp_ext.linalg.eigen cimport eigen
 from dpp_ext.linalg.packed cimport triangle
 
 # In the chart, where curvatures are of order 1.
 cdef double LARGEST_SLOPE = 2e-4
 cdef double LARGEST_WRONG_MULTIPLIER = 2e-3
+# How far an eigenvalue is moved inwards, for each unit of its multiplier.
+cdef double RELEASE = 0.1
 
 
 cdef void land_on_boundary(Newton* newton, double* K, Outcome* outcome) noexcept nogil:
@@ -50,28 +53,41 @@ cdef void land_on_boundary(Newton* newton, double* K, Outcome* outcome) noexcept
     compose(spectrum, K)
 
 
-cdef bint pushes_outwards(Chart* chart, int n, int first, int count, double sign) noexcept nogil:
-    """Whether sign times a diagonal block of the gradient is positive semidefinite."""
-    cdef int a, b
+cdef bint is_level(Newton* newton) noexcept nogil:
+    cdef Py_ssize_t c
+    if not evaluate(&newton.chart, &newton.here, GRADIENT) > -INFINITY:
+        return False
+    for c in range(triangle(newton.here.n)):
+        if not fabs(newton.chart.slope[c]) < LARGEST_SLOPE:
+            return False
+    return True
+
+
+cdef int release_block(Newton* newton, int first, int count, double sign, double* K) noexcept nogil:
+    """For the eigenvalues `first` on, which may move only in the direction `sign`."""
+    cdef Spectrum* block = &newton.there
+    cdef double* work = newton.chart.work
+    cdef int a, b, i, j, released = 0, n = newton.here.n
     for a in range(count):
         for b in range(count):
-            chart.work[a * count + b] = sign * chart.gradient[(first + a) * n + first + b]
-        chart.work[a * count + a] += LARGEST_WRONG_MULTIPLIER
-    return cholesky(count, chart.work)
+            work[a * count + b] = sign * newton.chart.gradient[(first + a) * n + first + b]
+    if count:
+        eigen(count, work, NULL, block.chances, block.vectors, block.work)
+    for a in range(count):
+        if block.chances[a] > LARGEST_WRONG_MULTIPLIER:
+            released += 1
+            multiply(False, 1, n, count, block.vectors + a * count,
+                     newton.here.vectors + first * n, work)
+            for i in range(n):
+                for j in range(n):
+                    K[i * n + j] += sign * RELEASE * min(block.chances[a], 0.1) * work[i] * work[j]
+    return released
 
 
-cdef bint is_stationary(Newton* newton, const Outcome* outcome) noexcept nogil:
-    cdef Chart* chart = &newton.chart
-    cdef int n = newton.here.n
-    cdef Py_ssize_t c
-    if not evaluate(chart, &newton.here, GRADIENT) > -1e300:
-        return False
-    for c in range(triangle(n)):
-        if not fabs(chart.slope[c]) < LARGEST_SLOPE:
-            return False
+cdef int release_from_boundary(Newton* newton, const Outcome* outcome, double* K) noexcept nogil:
     return (
-        pushes_outwards(chart, n, 0, outcome.n_zeros, -1)
-        and pushes_outwards(chart, n, n - outcome.n_ones, outcome.n_ones, 1)
+        release_block(newton, 0, outcome.n_zeros, 1, K)
+        + release_block(newton, newton.here.n - outcome.n_ones, outcome.n_ones, -1, K)
     )
 
 

@@ -4,13 +4,21 @@ from libc.math cimport INFINITY, NAN
 from libc.string cimport memcpy
 
 from dpp_ext.fitting.factor cimport Factor, climb
-from dpp_ext.fitting.finish cimport is_stationary, isolate_certain_items, land_on_boundary
+from dpp_ext.fitting.finish cimport (
+    is_level,
+    isolate_certain_items,
+    land_on_boundary,
+    release_from_boundary,
+)
 from dpp_ext.fitting.lbfgs cimport OUT_OF_STEPS, STOPPED, Ending
 from dpp_ext.fitting.moments cimport moment_start
 from dpp_ext.fitting.newton cimport carve_newton, newton_applies, run_newton
 from dpp_ext.fitting.problem cimport INTERRUPTED, STALLED, STATIONARY, STEP_LIMIT, carved
 from dpp_ext.fitting.search cimport begin_search, carve_search, run_search
 from dpp_ext.fitting.spectrum cimport choose_signs, compose, decompose
+
+cdef enum:
+    MOST_CLIMBS = 20
 
 
 cdef void carve_maximiser(
@@ -88,25 +96,32 @@ cdef void finish_by_lbfgs(
 ) noexcept nogil:
     """Climb more and more finely until the conditions hold; each shake also leaves any saddle."""
     cdef Factor* factor = &maximiser.search.factor
+    cdef double shake = 0 if settings.search else 3e-3
+    cdef bint level
     cdef int attempt, limit = outcome.n_iter + settings.max_iter
     cdef Ending ending
     factor.ascent.bar, factor.ascent.tolerance = -INFINITY, 3e-8
     factor.ascent.traced = not settings.search
-    for attempt in range(6):
+    for attempt in range(MOST_CLIMBS):
         factor.ascent.max_iter = limit - outcome.n_iter
-        ending = climb(
-            factor, K, 0 if settings.search and attempt == 0 else 3e-3, &maximiser.search.random,
-            watch,
-        )
+        ending = climb(factor, K, shake, &maximiser.search.random, watch)
         outcome.n_iter += factor.ascent.n_iter
         if ending == STOPPED:
             outcome.stop = INTERRUPTED
             return
         land_on_boundary(&maximiser.newton, K, outcome)
-        if is_stationary(&maximiser.newton, outcome):
-            outcome.stop = STATIONARY
-            return
-        if ending == OUT_OF_STEPS:
+        level = is_level(&maximiser.newton)
+        # Releasing changes K, which must not be the last thing done to it.
+        if ending == OUT_OF_STEPS or outcome.n_iter >= limit:
             outcome.stop = STEP_LIMIT
             return
-        factor.ascent.tolerance /= 10
+        if attempt == MOST_CLIMBS - 1 or factor.ascent.tolerance < 1e-14:
+            return
+        if outcome.value > -INFINITY and release_from_boundary(&maximiser.newton, outcome, K):
+            shake = 1e-4
+        elif level:
+            outcome.stop = STATIONARY
+            return
+        else:
+            shake = 1e-3
+            factor.ascent.tolerance /= 10

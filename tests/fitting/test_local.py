@@ -152,3 +152,26 @@ def test_running_out_of_steps_is_reported_and_leaves_a_valid_kernel(n):
         result = dppfit.fit(samples, "newton", start=0.1 * np.eye(n), max_iter=1)
     assert not result.converged
     assert result.log_likelihood == pytest.approx(log_likelihood(result.model.K, samples))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_many_eigenvalues_on_each_boundary_end_with_multipliers_of_the_right_sign(seed):
+    chances = np.r_[np.zeros(8), np.linspace(0.1, 0.9, 10), np.ones(8)]
+    truth = DPP(K=kernel_with(chances, seed))
+    samples = truth.sample(500, rng=seed)
+    result = dppfit.fit(samples, "newton", start=truth)
+    assert result.converged
+    outside = 1 - samples.to_indicator()
+    gradient = np.linalg.inv(result.K - outside[:, :, None] * np.eye(26)).mean(axis=0)
+    found, vectors = np.linalg.eigh(result.K)
+    zeros, ones = vectors[:, found < 1e-12], vectors[:, found > 1 - 1e-12]
+    assert np.linalg.eigvalsh(zeros.T @ gradient @ zeros).max() < 3e-3
+    assert np.linalg.eigvalsh(ones.T @ gradient @ ones).min() > -3e-3
+
+
+@pytest.mark.parametrize(("options", "weights"), [({}, [3, 1]), ({"shrinkage": 1}, [3.5, 1.5])])
+def test_nonempty_with_single_items_only(options, weights):
+    result = dppfit.fit([[0], [0], [0], [1]], "newton", nonempty=True, **options)
+    assert result.converged
+    shares = result.model.given_nonempty().probabilities()[1:3]
+    assert_allclose(shares, np.divide(weights, sum(weights)), rtol=1e-6)

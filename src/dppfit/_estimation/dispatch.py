@@ -9,7 +9,7 @@ from dppfit._estimation import classical, low_rank, maximum, structured
 from dppfit._estimation.cross_validation import choose_shrinkage
 from dppfit._estimation.estimate import Estimate, Estimates
 from dppfit._estimation.options import MAXIMISERS, FitOptions
-from dppfit._estimation.scoring import count_empty
+from dppfit._estimation.scoring import count_empty, has_only_singles
 from dppfit._likelihood import require_data
 from dppfit._typing import FloatArray
 
@@ -31,6 +31,14 @@ def estimate(
         raise ValueError(
             f"nonempty=True is for data in which empty sets cannot be seen, but these hold "
             f"{count_empty(samples):g}; leave out nonempty, or remove them"
+        )
+    if options.nonempty and has_only_singles(samples):
+        # Every scale of K then does alike, or better the smaller it is, so no climb would end. One
+        # eigenvalue 1 is a maximum; under a penalty, so are independent items.
+        options = (
+            options._replace(rank=0)
+            if options.shrinkage
+            else options._replace(nonempty=options.rank is not None)
         )
     if options.rank is None:
         maximum.check_size(samples.n_items)

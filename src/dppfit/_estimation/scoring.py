@@ -1,4 +1,4 @@
-"""The log-likelihood of a model on counted sets."""
+"""The log-likelihood of a model on counted sets, and facts about the sets that a fit needs."""
 
 from __future__ import annotations
 
@@ -22,3 +22,9 @@ def count_empty(samples: Samples) -> float:
     indptr, _, weights = samples._distinct()
     assert weights is not None
     return float(weights[0]) if len(weights) and indptr[1] == 0 else 0.0
+
+
+def has_only_singles(samples: Samples) -> bool:
+    """Whether no set has more than one item."""
+    indptr = samples._distinct().indptr
+    return bool(indptr[-1] - indptr[-2] <= 1)
