@@ -79,6 +79,17 @@ def test_fit_many_on_two_threads(race, seed, method, n_tables):
     )
 
 
+def test_one_large_fit_on_two_threads(race, seed):
+    rng = np.random.default_rng(seed)
+    truth = dppfit.DPP(L=random_kernel(41, rng)).rescale(10)
+    samples = truth.sample(20_000, rng=rng)
+    race(
+        "one local fit, N = 41, 20,000 sets: two threads against one",
+        lambda: dppfit.fit(samples, "newton", start=truth, threads=2),
+        lambda: dppfit.fit(samples, "newton", start=truth, threads=1),
+    )
+
+
 def test_memory_of_a_million_tables(record, seed):
     rng = np.random.default_rng(seed)
     L = random_kernel(3, rng)

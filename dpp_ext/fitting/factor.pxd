@@ -3,6 +3,7 @@ from libc.stdint cimport uint64_t
 from dpp_ext.fitting.lbfgs cimport Ascent, Ending
 from dpp_ext.fitting.problem cimport Objective
 from dpp_ext.fitting.spectrum cimport Spectrum
+from dpp_ext.likelihood.jobs cimport Sums
 from dpp_ext.watch cimport Watch
 
 cdef struct Factor:
@@ -12,6 +13,9 @@ cdef struct Factor:
     Spectrum spectrum
     # How often each item is seen; the caller fills this in.
     double* frequencies
+    # Unless NULL, called in place of `mean_sums`.
+    double (*delegate)(void* context, const Sums* sums, bint marginal) noexcept nogil
+    void* delegate_context
     int rank
     int n_border
     double* x

@@ -16,7 +16,7 @@ from dpp_ext.fitting.lbfgs cimport OUT_OF_STEPS, ascend, lbfgs_workspace
 from dpp_ext.fitting.noise cimport jitter
 from dpp_ext.fitting.problem cimport carve
 from dpp_ext.fitting.spectrum cimport carve_spectrum, count_border, decompose
-from dpp_ext.likelihood.jobs cimport GRADIENT, Sums
+from dpp_ext.likelihood.jobs cimport GRADIENT
 from dpp_ext.likelihood.observations cimport mean_sums, sums_workspace
 from dpp_ext.linalg.dense cimport congruence, gram, log_det, mirror, multiply, scale_and_damp
 
@@ -38,6 +38,7 @@ cdef void carve_factor(Factor* factor, const Objective* objective, double** curs
     factor.ascent.context = factor
     factor.ascent.memory = 6
     factor.ascent.traced = False
+    factor.delegate = NULL
     carve_spectrum(&factor.spectrum, n, cursor)
     factor.frequencies = carve(cursor, n)
     factor.K = carve(cursor, n * n)
@@ -77,6 +78,12 @@ cdef void form_kernel(const Factor* factor, double* K) noexcept nogil:
     mirror(n, K)
 
 
+cdef double sum_over_data(Factor* factor, const Sums* sums, bint marginal) noexcept nogil:
+    if factor.delegate != NULL:
+        return factor.delegate(factor.delegate_context, sums, marginal)
+    return mean_sums(factor.objective.data, sums, marginal, factor.work)
+
+
 cdef double evaluate(void* context, const double* x, double* gradient) noexcept nogil:
     cdef Factor* factor = <Factor*> context
     cdef const Objective* objective = factor.objective
@@ -93,10 +100,10 @@ cdef double evaluate(void* context, const double* x, double* gradient) noexcept 
         memset(factor.K_gradient, 0, n * n * sizeof(double))
     if through_K:
         sums = Sums(GRADIENT, n, 0, factor.K, NULL, factor.K_gradient, NULL, NULL)
-        value = mean_sums(objective.data, &sums, True, factor.work)
+        value = sum_over_data(factor, &sums, True)
         memset(G, 0, size * size * sizeof(double))
     else:
-        value, share = mean_sums(objective.data, &sums, False, factor.work) - normaliser, 1
+        value, share = sum_over_data(factor, &sums, False) - normaliser, 1
     if not value > -INFINITY:
         return -INFINITY
 

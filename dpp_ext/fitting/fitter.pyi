@@ -24,6 +24,8 @@ class Fitter:
         self,
         prepared: Prepared,
         report: Callable[[int, float], object] | None = None,
+        n_chunks: int = 1,
+        run_chunks: Callable[[Callable[[int], None], int], object] | None = None,
     ) -> tuple[
         NDArray[np.float64], tuple[float, int, int, int, int, int, int], NDArray[np.float64]
     ]: ...

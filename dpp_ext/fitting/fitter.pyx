@@ -15,6 +15,7 @@ from dpp_ext.fitting.maximise cimport (
     maximiser_workspace,
 )
 from dpp_ext.fitting.problem cimport BAD_DATA, Objective, Outcome, Settings
+from dpp_ext.fitting.sharing cimport SharedSums, shared_mean_sums
 from dpp_ext.fitting.shrinkage cimport shrinkage_term
 from dpp_ext.fitting.spectrum cimport ensemble_kernel, marginal_kernel
 from dpp_ext.likelihood.observations cimport Observations, Prepared
@@ -98,15 +99,24 @@ cdef class Fitter:
         carve_maximiser(maximiser, objective, &cursor)
         return work
 
-    def fit(self, Prepared prepared not None, report=None):
-        """K, the outcome's fields, and the value after each local fit, or else each step."""
+    def fit(self, Prepared prepared not None, report=None, int n_chunks=1, run_chunks=None):
+        """K, the outcome's fields, and the value after each local fit, or else each step.
+
+        With several chunks, each gradient is summed through `run_chunks`; see `SharedSums`.
+        """
         cdef Objective objective
         cdef Maximiser maximiser
         cdef Outcome out
+        cdef SharedSums shared
         cdef Watcher watcher = Watcher(report)
         cdef double weight = self.penalty / prepared.data.total
         cdef Py_ssize_t n = prepared.data.n_items
         _keep_alive = self.set_up(&prepared.data, &objective, &weight, &maximiser)
+        if n_chunks > 1:
+            shared = SharedSums(prepared, watcher, n_chunks, run_chunks)
+            shared.keep_alive = _keep_alive
+            maximiser.search.factor.delegate = shared_mean_sums
+            maximiser.search.factor.delegate_context = <void*> shared
         K = new_array(2, n) if self.start is None else cnp.PyArray_Copy(self.start)
         cdef double* kernel = start_of(K)
         trace = new_array(1, LONGEST_TRACE)

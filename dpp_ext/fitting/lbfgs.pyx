@@ -118,7 +118,7 @@ cdef Ending ascend(Ascent* ascent, double* x, double* work, Watch* watch) noexce
     ascent.value = ascent.function(ascent.context, x, gradient)
     if not ascent.value > -INFINITY:
         ascent.value = -INFINITY
-        return HOPELESS
+        return STOPPED if should_stop(watch) else HOPELESS
 
     while ascent.n_iter < ascent.max_iter:
         if (n > 200 or ascent.n_iter % 16 == 0) and should_stop(watch):

@@ -121,3 +121,15 @@ def test_bad_options_are_named(options, message):
 def test_a_full_fit_that_is_too_large_names_rank():
     with pytest.raises(ValueError, match="pass rank"):
         dppfit.fit([{0, 50_000}])
+
+
+@pytest.mark.parametrize("n_items", [18, 26])
+def test_a_fit_shared_among_threads_is_the_same_and_right(n_items):
+    truth = DPP(L=brute_force.random_kernel(n_items, np.random.default_rng(0)))
+    samples = truth.sample(8000, rng=0)
+    options = {"start": truth, "shrinkage": 1e-9, "max_iter": 8}
+    with pytest.warns(dppfit.ConvergenceWarning):
+        one, three = (dppfit.fit(samples, "newton", threads=t, **options) for t in (1, 3))
+    assert_array_equal(one.K, three.K)
+    assert one.trace[-1] == pytest.approx(one.log_likelihood, abs=0.02)
+    assert one.log_likelihood > truth.log_prob(samples).mean() + 0.005

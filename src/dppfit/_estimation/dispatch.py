@@ -43,7 +43,7 @@ def estimate(
     if options.rank is None:
         maximum.check_size(samples.n_items)
         if not options.shrinkage:
-            return maximum.estimate(samples, options, report)
+            return maximum.estimate(samples, options, threads, report)
     else:
         low_rank.check_size(samples.n_items, options.rank)
     if options.shrinkage == "cv":

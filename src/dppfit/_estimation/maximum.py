@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import TypeAlias
 
 from dpp_ext.fitting.fitter import MAX_ITEMS, Fitter
+from dpp_ext.likelihood.observations import ORDERS
 from dppfit._data import Samples
 from dppfit._estimation.estimate import Estimate, Estimates, Outcome
 from dppfit._estimation.options import FitOptions
-from dppfit._likelihood import prepare
-from dppfit._threads import blas_for, raise_if_abandoned
+from dppfit._likelihood import count_chunks, prepare
+from dppfit._threads import blas_for, map_chunks, raise_if_abandoned, thread_count
 from dppfit._typing import FloatArray
 
 # Called with the local fits made and the best value so far.
@@ -40,11 +42,19 @@ def check_size(n_items: int) -> None:
         )
 
 
-def estimate(samples: Samples, options: FitOptions, report: Report | None = None) -> Estimate:
+def estimate(
+    samples: Samples, options: FitOptions, threads: int | None = 1, report: Report | None = None
+) -> Estimate:
     """Maximise the likelihood of the samples as they are, less any penalty."""
-    n_items = samples.n_items
+    n_items, prepared = samples.n_items, prepare(samples)
+    seconds = prepared.nanoseconds(ORDERS["gradient"]) * 1e-9
+    n_chunks, run_chunks = count_chunks(seconds, n_items**2), None
+    if n_chunks > 1:
+        run_chunks = functools.partial(map_chunks, n_threads=thread_count(threads, seconds))
     with blas_for(n_items * (n_items + 1) // 2):
-        K, fields, trace = make_fitter(options).fit(prepare(samples), report or raise_if_abandoned)
+        K, fields, trace = make_fitter(options).fit(
+            prepared, report or raise_if_abandoned, n_chunks, run_chunks
+        )
     return Estimate(Outcome(*fields), K, trace=trace)
 
 

@@ -29,7 +29,7 @@ def estimate(
         fitted = with_prior_singles(samples)
         options = options._replace(effort=options.effort * EFFORT_WITH_SHRINKAGE)
     if options.rank is None:
-        found = maximum.estimate(fitted, options, report)
+        found = maximum.estimate(fitted, options, threads, report)
     elif options.rank:
         found = low_rank.estimate(fitted, options, threads, report)
     else:

@@ -1,7 +1,7 @@
 """Determinants of principal blocks, and the likelihood built from them."""
 
 from dppfit._likelihood.determinants import feature_log_dets, set_log_dets
-from dppfit._likelihood.engines import prepare, require_data
+from dppfit._likelihood.engines import count_chunks, prepare, require_data
 from dppfit._likelihood.information import asymptotic_covariance
 from dppfit._likelihood.likelihood import MAX_HESSIAN_ITEMS, Likelihood
 from dppfit._likelihood.low_rank import LowRankLikelihood
@@ -12,6 +12,7 @@ __all__ = [
     "Likelihood",
     "LowRankLikelihood",
     "asymptotic_covariance",
+    "count_chunks",
     "feature_log_dets",
     "prepare",
     "principal_inverses",

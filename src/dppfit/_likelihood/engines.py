@@ -20,6 +20,11 @@ Engine = Literal["tree", "lanes"]
 # The tree takes a microsecond or two at this size: less than finding out what is observed.
 ALWAYS_TREE_ITEMS = 9
 
+SHORTEST_CHUNK_SECONDS = 4e-4
+# Each chunk returns its own sums, so this many copies of the output are held at once.
+CHUNKS_AT_ONCE = 16
+SECONDS_TO_MERGE_A_SUM = 2e-9
+
 
 def require_data(samples: Samples) -> None:
     if not samples:
@@ -49,3 +54,9 @@ def prepare(samples: Samples, engine: Engine | None = None) -> Prepared:
     if table is None:
         table = np.asarray(samples.to_table(), dtype=np.float64)
     return Prepared(samples.n_items, samples.n_samples, table)
+
+
+def count_chunks(seconds: float, n_sums: float) -> int:
+    """The chunks of one evaluation: a power of two, which most machines share out evenly."""
+    shortest = max(SHORTEST_CHUNK_SECONDS, 20 * n_sums * SECONDS_TO_MERGE_A_SUM)
+    return 1 << int(min(seconds / shortest, CHUNKS_AT_ONCE) / 2).bit_length()

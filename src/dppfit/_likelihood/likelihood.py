@@ -13,18 +13,22 @@ from dpp_ext.likelihood.observations import ORDERS, Prepared
 from dpp_ext.linalg.dense import LARGEST_WITHOUT_LAPACK
 from dppfit._checks import semidefinite_matrix, symmetric_matrix
 from dppfit._data import Data, as_samples
-from dppfit._likelihood.engines import Engine, cheaper_engine, prepare, require_data
+from dppfit._likelihood.engines import (
+    CHUNKS_AT_ONCE,
+    Engine,
+    cheaper_engine,
+    count_chunks,
+    prepare,
+    require_data,
+)
 from dppfit._threads import blas_for, check_threads, map_chunks, thread_count
 from dppfit._typing import FloatArray
 
 # 11,325 parameters: a Hessian of 1 GB.
 MAX_HESSIAN_ITEMS = 150
 
-SHORTEST_CHUNK_SECONDS = 4e-4
+# Keeps Ctrl-C quick.
 LONGEST_CHUNK_SECONDS = 0.2
-# Each chunk returns its own sums, so this many copies of the output are held at once.
-CHUNKS_AT_ONCE = 16
-SECONDS_TO_MERGE_A_SUM = 2e-9
 
 
 class Likelihood:
@@ -109,9 +113,8 @@ class Likelihood:
             prepared = self._prepared[engine]
             seconds = prepared.nanoseconds(ORDERS[work]) * 1e-9
             n_sums = {"value": 1, "hessian": self.n_items**4 / 8}.get(work, self.n_items**2)
-            shortest = max(SHORTEST_CHUNK_SECONDS, 20 * n_sums * SECONDS_TO_MERGE_A_SUM)
-            n_chunks = min(seconds / shortest, max(CHUNKS_AT_ONCE, seconds / LONGEST_CHUNK_SECONDS))
-            self._plans[work] = prepared, prepared.cut(ORDERS[work], int(n_chunks)), seconds
+            n_chunks = max(count_chunks(seconds, n_sums), int(seconds / LONGEST_CHUNK_SECONDS))
+            self._plans[work] = prepared, prepared.cut(ORDERS[work], n_chunks), seconds
         return self._plans[work]
 
     def _evaluate(

@@ -9,15 +9,13 @@ import numpy as np
 from dpp_ext.likelihood.determinants import add_feature_sums
 from dpp_ext.likelihood.observations import Prepared
 from dppfit._data import Samples
-from dppfit._likelihood.engines import prepare
+from dppfit._likelihood.engines import count_chunks, prepare
 from dppfit._threads import map_chunks, thread_count
 from dppfit._typing import FloatArray
 
 SECONDS_FOR_A_PRODUCT = 2e-10
-# Each chunk has a gradient of its own, so there are few, and none much cheaper than merging it.
+# Each chunk has a gradient of its own, which crowds the cache.
 MOST_CHUNKS = 4
-SHORTEST_CHUNK_SECONDS = 1e-3
-SECONDS_TO_MERGE_AN_ENTRY = 2e-9
 # Below this, rounding in the normaliser could pass for a gain.
 LEAST_NONEMPTY_CHANCE = 1e-7
 
@@ -38,8 +36,7 @@ class LowRankLikelihood:
         sizes = np.diff(samples._distinct().indptr)
         products = rank * (sizes * (np.minimum(sizes, rank) + 10)).sum()
         self.seconds = float(products + n_items * rank * (rank + 100)) * SECONDS_FOR_A_PRODUCT
-        shortest = max(SHORTEST_CHUNK_SECONDS, 20 * n_items * rank * SECONDS_TO_MERGE_AN_ENTRY)
-        n_chunks = min(int(self.seconds / shortest), MOST_CHUNKS)
+        n_chunks = min(count_chunks(self.seconds, n_items * rank), MOST_CHUNKS)
         self._bounds = _equal_shares(sizes * (np.minimum(sizes, rank) + 10), n_chunks)
         # Kept, since fresh pages cost more than the sums that go into them.
         self._in_B = np.empty((len(self._bounds), n_items, rank))
