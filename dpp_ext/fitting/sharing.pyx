@@ -33,7 +33,9 @@ cdef class SharedSums:
         sums.gradient = row + 1
         with nogil:
             memset(sums.gradient, 0, size * sizeof(double))
-            row[0] = add_sums(&self.prepared.data, &sums, self.marginal, first, stop, row + 1 + size)
+            row[0] = add_sums(
+                &self.prepared.data, &sums, self.marginal, first, stop, row + 1 + size
+            )
 
     cdef double total(self, const Sums* sums, bint marginal) noexcept:
         cdef Py_ssize_t chunk, size = <Py_ssize_t> sums.size * sums.size
