@@ -165,7 +165,7 @@ cdef double patience(
     for slot in range(1, search.n_maxima):
         rivals += search.values[0] - search.values[slot] < CLOSE / SAME * resolution(search)
     # Fitted to how long gains keep coming on random kernels.
-    cdef double fits = (2 + n * n * n / 8.0 * max(n / 8.0, 1.0)) * (0.5 + 0.17 * rivals)
+    cdef double fits = (2 + 64 * pow(n / 8.0, 3 if n < 8 else 6)) * (0.5 + 0.17 * rivals)
     # Without the empty sets, the moments are a poorer guide.
     return min(affordable, 1.5 * fits + 25 if search.factor.objective.nonempty else fits)
 
