@@ -32,14 +32,9 @@ def estimate(
             f"nonempty=True is for data in which empty sets cannot be seen, but these hold "
             f"{count_empty(samples):g}; leave out nonempty, or remove them"
         )
-    if options.nonempty and has_only_singles(samples):
-        # Every scale of K then does alike, or better the smaller it is, so no climb would end. One
-        # eigenvalue 1 is a maximum; under a penalty, so are independent items.
-        options = (
-            options._replace(rank=0)
-            if options.shrinkage
-            else options._replace(nonempty=options.rank is not None)
-        )
+    if options.nonempty and options.shrinkage and has_only_singles(samples):
+        # Independent items fit these exactly at no penalty, but only in a limit that no climb ends.
+        options = options._replace(rank=0)
     if options.rank is None:
         maximum.check_size(samples.n_items)
         if not options.shrinkage:
