@@ -339,6 +339,10 @@ cdef double tree_sums(
         return walk_tree(3, out, marginal, table, Part(0, 0), work)
     if out.size == 4:
         return walk_tree(4, out, marginal, table, Part(0, 0), work)
+    if out.size == 5:
+        return walk_tree(5, out, marginal, table, Part(0, 0), work)
+    if out.size == 6:
+        return walk_tree(6, out, marginal, table, Part(0, 0), work)
     return walk_tree(out.size, out, marginal, table, part, work)
 
 

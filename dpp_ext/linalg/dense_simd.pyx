@@ -7,7 +7,7 @@ those loops never write what they read.
 from libc.math cimport sqrt
 
 from dpp_ext.linalg.dense_kernels cimport SMALL_CHOLESKY, DenseKernels
-from dpp_ext.linalg.sweeps cimport load, store, sweep_panels, sweep_rows
+from dpp_ext.linalg.sweeps cimport load, store, sweep_entries, sweep_panels, sweep_rows
 from dpp_ext.simd.vector cimport LANES, lane_sum, splat, vec
 
 
@@ -152,9 +152,15 @@ cdef void multiply(
 
 cdef double sweep(int n, int n_border, double* a, double* work) noexcept nogil:
     if n == 3:
-        return sweep_rows(3, n_border, a, work)
+        return sweep_entries(3, n_border, a)
     if n == 4:
-        return sweep_rows(4, n_border, a, work)
+        return sweep_entries(4, n_border, a)
+    if n == 5:
+        return sweep_entries(5, n_border, a)
+    if n == 6:
+        return sweep_entries(6, n_border, a)
+    if n == 7:
+        return sweep_entries(7, n_border, a)
     return sweep_rows(n, n_border, a, work)
 
 

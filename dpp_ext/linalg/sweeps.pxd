@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY, log
 from libc.string cimport memcpy
 
-from dpp_ext.linalg.packed cimport PIVOT_FLOOR
+from dpp_ext.linalg.packed cimport PIVOT_FLOOR, place, triangle
 from dpp_ext.simd.vector cimport LANES, splat, vec
 
 cdef enum:
@@ -37,6 +37,35 @@ cdef inline bint take_pivot(
     if not 1e-200 < product.factor < 1e200:
         product[0] = Product(product.logarithm + log(product.factor), 1)
     return True
+
+
+cdef inline double sweep_entries(int n, int n_border, double* a) noexcept nogil:
+    """For a constant n up to 8, on a copy of the triangle kept in registers. Always inverts."""
+    cdef double A[36]
+    cdef double column[8]
+    cdef Product product = Product(0, 1)
+    cdef double inverse, scale
+    cdef int i, j, k
+    for i in range(n):
+        for j in range(i + 1):
+            A[triangle(i) + j] = a[i * n + j]
+    for k in range(n):
+        for i in range(n):
+            column[i] = A[place(i, k)]
+        if not take_pivot(&product, column[k], a[k * n + k], k >= n - n_border):
+            return -INFINITY
+        inverse = 1 / column[k]
+        for i in range(n):
+            scale = column[i] * inverse
+            for j in range(i + 1):
+                A[triangle(i) + j] -= scale * column[j]
+        for i in range(n):
+            A[place(i, k)] = column[i] * inverse
+        A[triangle(k) + k] = -inverse
+    for i in range(n):
+        for j in range(n):
+            a[i * n + j] = -A[place(i, j)]
+    return product.logarithm + log(product.factor)
 
 
 cdef inline void subtract_row(
