@@ -65,6 +65,7 @@ ENDLESS = [
     "fit(small, effort=1e9)",
     "fit(large, effort=1e9)",
     "fit(DPP(L=np.eye(30)).sample(9000, rng=0), effort=1e9, threads=2)",
+    "fit(DPP(L=np.eye(470) / 99).sample(99, rng=0), effort=1e9)",
     "fit(large, rank=5, effort=1e9)",
     "fit(large, shrinkage='cv', effort=1e9, threads=2)",
     "fit(small, 'sgd', start=np.eye(8), step_size=1e-9, max_iter=10**9)",
