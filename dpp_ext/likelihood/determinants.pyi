@@ -17,6 +17,7 @@ def feature_log_dets(
 def add_feature_sums(
     prepared: Prepared,
     B: NDArray[np.float64],
+    rank: int,
     diagonal: NDArray[np.float64],
     first: int,
     stop: int,

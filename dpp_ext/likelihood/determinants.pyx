@@ -4,8 +4,9 @@ from libc.stdint cimport int64_t
 
 import numpy as np
 
+from dpp_ext.likelihood.features cimport feature_sums, features_workspace, padded_rank
 from dpp_ext.likelihood.jobs cimport VALUE, Features, Sets, Sums, some_sets
-from dpp_ext.likelihood.lanes cimport feature_sums, features_workspace, lane_sums, lanes_workspace
+from dpp_ext.likelihood.lanes cimport lane_sums, lanes_workspace
 from dpp_ext.likelihood.observations cimport Prepared
 from dpp_ext.likelihood.weights cimport visit_by_size
 
@@ -49,7 +50,7 @@ cdef Features checked_features(
         raise ValueError("the features and the diagonal need a row for each item")
     if not 0 < B.shape[1] < 2**15:
         raise ValueError("there must be from 1 to 32,767 features")
-    return Features(B.shape[1], &B[0, 0], &diagonal[0], NULL, NULL)
+    return Features(B.shape[1], B.shape[1], &B[0, 0], &diagonal[0], NULL, NULL)
 
 
 def feature_log_dets(
@@ -67,11 +68,14 @@ def feature_log_dets(
 
 
 def add_feature_sums(
-    Prepared prepared not None, const double[:, ::1] B not None,
+    Prepared prepared not None, const double[:, ::1] B not None, int rank,
     const double[::1] diagonal not None, Py_ssize_t first, Py_ssize_t stop,
     double[:, ::1] B_gradient not None, double[::1] diagonal_gradient not None,
 ):
-    """The weighted sum of log det (diag(d) + B B^T) over a range of sets; adds its gradient."""
+    """The weighted sum of log det (diag(d) + B B^T) over a range of sets; adds its gradient.
+
+    B has `padded_rank` columns, and the gradients are those of `Features`.
+    """
     cdef Sets sets = prepared.data.sets
     cdef Features features = checked_features(prepared, B, diagonal)
     cdef double total
@@ -82,6 +86,9 @@ def add_feature_sums(
         and B_gradient.shape[1] == B.shape[1]
     ):
         raise ValueError("the gradients must have the shapes of the features and the diagonal")
+    if rank < 1 or B.shape[1] != padded_rank(rank):
+        raise ValueError("the features must be padded")
+    features.rank = rank
     features.B_gradient, features.diagonal_gradient = &B_gradient[0, 0], &diagonal_gradient[0]
     cdef double[::1] work = np.empty(features_workspace(prepared.data.largest, B.shape[1]))
     sets = some_sets(&sets, first, stop)

@@ -5,6 +5,14 @@
 
 from libc.stdint cimport int64_t
 
+
+cdef extern from *:
+    """
+    #define DPP_LEAST_DIAGONAL 1e-9
+    """
+    # Over |b|^2. Woodbury's identity loses about the inverse of this ratio in precision.
+    const double LEAST_DIAGONAL "DPP_LEAST_DIAGONAL"
+
 cdef enum Order:
     VALUE
     GRADIENT
@@ -46,9 +54,12 @@ cdef struct Part:
 # L = diag(diagonal) + B B^T, and where to add the derivatives with respect to the two.
 cdef struct Features:
     int rank
+    # Between the rows of B and of its gradient. For a gradient, B is padded with zeros to whole
+    # vectors.
+    Py_ssize_t stride
     const double* B
     const double* diagonal
-    # Both NULL for the value alone.
+    # Both NULL for the value alone. Sets above `largest_direct_set` add nothing to the second.
     double* B_gradient
     double* diagonal_gradient
 
@@ -63,14 +74,21 @@ cdef struct MinorKernels:
         Part part, double* table, double* work,
     ) noexcept nogil
 
-# Both take `count` sets of `size` items, from the visit's position `first` on.
+# This takes `count` sets of `size` items, from the visit's position `first` on.
 cdef struct LaneKernels:
     double (*sums)(
         const Sums* sums, const Sets* sets, Py_ssize_t first, Py_ssize_t count, int size,
         double* work,
     ) noexcept nogil
-    double (*feature_sums)(
-        const Features* features, const Sets* sets, Py_ssize_t first, Py_ssize_t count, int size,
+
+# These take the visit's positions from `first` to `stop`.
+cdef struct FeatureKernels:
+    double (*direct_sums)(
+        const Features* features, const Sets* sets, Py_ssize_t first, Py_ssize_t stop, int size,
+        double* work,
+    ) noexcept nogil
+    double (*woodbury_sums)(
+        const Features* features, const Sets* sets, Py_ssize_t first, Py_ssize_t stop, int largest,
         double* work,
     ) noexcept nogil
 
@@ -95,3 +113,17 @@ cdef inline Sets some_sets(const Sets* sets, Py_ssize_t first, Py_ssize_t stop) 
     if some.weights != NULL:
         some.weights += first
     return some
+
+
+cdef inline Py_ssize_t run_length(const Sets* sets, Py_ssize_t first) noexcept nogil:
+    cdef int size = size_of(sets, set_at(sets, first))
+    cdef Py_ssize_t stop = first + 1
+    while stop < sets.count and size_of(sets, set_at(sets, stop)) == size:
+        stop += 1
+    return stop - first
+
+
+cdef inline double weigh_one(const Sets* sets, Py_ssize_t s, double value) noexcept nogil:
+    if sets.log_dets != NULL:
+        sets.log_dets[s] = value
+    return weight_of(sets, s) * value if weight_of(sets, s) > 0 else 0

@@ -1,16 +1,10 @@
-from dpp_ext.likelihood.jobs cimport Features, Order, Sets, Sums
+from dpp_ext.likelihood.jobs cimport Order, Sets, Sums
 
 # `largest` is the size of the largest set, with the border.
 cdef Py_ssize_t lanes_workspace(Py_ssize_t largest, Order order) noexcept nogil
 
 # The sums of jobs.pxd over a list of sets; -inf if a set with weight has a singular block.
 cdef double lane_sums(const Sums* sums, const Sets* sets, double* work) noexcept nogil
-
-cdef Py_ssize_t features_workspace(Py_ssize_t largest, Py_ssize_t rank) noexcept nogil
-
-# The weighted sum of log det (diag(d) + B B^T) over the sets, with no matrix much larger than the
-# rank. NaN for a set well over the rank whose diagonal is too small for Woodbury's identity.
-cdef double feature_sums(const Features* features, const Sets* sets, double* work) noexcept nogil
 
 # Rough cost of one set, for choosing an engine.
 cdef double set_nanoseconds(double size, Order order) noexcept nogil

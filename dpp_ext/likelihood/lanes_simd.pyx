@@ -1,9 +1,8 @@
 """Weighted sums over a list of sets: one set in each lane, all of one size."""
 
 from dpp_ext.likelihood.block cimport Block, load_block, weigh
-from dpp_ext.likelihood.feature_lanes cimport direct_sums, woodbury_sums
-from dpp_ext.likelihood.jobs cimport MOMENTS, PRODUCT, VALUE, Features, LaneKernels, Sets, Sums
-from dpp_ext.likelihood.ldl cimport factor, invert
+from dpp_ext.likelihood.jobs cimport MOMENTS, PRODUCT, VALUE, LaneKernels, Sets, Sums
+from dpp_ext.likelihood.ldl cimport LARGEST_SMALL, small_log_det, swept_log_det
 from dpp_ext.linalg.packed cimport place, triangle
 from dpp_ext.simd.vector cimport LANES, lane, lane_sum, set_lane, splat, vec
 
@@ -88,12 +87,16 @@ cdef void add_moments(
 
 
 cdef inline double sum_blocks(
-    const Sums* out, const Sets* sets, Py_ssize_t first, Py_ssize_t count, int k, double* work
+    const Sums* out, const Sets* sets, Py_ssize_t first, Py_ssize_t count, int k, bint is_small,
+    double* work,
 ) noexcept nogil:
     cdef Block block
     cdef Py_ssize_t* items = <Py_ssize_t*> work
-    cdef vec* A = <vec*> work + k
-    cdef vec* rest = A + triangle(k)
+    cdef vec own[LARGEST_SMALL * LARGEST_SMALL]
+    cdef vec* kept = <vec*> work + k
+    # The compiler holds an array in registers only if nothing else can see it.
+    cdef vec* A = &own[0] if is_small else kept
+    cdef vec* rest = kept + triangle(k)
     cdef vec total = splat(0)
     cdef Py_ssize_t stop = first + count
     cdef int i, slot, size = k - out.n_border
@@ -104,15 +107,19 @@ cdef inline double sum_blocks(
         load_block(&block, sets, first, stop, size, items)
         first += LANES
         gather(k, items, out.matrix, out.size, A)
-        total += weigh(&block, sets, factor(k, out.n_border, A, rest))
+        total += weigh(
+            &block, sets, small_log_det(k, out.n_border, A, out.order != VALUE) if is_small
+            else swept_log_det(k, out.n_border, A, out.order != VALUE, rest),
+        )
         if out.order == VALUE:
             continue
-        invert(k, A, rest)
-        scatter(k, items, block.weights, A, out.gradient, out.size)
+        for i in range(triangle(k) if is_small else 0):
+            kept[i] = A[i]
+        scatter(k, items, block.weights, kept, out.gradient, out.size)
         if out.order == PRODUCT:
-            add_product(out, k, &block, items, A, rest)
+            add_product(out, k, &block, items, kept, rest)
         elif out.order == MOMENTS:
-            add_moments(k, &block, items, A, out.moments, <Py_ssize_t*> rest)
+            add_moments(k, &block, items, kept, out.moments, <Py_ssize_t*> rest)
     return lane_sum(total)
 
 
@@ -129,28 +136,20 @@ cdef double lane_sums(
 ) noexcept nogil:
     # Constant sizes unroll, and small sets are most of real data.
     cdef int k = size + out.n_border
+    if k == 1:
+        return sum_blocks(out, sets, first, count, 1, True, work)
     if k == 2:
-        return sum_blocks(out, sets, first, count, 2, work)
+        return sum_blocks(out, sets, first, count, 2, True, work)
     if k == 3:
-        return sum_blocks(out, sets, first, count, 3, work)
+        return sum_blocks(out, sets, first, count, 3, True, work)
     if k == 4:
-        return sum_blocks(out, sets, first, count, 4, work)
+        return sum_blocks(out, sets, first, count, 4, True, work)
     if k == 5:
-        return sum_blocks(out, sets, first, count, 5, work)
+        return sum_blocks(out, sets, first, count, 5, True, work)
     if k == 6:
-        return sum_blocks(out, sets, first, count, 6, work)
-    return sum_blocks(out, sets, first, count, k, work)
-
-
-cdef double feature_sums(
-    const Features* features, const Sets* sets, Py_ssize_t first, Py_ssize_t count, int size,
-    double* work,
-) noexcept nogil:
-    """A size of 0 stands for sets of any sizes, taken by Woodbury's identity."""
-    if size:
-        return direct_sums(features, sets, first, first + count, size, work)
-    return woodbury_sums(features, sets, first, first + count, work)
+        return sum_blocks(out, sets, first, count, 6, True, work)
+    return sum_blocks(out, sets, first, count, k, False, work)
 
 
 cdef public void fill_kernels(void* kernels) noexcept nogil:
-    (<LaneKernels*> kernels)[0] = LaneKernels(lane_sums, feature_sums)
+    (<LaneKernels*> kernels).sums = lane_sums

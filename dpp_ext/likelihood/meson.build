@@ -1,10 +1,10 @@
 py.install_sources(
-  '__init__.py', 'derivatives.pyi', 'determinants.pyi', 'inverses.pyi', 'lanes.pyi',
+  '__init__.py', 'derivatives.pyi', 'determinants.pyi', 'features.pyi', 'inverses.pyi',
   'minors.pyi', 'observations.pyi', 'volumes.pyi',
   subdir: 'dpp_ext/likelihood',
 )
 
-foreach module : ['lanes', 'minors', 'tree']
+foreach module : ['features', 'lanes', 'minors', 'tree']
   variants = []
   foreach name, options : simd_variants
     variants += static_library(module + '_' + name, module + '_simd.pyx', kwargs: options)

@@ -21,26 +21,18 @@ from dpp_ext.likelihood.jobs cimport (
     Sums,
     TreeKernels,
 )
+from dpp_ext.likelihood.nodes cimport Walk, charge, is_due, lift, take_logarithms
 from dpp_ext.likelihood.schur cimport MAX_DEPTH, Layout, eliminate, lay_out, pack
+from dpp_ext.likelihood.tangent cimport tangent_node, tangent_two_items
 from dpp_ext.linalg.packed cimport PIVOT_FLOOR, place, triangle
-from dpp_ext.simd.vector cimport (
-    LANES,
-    bits,
-    greater,
-    keep,
-    lane_sum,
-    logarithm,
-    set_lane,
-    splat,
-    vec,
-)
+from dpp_ext.simd.vector cimport LANES, bits, greater, keep, lane_sum, set_lane, splat, vec
 
-cdef struct Walk:
-    Layout layout
-    vec floors[MAX_DEPTH]
-    vec value
-    # The weight of the sets that have probability zero.
-    vec impossible
+cdef struct Branch:
+    bits possible
+    vec chance
+    vec inverse
+    vec* u
+    vec* child
 
 ctypedef void (*Visit)(
     int n, bint marginal, Order order, Walk* walk, const vec* S, const vec* weights, vec* sums,
@@ -52,22 +44,6 @@ cdef inline Py_ssize_t sums_size(int n, Order order) noexcept nogil:
     if order == VALUE:
         return 1
     return triangle(1 + triangle(n)) if order == MOMENTS else 1 + triangle(n)
-
-
-cdef inline void lift(int n, const vec* u, vec inverse, const vec* a, vec* row) noexcept nogil:
-    """The last row of the parent's a, from the child's."""
-    cdef const vec* A = a + 1
-    cdef vec total, corner = a[0] * inverse
-    cdef int i, j
-    for i in range(n - 1):
-        total = -A[triangle(i) + i] * u[i]
-        for j in range(i):
-            total -= A[triangle(i) + j] * u[j]
-            row[j] -= A[triangle(i) + j] * u[i]
-        row[i] = total
-    for i in range(n - 1):
-        corner -= row[i] * u[i]
-    row[n - 1] = corner
 
 
 cdef inline void lift_moments(
@@ -91,43 +67,45 @@ cdef inline void lift_moments(
             moments[triangle(old + i) + old + j] = row[j]
 
 
-cdef inline void charge(Walk* walk, vec weight, vec chance, bits possible) noexcept nogil:
-    walk.value += weight * logarithm(chance)
-    walk.impossible += keep(~possible, weight)
-
-
-cdef inline void branch(
-    Visit visit, int n, bint marginal, Order order, Walk* walk, const vec* S, const vec* weights,
-    vec chance, vec sign, vec floor, vec* sums, vec* work,
+cdef inline void enter(
+    Branch* branch, int n, const vec* S, vec chance, vec sign, vec floor, vec* work
 ) noexcept nogil:
     """The branch whose pivot is sign * chance; a sign of 0 just drops the row."""
-    cdef bits possible = greater(chance, floor)
-    cdef vec inverse = keep(possible, sign / chance)
-    cdef vec* child = work + n - 1
-    cdef vec* rest = child + triangle(n - 1)
-    eliminate(n, S, inverse, work, child)
-    visit(n - 1, marginal, order, walk, child, weights, sums, rest)
-    charge(walk, sums[0], chance, possible)
+    branch.possible = greater(chance, floor)
+    branch.chance, branch.inverse = chance, keep(branch.possible, sign / chance)
+    branch.u, branch.child = work, work + n - 1
+    eliminate(n, S, branch.inverse, branch.u, branch.child)
+
+
+cdef inline void follow(
+    Visit visit, const Branch* branch, int n, bint marginal, Order order, Walk* walk,
+    const vec* weights, vec* sums, vec* work,
+) noexcept nogil:
+    visit(n - 1, marginal, order, walk, branch.child, weights, sums, work)
+    charge(walk, sums[0], branch.chance, branch.possible)
     if order == GRADIENT:
-        lift(n, work, inverse, sums, sums + 1 + triangle(n - 1))
+        lift(n, branch.u, branch.inverse, sums, sums + 1 + triangle(n - 1))
     elif order == MOMENTS:
-        lift_moments(n, work, inverse, sums, rest)
+        lift_moments(n, branch.u, branch.inverse, sums, work)
 
 
 cdef inline void split(
     Visit visit, int n, bint marginal, Order order, Walk* walk, const vec* S, const vec* weights,
     vec* sums, vec* work,
 ) noexcept nogil:
+    cdef Branch including, excluding
     cdef vec pivot = S[triangle(n) - 1]
     cdef Py_ssize_t i, size = sums_size(n if marginal else n - 1, order)
-    cdef vec* rest = work + size
+    cdef vec* rest = work + size + triangle(n)
+    # Entered first, so that its division is done while the other branch is walked.
+    enter(&including, n, S, pivot, splat(1), walk.floors[n - 1], work + size)
     if marginal:
-        branch(visit, n, marginal, order, walk, S, weights,
-               splat(1) - pivot, splat(-1), splat(PIVOT_FLOOR), work, rest)
+        enter(&excluding, n, S, splat(1) - pivot, splat(-1), splat(PIVOT_FLOOR), rest)
+        follow(visit, &excluding, n, marginal, order, walk, weights, work, rest + triangle(n))
     else:
         visit(n - 1, marginal, order, walk, S, weights, work, rest)
-    branch(visit, n, marginal, order, walk, S, weights + (<Py_ssize_t> 1 << (n - 1)),
-           pivot, splat(1), walk.floors[n - 1], sums, rest)
+    follow(visit, &including, n, marginal, order, walk, weights + (<Py_ssize_t> 1 << (n - 1)), sums,
+           rest)
     for i in range(size):
         sums[i] += work[i]
 
@@ -146,7 +124,7 @@ cdef inline void one_item(
     int n, bint marginal, Order order, Walk* walk, const vec* S, const vec* weights, vec* sums,
     vec* work,
 ) noexcept nogil:
-    cdef vec scratch[5]
+    cdef vec scratch[7]
     split(leaf, 1, marginal, order, walk, S, weights, sums, scratch)
 
 
@@ -154,18 +132,28 @@ cdef inline void two_items(
     int n, bint marginal, Order order, Walk* walk, const vec* S, const vec* weights, vec* sums,
     vec* work,
 ) noexcept nogil:
-    cdef vec scratch[16]
+    cdef vec scratch[20]
     split(one_item, 2, marginal, order, walk, S, weights, sums, scratch)
 
 
 cdef inline void three_items(
     bint marginal, Order order, Walk* walk, const vec* S, const vec* weights, vec* sums
 ) noexcept nogil:
-    cdef vec scratch[40]
+    cdef vec scratch[47]
+    # Copies that no store can alias, and that so stay in registers too.
+    cdef vec own_sums[28]
+    cdef Walk own
+    cdef int i
+    own.next = walk.next
+    for i in range(3):
+        own.floors[i] = walk.floors[i]
     if marginal:
-        split(two_items, 3, True, order, walk, S, weights, sums, scratch)
+        split(two_items, 3, True, order, &own, S, weights, own_sums, scratch)
     else:
-        split(two_items, 3, False, order, walk, S, weights, sums, scratch)
+        split(two_items, 3, False, order, &own, S, weights, own_sums, scratch)
+    walk.next = own.next
+    for i in range(sums_size(3, order)):
+        sums[i] = own_sums[i]
 
 
 cdef inline void fixed_item(
@@ -175,10 +163,11 @@ cdef inline void fixed_item(
     """The one branch that each lane takes at an item that is not free."""
     cdef vec included = walk.layout.included[n - 1], pivot = S[triangle(n) - 1]
     cdef vec excluded = splat(1) - included
-    branch(visit, n, marginal, order, walk, S, weights,
-           included * pivot + excluded * (splat(1) - pivot if marginal else splat(1)),
-           included - excluded if marginal else included,
-           included * walk.floors[n - 1] + excluded * splat(PIVOT_FLOOR), sums, work)
+    cdef Branch branch
+    enter(&branch, n, S, included * pivot + excluded * (splat(1) - pivot if marginal else splat(1)),
+          included - excluded if marginal else included,
+          included * walk.floors[n - 1] + excluded * splat(PIVOT_FLOOR), work)
+    follow(visit, &branch, n, marginal, order, walk, weights, sums, work + triangle(n))
 
 
 cdef inline void node(
@@ -191,10 +180,16 @@ cdef inline void node(
         split(subtree, n, marginal, order, walk, S, weights, sums, work)
 
 
+cdef void settle(Walk* walk) noexcept nogil:
+    take_logarithms(walk)
+
+
 cdef void subtree(
     int n, bint marginal, Order order, Walk* walk, const vec* S, const vec* weights, vec* sums,
     vec* work,
 ) noexcept nogil:
+    if is_due(walk):
+        settle(walk)
     if n == 3 and walk.layout.n_free >= 3:
         if order == VALUE:
             three_items(marginal, VALUE, walk, S, weights, sums)
@@ -202,8 +197,10 @@ cdef void subtree(
             three_items(marginal, GRADIENT, walk, S, weights, sums)
         else:
             three_items(marginal, MOMENTS, walk, S, weights, sums)
-    elif n > 4:
+    elif n > 5:
         node(n, marginal, order, walk, S, weights, sums, work)
+    elif n == 5:
+        node(5, marginal, order, walk, S, weights, sums, work)
     elif n == 4:
         node(4, marginal, order, walk, S, weights, sums, work)
     elif n == 3:
@@ -216,63 +213,20 @@ cdef void subtree(
         sums[0] = weights[0]
 
 
-cdef inline void tangent_branch(
-    int n, Walk* walk, const vec* S, const vec* dS, const vec* weights, vec included, vec* sums,
-    vec* d_sums, vec* work,
-) noexcept nogil:
-    """`branch` for L, with the derivative of each quantity along dS carried beside it."""
-    cdef Py_ssize_t last = triangle(n - 1)
-    cdef vec excluded = splat(1) - included
-    cdef vec chance = included * S[last + n - 1] + excluded
-    cdef bits possible = greater(chance, included * walk.floors[n - 1])
-    cdef vec inverse = keep(possible, included / chance)
-    cdef vec* u = work
-    cdef vec* du = u + n
-    cdef vec* child = du + n
-    cdef vec* d_child = child + last
-    cdef vec* rest = d_child + last
-    cdef vec* row = sums + 1 + last
-    cdef vec* d_row = d_sums + 1 + last
-    cdef int i, j
-    eliminate(n, S, inverse, u, child)
-    for i in range(n - 1):
-        du[i] = (dS[last + i] - u[i] * dS[last + n - 1]) * inverse
-        for j in range(i + 1):
-            d_child[triangle(i) + j] = (
-                dS[triangle(i) + j] - du[i] * S[last + j] - u[i] * dS[last + j]
-            )
-    if n == 1:
-        sums[0], d_sums[0] = weights[0], splat(0)
-    else:
-        tangent_subtree(n - 1, walk, child, d_child, weights, sums, d_sums, rest)
-    charge(walk, sums[0], chance, possible)
-    lift(n, u, inverse, sums, row)
-    lift(n, u, inverse, d_sums, d_row)
-    lift(n, du, splat(0), sums, rest)
-    d_row[n - 1] -= sums[0] * inverse * (inverse * dS[last + n - 1])
-    for i in range(n - 1):
-        d_row[i] += rest[i]
-        d_row[n - 1] -= splat(2) * row[i] * du[i]
-
-
 cdef void tangent_subtree(
     int n, Walk* walk, const vec* S, const vec* dS, const vec* weights, vec* sums, vec* d_sums,
     vec* work,
 ) noexcept nogil:
-    cdef Py_ssize_t i, size = 1 + triangle(n - 1)
-    cdef vec* rest = work + 2 * size
-    if n > walk.layout.n_free:
-        tangent_branch(n, walk, S, dS, weights, walk.layout.included[n - 1], sums, d_sums, work)
-    elif n == 1:
-        tangent_branch(1, walk, S, dS, weights + 1, splat(1), sums, d_sums, work)
-        sums[0] += weights[0]
+    if is_due(walk):
+        settle(walk)
+    if n == 0:
+        sums[0], d_sums[0] = weights[0], splat(0)
+    elif n == 3 and walk.layout.n_free >= 3:
+        tangent_node(tangent_two_items, 3, True, walk, S, dS, weights, sums, d_sums, work)
     else:
-        tangent_subtree(n - 1, walk, S, dS, weights, work, work + size, rest)
-        tangent_branch(n, walk, S, dS, weights + (<Py_ssize_t> 1 << (n - 1)), splat(1),
-                       sums, d_sums, rest)
-        for i in range(size):
-            sums[i] += work[i]
-            d_sums[i] += work[size + i]
+        tangent_node(
+            tangent_subtree, n, n <= walk.layout.n_free, walk, S, dS, weights, sums, d_sums, work
+        )
 
 
 cdef inline void unpack(
@@ -320,12 +274,14 @@ cdef inline double walk_tree(
     for i in range(n):
         walk.floors[i] = splat(PIVOT_FLOOR) * S[triangle(i) + i]
     walk.value = walk.impossible = splat(0)
+    walk.next = walk.pending
 
     if out.order == PRODUCT:
         pack(&walk.layout, n, out.direction, dS)
         tangent_subtree(n, &walk, S, dS, weights, sums, sums + size, sums + 2 * size)
     else:
         subtree(n, marginal, out.order, &walk, S, weights, sums, sums + size)
+    settle(&walk)
     if out.order != VALUE:
         unpack(n, out, &walk.layout, sums)
     return -INFINITY if lane_sum(walk.impossible) > 0 else lane_sum(walk.value)

@@ -7,8 +7,8 @@ those loops never write what they read.
 from libc.math cimport sqrt
 
 from dpp_ext.linalg.dense_kernels cimport SMALL_CHOLESKY, DenseKernels
-from dpp_ext.linalg.sweeps cimport load, store, sweep_entries, sweep_panels, sweep_rows
-from dpp_ext.simd.vector cimport LANES, lane_sum, splat, vec
+from dpp_ext.linalg.sweeps cimport sweep_entries, sweep_panels, sweep_rows
+from dpp_ext.simd.vector cimport LANES, lane_sum, load, splat, store, vec
 
 
 cdef inline double dot(Py_ssize_t n, const double* x, const double* y) noexcept nogil:

@@ -4,7 +4,7 @@ from libc.math cimport INFINITY, log
 from libc.string cimport memcpy
 
 from dpp_ext.linalg.packed cimport PIVOT_FLOOR, place, triangle
-from dpp_ext.simd.vector cimport LANES, splat, vec
+from dpp_ext.simd.vector cimport LANES, load, splat, store, vec
 
 cdef enum:
     PANEL = 4
@@ -13,14 +13,6 @@ cdef enum:
 cdef struct Product:
     double logarithm
     double factor
-
-
-cdef inline vec load(const double* x) noexcept nogil:
-    return (<const vec*> x)[0]
-
-
-cdef inline void store(double* x, vec value) noexcept nogil:
-    (<vec*> x)[0] = value
 
 
 cdef inline bint take_pivot(

@@ -15,7 +15,7 @@ from libc.string cimport memset
 from dpp_ext.sampling.common cimport (
     INTERRUPTED, LINE, NOT_ORTHONORMAL, bitgen_t, line_start, row_stride, uniform, whole_lines,
 )
-from dpp_ext.sampling.product cimport Factor, multiply
+from dpp_ext.linalg.product cimport Factor, multiply
 from dpp_ext.sampling.projection_kernels cimport (
     MAX_ACCEPTED, MAX_PROPOSED, Basis, ProjectionKernels,
 )

@@ -1,7 +1,7 @@
 """The inner loops of the sequential sampler: a left-looking factorisation, four rows at a time."""
 
 from dpp_ext.sampling.common cimport bitgen_t, uniform
-from dpp_ext.sampling.product cimport Factor, multiply
+from dpp_ext.linalg.product cimport Factor, multiply
 from dpp_ext.sampling.sequential_kernels cimport SequentialKernels
 from dpp_ext.simd.vector cimport LANES, splat, vec
 

@@ -11,8 +11,12 @@ if host_machine.cpu_family() == 'x86_64'
   }
 endif
 
-# gcc stops unrolling loops of constant length well before it stops paying.
-unrolling = meson.get_compiler('c').get_id() == 'gcc' ? ['--param=max-completely-peeled-insns=900'] : []
+# gcc stops unrolling loops of constant length well before it stops paying, and turns short loops
+# into calls of memcpy.
+unrolling = []
+if meson.get_compiler('c').get_id() == 'gcc'
+  unrolling = ['--param=max-completely-peeled-insns=900', '-fno-tree-loop-distribute-patterns']
+endif
 
 simd_variants = {}
 foreach name, flags : instruction_sets

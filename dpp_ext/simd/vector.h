@@ -4,10 +4,13 @@
 
 #if defined(__AVX512F__)
 #define LANE_BITS 3
+#define PICKS PICKS_3
 #elif defined(__AVX2__)
 #define LANE_BITS 2
+#define PICKS PICKS_2
 #else
 #define LANE_BITS 1
+#define PICKS PICKS_1
 #endif
 #define LANES (1 << LANE_BITS)
 
@@ -20,6 +23,20 @@ typedef unsigned long long bits __attribute__((vector_size(8 * LANES), aligned(8
 #define greater(a, b) ((bits)((a) > (b)))
 #define lane(v, i) ((v)[i])
 #define set_lane(v, i, x) ((*(v))[i] = (x))
+
+/* `exchanged` needs a list of constant indices; the compilers make poor code of a loop. */
+#define PICK(i, bit, high) ((i) + (high) * (bit) + ((i) & (bit) ? LANES - (bit) : 0))
+#define PICKS_1(i, bit, high) PICK(i, bit, high), PICK(i + 1, bit, high)
+#define PICKS_2(i, bit, high) PICKS_1(i, bit, high), PICKS_1(i + 2, bit, high)
+#define PICKS_3(i, bit, high) PICKS_2(i, bit, high), PICKS_2(i + 4, bit, high)
+#ifdef __clang__
+#define SHUFFLE(a, b, bit, high) __builtin_shufflevector(a, b, PICKS(0, bit % LANES, high))
+#else
+#define SHUFFLE(a, b, bit, high) __builtin_shuffle(a, b, (bits){PICKS(0, bit % LANES, high)})
+#endif
+#define exchanged(a, b, bit, high) \
+    ((bit) == 1 ? SHUFFLE(a, b, 1, high) \
+                : (bit) == 2 ? SHUFFLE(a, b, 2, high) : SHUFFLE(a, b, 4, high))
 
 /* The kernels rely on inlining to turn their size arguments into constants. */
 #undef CYTHON_INLINE

@@ -11,7 +11,6 @@ import math
 import numpy as np
 
 from dpp_ext.fitting.ascent import climb
-from dpp_ext.likelihood.lanes import largest_direct_set
 from dppfit._data import Samples
 from dppfit._diagnostics import item_frequencies
 from dppfit._estimation.estimate import Estimate, Outcome, Stop
@@ -62,10 +61,7 @@ class LowRankProblem:
         self.rank = min(options.rank, samples.n_items)
         self.likelihood = LowRankLikelihood(samples, self.rank, options.nonempty, threads)
         self.frequencies = item_frequencies(samples)
-        indptr, indices, _ = samples._distinct()
-        self.floors = np.zeros(samples.n_items)
-        first_large = np.searchsorted(np.diff(indptr), largest_direct_set(self.rank), "right")
-        self.floors[indices[indptr[first_large] :]] = DIAGONAL_FLOOR
+        self.floors = DIAGONAL_FLOOR * self.likelihood.in_large_set
         self.items, self.n_samples = samples._items, samples.n_samples
         # (z_i . z_j)^4 averages 3 |z_i|^4 |z_j|^4 / (r (r + 2)) over directions.
         pairs = 1.5 / (self.rank * (self.rank + 2))

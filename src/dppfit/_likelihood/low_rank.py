@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from dpp_ext.likelihood.determinants import add_feature_sums
+from dpp_ext.likelihood.features import largest_direct_set, padded_rank
 from dpp_ext.likelihood.observations import Prepared
 from dppfit._data import Samples
 from dppfit._likelihood.engines import count_chunks, prepare
@@ -33,13 +34,21 @@ class LowRankLikelihood:
         everything = np.array([0, n_items], np.int64), np.arange(n_items, dtype=np.int32), None
         self._all_items = Prepared(n_items, 1, None, everything)
 
-        sizes = np.diff(samples._distinct().indptr)
-        products = rank * (sizes * (np.minimum(sizes, rank) + 10)).sum()
-        self.seconds = float(products + n_items * rank * (rank + 100)) * SECONDS_FOR_A_PRODUCT
+        indptr, indices, weights = samples._distinct()
+        sizes = np.diff(indptr)
+        self._counts = np.bincount(indices, weights.repeat(sizes), n_items)
+        self.in_large_set = np.zeros(n_items, bool)
+        self.in_large_set[
+            indices[indptr[sizes.searchsorted(largest_direct_set(rank), "right")] :]
+        ] = True
+
+        products = rank * sizes * (np.minimum(sizes, rank) + 10)
+        self.seconds = float(products.sum() + n_items * rank * (rank + 100)) * SECONDS_FOR_A_PRODUCT
         n_chunks = min(count_chunks(self.seconds, n_items * rank), MOST_CHUNKS)
-        self._bounds = _equal_shares(sizes * (np.minimum(sizes, rank) + 10), n_chunks)
+        self._bounds = _equal_shares(products, n_chunks)
         # Kept, since fresh pages cost more than the sums that go into them.
-        self._in_B = np.empty((len(self._bounds), n_items, rank))
+        self._padded = np.zeros((n_items, padded_rank(rank)))
+        self._in_B = np.empty((len(self._bounds), *self._padded.shape))
         self._n_threads = thread_count(threads, self.seconds)
 
     def value_and_gradient(
@@ -47,32 +56,43 @@ class LowRankLikelihood:
     ) -> tuple[float, FloatArray, FloatArray]:
         """The value, and its derivatives in B and in d, which the next call overwrites.
 
-        In a large set, no d may be below 1e-9 of |b|².
+        For the items `in_large_set`, no d may be below 1e-6 of |b|².
         """
+        rank = B.shape[1]
+        if rank < self._padded.shape[1]:
+            self._padded[:, :rank] = B
+            B = self._padded
 
         def add(chunk: int) -> tuple[float, FloatArray, FloatArray]:
             gradients = self._in_B[chunk], np.zeros(d.shape)
             gradients[0].fill(0)
             if chunk == len(self._bounds) - 1:
-                return add_feature_sums(self._all_items, B, d + 1, 0, 1, *gradients), *gradients
+                return add_feature_sums(
+                    self._all_items, B, rank, d + 1, 0, 1, *gradients
+                ), *gradients
             first, stop = self._bounds[chunk : chunk + 2]
-            return add_feature_sums(self._sets, B, d, first, stop, *gradients), *gradients
+            return add_feature_sums(self._sets, B, rank, d, first, stop, *gradients), *gradients
 
-        *chunks, (normaliser, in_B, in_d) = map_chunks(add, len(self._bounds), self._n_threads)
-        nonempty_chance = -math.expm1(-normaliser) if self._nonempty else 1.0
-        if not (math.isfinite(normaliser) and nonempty_chance > LEAST_NONEMPTY_CHANCE):
-            return -math.inf, in_B, in_d
-        in_B *= -self._total / nonempty_chance
-        in_d *= -self._total / nonempty_chance
-        total = 0.0
+        (total, in_B, in_d), *chunks, (normaliser, normaliser_in_B, _) = map_chunks(
+            add, len(self._bounds), self._n_threads
+        )
         for part, part_in_B, part_in_d in chunks:
             total += part
             in_B += part_in_B
             in_d += part_in_d
-        in_B /= self._total
+        nonempty_chance = -math.expm1(-normaliser) if self._nonempty else 1.0
+        if not (math.isfinite(total + normaliser) and nonempty_chance > LEAST_NONEMPTY_CHANCE):
+            return -math.inf, in_B[:, :rank], in_d
+
+        # Scaling an item by c scales each of its sets' determinants by c², which gives the
+        # derivatives in d that the large sets leave out.
+        np.divide(self._counts - np.vecdot(B, in_B) / 2, d, out=in_d, where=self.in_large_set)
         in_d /= self._total
-        value = total / self._total - normaliser - math.log(nonempty_chance)
-        return (value if math.isfinite(value) else -math.inf), in_B, in_d
+        in_d -= (1 - np.vecdot(B, normaliser_in_B) / 2) / ((1 + d) * nonempty_chance)
+        in_B /= self._total
+        normaliser_in_B /= nonempty_chance
+        in_B -= normaliser_in_B
+        return total / self._total - normaliser - math.log(nonempty_chance), in_B[:, :rank], in_d
 
 
 def _equal_shares(costs: FloatArray, n_chunks: int) -> list[int]:
