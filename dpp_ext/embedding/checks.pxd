@@ -4,7 +4,7 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, fabs
 
 from dpp_ext.embedding.types cimport BAD_ARGUMENT, BAD_SIZE, OK, SMALL_WORKSPACE, Generator, Status
-from dpp_ext.linalg.dense cimport cholesky
+from dpp_ext.linalg.dense cimport is_definite
 
 
 cdef inline Status check_call(
@@ -46,13 +46,9 @@ cdef inline bint is_semidefinite(
     """Whether shift I + sign A is, but for each row's rounding and that of the largest."""
     cdef Py_ssize_t i
     cdef double largest = 1e-290
-    for i in range(n * n):
-        work[i] = sign * A[i]
     for i in range(n):
         largest = max(largest, fabs(A[i * n + i]))
-    for i in range(n):
-        work[i * n + i] += shift + 1e-9 * fabs(A[i * n + i]) + 8 * n * DBL_EPSILON * largest
-    return cholesky(n, work)
+    return is_definite(n, sign, A, shift + 8 * n * DBL_EPSILON * largest, 1 + 1e-9, work)
 
 
 # For both, work holds n^2.

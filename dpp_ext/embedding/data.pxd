@@ -6,15 +6,14 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from dpp_ext.embedding.types cimport Data
-from dpp_ext.fitting.problem cimport carve
 from dpp_ext.likelihood.jobs cimport GRADIENT, Sets, size_of, weight_of
 from dpp_ext.likelihood.lanes cimport set_nanoseconds
 from dpp_ext.likelihood.observations cimport Observations
-from dpp_ext.likelihood.tree cimport MAX_TABLE_ITEMS, tree_nanoseconds
+from dpp_ext.likelihood.tree cimport ALWAYS_TREE_ITEMS, MAX_TABLE_ITEMS, tree_nanoseconds
 from dpp_ext.likelihood.weights cimport total_weight, visit_by_size
+from dpp_ext.workspace cimport carve
 
 cdef enum:
-    ALWAYS_TABULATED = 9
     LARGEST_TABULATED = 22
 
 
@@ -24,7 +23,7 @@ cdef inline bint has_sound_sizes(ptrdiff_t n, ptrdiff_t n_sets, ptrdiff_t most) 
 
 cdef inline bint is_worth_a_table(ptrdiff_t n, ptrdiff_t n_sets) noexcept nogil:
     """Judged by the sizes alone, so that the workspace is known before the sets are."""
-    return n <= ALWAYS_TABULATED or (
+    return n <= ALWAYS_TREE_ITEMS or (
         n <= LARGEST_TABULATED
         and tree_nanoseconds(n, GRADIENT) < n_sets * set_nanoseconds(n / 3.0, GRADIENT)
     )

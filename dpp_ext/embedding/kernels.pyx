@@ -30,7 +30,15 @@ from dpp_ext.fitting.maximise cimport (
     maximise,
     maximiser_workspace,
 )
-from dpp_ext.fitting.problem cimport LOCAL_MAXIMUM, STATIONARY, Objective, Outcome, Settings, carve
+from dpp_ext.fitting.problem cimport (
+    DEFAULT_MAX_ITER,
+    LOCAL_MAXIMUM,
+    MAX_STEPS,
+    STATIONARY,
+    Objective,
+    Outcome,
+    Settings,
+)
 from dpp_ext.likelihood cimport derivatives
 from dpp_ext.likelihood.jobs cimport GRADIENT, MOMENTS, PRODUCT, VALUE, Order, Sets, Sums
 from dpp_ext.likelihood.lanes cimport lane_sums
@@ -38,18 +46,17 @@ from dpp_ext.likelihood.minors cimport all_minors, all_probabilities, minors_wor
 from dpp_ext.likelihood.observations cimport Observations
 from dpp_ext.likelihood.tree cimport MAX_TABLE_ITEMS
 from dpp_ext.likelihood.weights cimport visit_by_size
-from dpp_ext.linalg.dense cimport log_det
+from dpp_ext.linalg.dense cimport log_det, shift_diagonal
 from dpp_ext.linalg.packed cimport triangle
 from dpp_ext.sampling.common cimport bitgen_t
 from dpp_ext.sampling.sequential cimport sample_sequential, sequential_workspace
+from dpp_ext.workspace cimport carve
 
 cdef enum:
     # LAPACK counts its workspace of 2 n^2 in an int.
     MAX_ITEMS = 30000
     # The Hessian then takes 3 GB.
     MAX_HESSIAN_ITEMS = 200
-    DEFAULT_MAX_ITER = 3000
-    MAX_STEPS = 1000000000
 
 
 cdef const char* status_message(Status status) noexcept nogil:
@@ -240,10 +247,7 @@ cdef Status log_prob(
     if not lists_sound_sets(data):
         return BAD_DATA
     cdef Py_ssize_t i, n = data.n_items
-    for i in range(n * n):
-        work[i] = L[i]
-    for i in range(n):
-        work[i * n + i] += 1
+    shift_diagonal(n, 1, L, 1, work)
     cdef double normaliser = log_det(n, 0, work, False, work + n * n)
     if normaliser == -INFINITY:
         return SINGULAR

@@ -4,7 +4,6 @@ from libc.float cimport DBL_EPSILON
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
-from dpp_ext.fitting.problem cimport carve
 from dpp_ext.fitting.spectrum cimport Spectrum, carve_spectrum, decompose
 from dpp_ext.likelihood.minors cimport all_probabilities, minors_workspace
 from dpp_ext.linalg.dense cimport transpose
@@ -15,6 +14,7 @@ from dpp_ext.sampling.common cimport bitgen_t
 from dpp_ext.sampling.projection cimport fill_cumulative, projection_workspace, sample_projection
 from dpp_ext.sampling.projection_kernels cimport Basis
 from dpp_ext.sampling.sequential cimport sample_sequential, sequential_workspace
+from dpp_ext.workspace cimport carve
 
 cdef enum:
     # The table then takes half a megabyte, and a millisecond to make.

@@ -3,6 +3,9 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+LARGEST_SLOPE: float
+RADIAL_DAMPING: float
+
 def climb(
     function: Callable[[NDArray[np.float64]], float],
     precondition: Callable[[NDArray[np.float64]], None],

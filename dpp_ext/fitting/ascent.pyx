@@ -5,11 +5,15 @@ from libc.string cimport memcpy
 
 import numpy as np
 
+from dpp_ext.fitting cimport problem
 from dpp_ext.fitting.lbfgs cimport OUT_OF_STEPS, Ascent, ascend, lbfgs_workspace
 from dpp_ext.watch cimport Watcher
 
 cdef enum:
     MEMORY = 6
+
+LARGEST_SLOPE = problem.LARGEST_SLOPE
+RADIAL_DAMPING = problem.RADIAL_DAMPING
 
 
 cdef class Callbacks(Watcher):

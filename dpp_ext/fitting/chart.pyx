@@ -13,13 +13,13 @@ likelihood curves downwards along the boundary. The coordinates are X's upper tr
 from libc.math cimport INFINITY, expm1, log, log1p, sqrt
 from libc.string cimport memcpy, memset
 
-from dpp_ext.fitting.problem cimport carve
 from dpp_ext.fitting.spectrum cimport compose, count_border, decompose_nearby
 from dpp_ext.likelihood.derivatives cimport hessian_from_moments, update_moments
 from dpp_ext.likelihood.jobs cimport MOMENTS, VALUE, Sums
 from dpp_ext.likelihood.observations cimport mean_sums, sums_workspace
 from dpp_ext.linalg.dense cimport congruence, gram, log_det, transpose
 from dpp_ext.linalg.packed cimport triangle
+from dpp_ext.workspace cimport carve
 
 
 cdef void carve_chart(

@@ -14,18 +14,17 @@ from libc.string cimport memcpy, memset
 
 from dpp_ext.fitting.lbfgs cimport OUT_OF_STEPS, ascend, lbfgs_workspace
 from dpp_ext.fitting.noise cimport jitter
-from dpp_ext.fitting.problem cimport carve
+from dpp_ext.fitting.problem cimport RADIAL_DAMPING
 from dpp_ext.fitting.spectrum cimport carve_spectrum, count_border, decompose
-from dpp_ext.likelihood.jobs cimport GRADIENT
+from dpp_ext.likelihood.jobs cimport GRADIENT, LEAST_NONEMPTY_CHANCE
 from dpp_ext.likelihood.observations cimport mean_sums, sums_workspace
 from dpp_ext.linalg.dense cimport congruence, gram, log_det, mirror, multiply, scale_and_damp
+from dpp_ext.workspace cimport carve
 
 cdef enum:
     # A whole number of vectors, whatever their width, keeps L-BFGS's loops free of tails.
     PADDING = 8
 
-# The share taken out of each step along an item's own vector, which is the stiff direction.
-cdef double RADIAL_DAMPING = 0.7
 # Against the rarest item's frequency.
 cdef double NEGLIGIBLE_EIGENVALUE = 1e-4
 
@@ -130,8 +129,7 @@ cdef double condition_on_nonempty(
     for b in range(factor.n_border):
         log_empty += log(x[b * size + n + b] ** 2)
     cdef double nonempty = -expm1(log_empty)
-    # Below this, rounding in the normaliser could pass for a gain.
-    if not nonempty > 1e-7:
+    if not nonempty > LEAST_NONEMPTY_CHANCE:
         return -INFINITY
     share[0] += exp(log_empty) / nonempty
     for b in range(factor.n_border):

@@ -4,14 +4,13 @@ from libc.math cimport INFINITY, fabs
 from libc.string cimport memcpy
 
 from dpp_ext.fitting.chart cimport evaluate
+from dpp_ext.fitting.problem cimport LARGEST_SLOPE
 from dpp_ext.fitting.spectrum cimport Spectrum, compose, decompose
 from dpp_ext.likelihood.jobs cimport GRADIENT, VALUE
 from dpp_ext.linalg.dense cimport multiply
 from dpp_ext.linalg.eigen cimport eigen
 from dpp_ext.linalg.packed cimport triangle
 
-# In the chart, where curvatures are of order 1.
-cdef double LARGEST_SLOPE = 2e-4
 cdef double LARGEST_WRONG_MULTIPLIER = 2e-3
 # How far an eigenvalue is moved inwards, for each unit of its multiplier.
 cdef double RELEASE = 0.1

@@ -6,6 +6,8 @@ from numpy.typing import NDArray
 from dpp_ext.likelihood.observations import Prepared
 
 MAX_ITEMS: int
+DEFAULT_MAX_ITER: int
+MAX_STEPS: int
 OUTCOME: np.dtype[np.void]
 
 class Fitter:

@@ -1,12 +1,13 @@
 """Python's way in to the maximiser: one data set, or a stack of tables."""
 
 cimport numpy as cnp
-from libc.math cimport INFINITY, NAN
+from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
 import numpy as np
 
+from dpp_ext.fitting cimport problem
 from dpp_ext.fitting.maximise cimport (
     MAX_FIT_ITEMS,
     Maximiser,
@@ -14,13 +15,13 @@ from dpp_ext.fitting.maximise cimport (
     maximise,
     maximiser_workspace,
 )
-from dpp_ext.fitting.problem cimport BAD_DATA, Objective, Outcome, Settings
+from dpp_ext.fitting.problem cimport Objective, Outcome, Settings, fill_with_nan, refuse_data
 from dpp_ext.fitting.sharing cimport SharedSums, shared_mean_sums
 from dpp_ext.fitting.shrinkage cimport shrinkage_term
 from dpp_ext.fitting.spectrum cimport ensemble_kernel, marginal_kernel
 from dpp_ext.likelihood.observations cimport Observations, Prepared
 from dpp_ext.likelihood.tree cimport count_parts
-from dpp_ext.likelihood.weights cimport total_weight
+from dpp_ext.likelihood.walk cimport take_table
 from dpp_ext.watch cimport Watcher, should_stop
 
 cnp.import_array()
@@ -29,6 +30,8 @@ cdef enum:
     LONGEST_TRACE = 4096
 
 MAX_ITEMS = MAX_FIT_ITEMS
+DEFAULT_MAX_ITER = problem.DEFAULT_MAX_ITER
+MAX_STEPS = problem.MAX_STEPS
 # The layout of an `Outcome`.
 OUTCOME = np.dtype(
     [("value", float)]
@@ -61,7 +64,7 @@ cdef class Fitter:
         self, bint search, int max_iter, double effort, uint64_t seed, bint nonempty=False,
         double penalty=0, start=None, bint start_is_marginal=False,
     ):
-        if not (1 <= max_iter <= 10**9 and 0 <= effort < INFINITY and 0 <= penalty < INFINITY):
+        if not (1 <= max_iter <= MAX_STEPS and 0 <= effort < INFINITY and 0 <= penalty < INFINITY):
             raise ValueError("max_iter, effort or penalty is out of range")
         self.settings = Settings(search, start is not None, max_iter, effort, seed)
         self.nonempty, self.penalty = nonempty, penalty
@@ -133,7 +136,7 @@ cdef class Fitter:
         Outcome[::1] outcomes not None, report=None,
     ):
         """Fit each row. One that is no table of weights gets BAD_DATA and a K of NaN."""
-        cdef Py_ssize_t row, i, n = K.shape[1]
+        cdef Py_ssize_t row, n = K.shape[1]
         count_parts(n)
         if not (
             tables.shape[0] == K.shape[0] == outcomes.shape[0]
@@ -154,12 +157,8 @@ cdef class Fitter:
             for row in range(tables.shape[0]):
                 if row % 16 == 0 and should_stop(&watcher.watch):
                     break
-                data.table = &tables[row, 0]
-                data.total = total_weight(data.table, tables.shape[1])
-                if not 0 < data.total < INFINITY or (self.nonempty and data.table[0] > 0):
-                    outcomes[row] = Outcome(NAN, BAD_DATA, 0, 0, 0, 0, 0)
-                    for i in range(n * n):
-                        (&K[row, 0, 0])[i] = NAN
+                if not take_table(&data, &tables[row, 0]) or (self.nonempty and data.table[0] > 0):
+                    refuse_data(n, &K[row, 0, 0], &outcomes[row])
                     continue
                 weight = self.penalty / data.total
                 if start != NULL:
@@ -170,7 +169,7 @@ cdef class Fitter:
 
 def ensemble_kernels(const double[:, :, ::1] K not None):
     """L for each of a stack of K; NaN where I - K is singular to rounding."""
-    cdef Py_ssize_t row, i, n = K.shape[1]
+    cdef Py_ssize_t row, n = K.shape[1]
     if K.shape[2] != n or not 1 <= n <= MAX_FIT_ITEMS:
         raise ValueError(f"the kernels must be square, with 1 to {MAX_FIT_ITEMS} rows")
     kernels = np.empty((K.shape[0], n, n))
@@ -179,6 +178,5 @@ def ensemble_kernels(const double[:, :, ::1] K not None):
     with nogil:
         for row in range(K.shape[0]):
             if not ensemble_kernel(n, &K[row, 0, 0], &L[row, 0, 0], &work[0]):
-                for i in range(n * n):
-                    (&L[row, 0, 0])[i] = NAN
+                fill_with_nan(n, &L[row, 0, 0])
     return kernels

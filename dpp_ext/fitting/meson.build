@@ -1,4 +1,4 @@
-py.install_sources('__init__.py', 'ascent.pyi', 'fitter.pyi', 'sharing.pyi', 'spectrum.pyi', subdir: 'dpp_ext/fitting')
+py.install_sources('__init__.py', 'ascent.pyi', 'fitter.pyi', 'sharing.pyi', subdir: 'dpp_ext/fitting')
 
 modules = [
   'ascent', 'chart', 'factor', 'finish', 'fitter', 'lbfgs', 'maximise', 'moments', 'moves', 'newton',

@@ -8,9 +8,9 @@ from libc.math cimport floor, sqrt
 from libc.string cimport memset
 
 from dpp_ext.fitting.noise cimport jitter
-from dpp_ext.fitting.problem cimport carve
-from dpp_ext.likelihood.jobs cimport size_of, weight_of
+from dpp_ext.likelihood.walk cimport count_entries, holds, members_at, weight_at
 from dpp_ext.linalg.dense cimport mirror
+from dpp_ext.workspace cimport carve
 
 cdef enum:
     LARGEST_WITH_ALL_TRIPLES = 32
@@ -30,27 +30,18 @@ cdef void carve_moments(Moments* moments, const Observations* data, double** cur
 cdef bint count_pairs(const Moments* moments, int anchor, double* pairs) noexcept nogil:
     """P(i, j and the anchor in Y), or without one if it is -1. True if the weights are whole."""
     cdef const Observations* data = moments.data
-    cdef Py_ssize_t s, i, j, size, n = data.n_items
-    cdef const int* members = moments.members
+    cdef Py_ssize_t s, i, j, n = data.n_items
+    cdef const int* members
     cdef double weight, total = 0
-    cdef bint has_anchor, whole = True
+    cdef int size
+    cdef bint whole = True
     memset(pairs, 0, n * n * sizeof(double))
-    for s in range(data.sets.count if data.table == NULL else <Py_ssize_t> 1 << n):
-        has_anchor = anchor < 0
-        if data.table == NULL:
-            weight, size = weight_of(&data.sets, s), size_of(&data.sets, s)
-            members = data.sets.indices + data.sets.indptr[s]
-            for i in range(size):
-                has_anchor |= members[i] == anchor
-        else:
-            weight, size = data.table[s], 0
-            has_anchor = weight > 0 and (has_anchor or s >> anchor & 1)
-            for i in range(n if has_anchor else 0):
-                moments.members[size] = i
-                size += s >> i & 1
+    for s in range(count_entries(data)):
+        weight = weight_at(data, s)
         total += weight
-        if has_anchor:
+        if weight > 0 and (anchor < 0 or holds(data, s, anchor)):
             whole &= anchor >= 0 or weight == floor(weight)
+            members = members_at(data, s, &size, moments.members)
             for i in range(size):
                 for j in range(i + 1):
                     pairs[members[i] * n + members[j]] += weight

@@ -8,15 +8,16 @@ from libc.math cimport INFINITY, fabs
 from libc.string cimport memcpy
 
 from dpp_ext.fitting.chart cimport carve_chart, evaluate, retract
-from dpp_ext.fitting.problem cimport INTERRUPTED, LOCAL_MAXIMUM, STALLED, STEP_LIMIT, carve
+from dpp_ext.fitting.problem cimport INTERRUPTED, LOCAL_MAXIMUM, STALLED, STEP_LIMIT
 from dpp_ext.fitting.spectrum cimport carve_spectrum, compose, decompose
 from dpp_ext.fitting.trust_region cimport Step, solve_step, trust_region_workspace
 from dpp_ext.likelihood.derivatives cimport hessian_from_moments
 from dpp_ext.likelihood.jobs cimport GRADIENT, MOMENTS, VALUE, Sums
 from dpp_ext.likelihood.observations cimport mean_sums
-from dpp_ext.linalg.dense cimport cholesky, dot
+from dpp_ext.linalg.dense cimport dot, is_definite
 from dpp_ext.linalg.packed cimport triangle
 from dpp_ext.watch cimport note, should_stop
+from dpp_ext.workspace cimport carve
 
 # The last step is taken too, so the error left is of the order of these squared.
 cdef double SMALL_GAIN = 1e-10
@@ -39,15 +40,7 @@ cdef void carve_newton(Newton* newton, const Objective* objective, double** curs
 
 
 cdef bint is_inside(int n, const double* K, double* work) noexcept nogil:
-    cdef int i, side
-    for side in range(2):
-        for i in range(n * n):
-            work[i] = -K[i] if side else K[i]
-        for i in range(n):
-            work[i * n + i] += side - MARGIN
-        if not cholesky(n, work):
-            return False
-    return True
+    return is_definite(n, 1, K, -MARGIN, 1, work) and is_definite(n, -1, K, 1 - MARGIN, 1, work)
 
 
 cdef double differentiate_inside(Chart* chart, const double* K) noexcept nogil:

@@ -2,9 +2,25 @@
 #
 # Throughout, the unknown is the marginal kernel K, an N by N array with 0 <= K <= I.
 
+from libc.math cimport NAN
 from libc.stdint cimport uint64_t
 
 from dpp_ext.likelihood.observations cimport Observations
+
+
+cdef extern from *:
+    """
+    #define DPP_LARGEST_SLOPE 2e-4
+    #define DPP_RADIAL_DAMPING 0.7
+    """
+    # The first-order condition, in coordinates where curvatures are of order 1.
+    const double LARGEST_SLOPE "DPP_LARGEST_SLOPE"
+    # The share that L-BFGS takes out of each step along an item's own vector, the stiff direction.
+    const double RADIAL_DAMPING "DPP_RADIAL_DAMPING"
+
+cdef enum:
+    DEFAULT_MAX_ITER = 3000
+    MAX_STEPS = 1000000000
 
 # A smooth function of K added to the mean log-likelihood, such as a penalty. Returns its value,
 # and adds its symmetric gradient to `gradient`.
@@ -37,6 +53,11 @@ cdef enum Stop:
     STALLED
     INTERRUPTED
     BAD_DATA
+    # Only the paper's estimators end in these ways.
+    COMPUTED
+    SADDLE
+    DIVERGED
+    INVALID
 
 cdef struct Outcome:
     double value
@@ -50,12 +71,12 @@ cdef struct Outcome:
     int n_best
 
 
-cdef inline double* carve(double** cursor, Py_ssize_t count) noexcept nogil:
-    """Take `count` doubles from a workspace. Carving from NULL measures what is needed."""
-    cdef double* start = cursor[0]
-    cursor[0] = <double*> (<size_t> start + count * sizeof(double))
-    return start
+cdef inline void fill_with_nan(Py_ssize_t n, double* A) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n * n):
+        A[i] = NAN
 
 
-cdef inline Py_ssize_t carved(const double* cursor) noexcept nogil:
-    return <size_t> cursor // sizeof(double)
+cdef inline void refuse_data(Py_ssize_t n, double* K, Outcome* outcome) noexcept nogil:
+    outcome[0] = Outcome(NAN, BAD_DATA, 0, 0, 0, 0, 0)
+    fill_with_nan(n, K)

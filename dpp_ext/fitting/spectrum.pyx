@@ -2,11 +2,9 @@
 
 from libc.math cimport INFINITY, fabs, sqrt
 
-import numpy as np
-
-from dpp_ext.fitting.problem cimport carve
-from dpp_ext.linalg.dense cimport gram, log_det, mirror, multiply
+from dpp_ext.linalg.dense cimport gram, log_det, mirror, multiply, shift_diagonal
 from dpp_ext.linalg.eigen cimport eigen, eigen_workspace
+from dpp_ext.workspace cimport carve
 
 cdef double SMALLEST_IN_BORDER = 0.95
 
@@ -53,11 +51,7 @@ cdef int count_border(const Spectrum* spectrum) noexcept nogil:
 
 cdef bint divide(int n, const double* A, double sign, double* out, double* work) noexcept nogil:
     """out = (I + sign A)^-1 A, which keeps small entries accurate where I - inverse would not."""
-    cdef int i
-    for i in range(n * n):
-        work[i] = sign * A[i]
-    for i in range(n):
-        work[i * n + i] += 1
+    shift_diagonal(n, sign, A, 1, work)
     if log_det(n, 0, work, True, work + n * n) == -INFINITY:
         return False
     multiply(False, n, n, n, work, A, out)
@@ -98,14 +92,3 @@ cdef void choose_signs(int n, double* K, double* work) noexcept nogil:
         for j in range(n):
             # Adding zero turns -0.0 into 0.0.
             K[i * n + j] = K[i * n + j] * signs[i] * signs[j] + 0.0
-
-
-def apply_sign_rule(double[:, :, ::1] kernels not None):
-    """Give each of a stack of symmetric matrices its canonical signs, in place."""
-    cdef Py_ssize_t index, n = kernels.shape[1]
-    if kernels.shape[2] != n or not 0 < n < 2**15:
-        raise ValueError("the kernels must be square, with 1 to 32,767 rows")
-    cdef double[::1] work = np.empty(3 * n)
-    with nogil:
-        for index in range(kernels.shape[0]):
-            choose_signs(n, &kernels[index, 0, 0], &work[0])

@@ -11,15 +11,17 @@ from libc.math cimport INFINITY, NAN, sqrt
 import numpy as np
 
 from dpp_ext.fitting.chart cimport Chart, carve_chart, evaluate
-from dpp_ext.fitting.problem cimport Objective, carve, carved
+from dpp_ext.fitting.problem cimport Objective
 from dpp_ext.fitting.spectrum cimport Spectrum, carve_spectrum, count_border, decompose
 from dpp_ext.likelihood.jobs cimport GRADIENT, MOMENTS
 from dpp_ext.likelihood.observations cimport Observations, Prepared, sums_workspace
 from dpp_ext.likelihood.tree cimport count_parts
+from dpp_ext.likelihood.walk cimport take_table
 from dpp_ext.linalg cimport lapack
 from dpp_ext.linalg.dense cimport cholesky, dot
 from dpp_ext.linalg.packed cimport triangle
 from dpp_ext.watch cimport Watcher, should_stop
+from dpp_ext.workspace cimport carve, carved
 
 cdef enum:
     # Items plus border rows: about 4 GB.
@@ -264,9 +266,8 @@ def table_variances(
                 break
             if n_zeros[row] < 0 or not dot(n * n, &K[row, 0, 0], &K[row, 0, 0]) < INFINITY:
                 continue
-            data.table, data.total = &tables[row, 0], 0
-            for i in range(tables.shape[1]):
-                data.total += data.table[i]
+            if not take_table(&data, &tables[row, 0]):
+                continue
             take_kernel(&delta.spectrum, &K[row, 0, 0], n_zeros[row], n_ones[row])
             if find_root(&delta, &K[row, 0, 0]):
                 for i in range(p):

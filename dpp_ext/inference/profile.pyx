@@ -9,9 +9,9 @@ from libc.math cimport INFINITY, NAN, asinh, fabs, hypot, sinh, sqrt
 from libc.string cimport memcpy
 
 from dpp_ext.fitting.factor cimport climb
-from dpp_ext.fitting.problem cimport carve
-from dpp_ext.linalg.dense cimport log_det, log_det_workspace
+from dpp_ext.linalg.dense cimport log_det, log_det_workspace, shift_diagonal
 from dpp_ext.watch cimport should_stop
+from dpp_ext.workspace cimport carve
 
 cdef enum:
     MAX_CLIMBS = 16
@@ -39,10 +39,7 @@ cdef const double* entries_of(Profile* profile, const double* K) noexcept nogil:
     cdef double* M = profile.inverse
     if not profile.of_ensemble:
         return K
-    for i in range(n * n):
-        M[i] = -K[i]
-    for i in range(n):
-        M[i * n + i] += 1
+    shift_diagonal(n, -1, K, 1, M)
     if not log_det(n, 0, M, True, M + n * n) > -INFINITY:
         return NULL
     for i in range(n):

@@ -13,15 +13,17 @@ import numpy as np
 
 from dpp_ext.fitting.factor cimport climb
 from dpp_ext.fitting.maximise cimport MAX_FIT_ITEMS
-from dpp_ext.fitting.problem cimport STALLED, Objective, Outcome, Settings, carve, carved
+from dpp_ext.fitting.problem cimport STALLED, Objective, Outcome, Settings
 from dpp_ext.fitting.search cimport Search, begin_search, carve_search, run_search
 from dpp_ext.inference.profile cimport End, Profile, carve_profile, entries_of, position_of, walk
 from dpp_ext.likelihood.observations cimport Prepared
+from dpp_ext.paper.alignment cimport nearest_signs, signs_workspace
 from dpp_ext.watch cimport Watcher
+from dpp_ext.workspace cimport carve, carved
 
 cdef enum:
     LARGEST_WHOLE = 10
-    MAX_STEPS = 500
+    STEPS_IN_A_CLIMB = 500
 
 # A climb stops once its steps gain less than this in the total log-likelihood.
 cdef double TOLERANCE = 2e-3
@@ -56,32 +58,19 @@ cdef void carve_survey(Survey* survey, double** cursor) noexcept nogil:
     survey.centre = carve(cursor, n * n)
     survey.reference = carve(cursor, n * n)
     survey.start = carve(cursor, n * n)
-    survey.signs = carve(cursor, n)
+    survey.signs = carve(cursor, n + signs_workspace(LARGEST_WHOLE))
     survey.allowed = carve(cursor, 2 * n * n)
     survey.extents = carve(cursor, 2 * n * n)
 
 
 cdef void find_signs(Survey* survey, const double* A) noexcept nogil:
-    """The signs that bring A nearest to the reference, by a Gray code over all of them."""
-    cdef int code, i, j, best = 0, n = survey.n
-    cdef double* signs = survey.signs
-    cdef double score = 0, top = 0
-    for i in range(n):
-        signs[i] = 1
-    if n > LARGEST_WHOLE:
+    """The signs that bring A nearest to the reference; with many items, those that it has."""
+    cdef int i, n = survey.n
+    if n <= LARGEST_WHOLE:
+        nearest_signs(n, A, survey.reference, survey.signs, survey.signs + n)
         return
-    for code in range(1, 1 << (n - 1)):
-        i = 0
-        while not code >> i & 1:
-            i += 1
-        signs[i] = -signs[i]
-        for j in range(n):
-            if j != i:
-                score += signs[i] * signs[j] * A[i * n + j] * survey.reference[i * n + j]
-        if score > top:
-            top, best = score, code ^ (code >> 1)
     for i in range(n):
-        signs[i] = -1 if best >> i & 1 else 1
+        survey.signs[i] = 1
 
 
 cdef inline void widen(Survey* survey, int i, int j, double entry, double drop) noexcept nogil:
@@ -138,7 +127,7 @@ cdef double find_top(Survey* survey) noexcept nogil:
     """Also finds the rivals; returns how far the estimate, if merely local, is below the best."""
     cdef Search* search = &survey.search
     cdef Profile* profile = &survey.profile
-    cdef Settings settings = Settings(True, True, MAX_STEPS, SEARCH_EFFORT, 0)
+    cdef Settings settings = Settings(True, True, STEPS_IN_A_CLIMB, SEARCH_EFFORT, 0)
     cdef Outcome outcome = Outcome(NAN, STALLED, 0, 0, 0, 0, 0)
     cdef int i, n = survey.n
     begin_search(search, 0)
@@ -147,7 +136,7 @@ cdef double find_top(Survey* survey) noexcept nogil:
     # The factor would keep an item that was never seen at zero.
     for i in range(n):
         search.factor.frequencies[i] = search.factor.frequencies[i] or 1 / (profile.n_samples + 1)
-    search.factor.ascent.max_iter = MAX_STEPS
+    search.factor.ascent.max_iter = STEPS_IN_A_CLIMB
     search.factor.ascent.tolerance = TOLERANCE / max(profile.n_samples, 100.0)
     search.factor.ascent.bar = -INFINITY
     climb(&search.factor, survey.start, 0, &search.random, profile.watch)

@@ -15,9 +15,9 @@ from dpp_ext.likelihood.jobs cimport (
     weight_of,
 )
 from dpp_ext.linalg.dense cimport dot, gram, log_det, log_det_workspace, multiply
-from dpp_ext.simd.alignment cimport ALIGNMENT_SLACK, aligned
 from dpp_ext.simd.cpu cimport lane_count
 from dpp_ext.simd.variants cimport load_kernels
+from dpp_ext.workspace cimport LINE, aligned
 
 cdef enum:
     # Beyond these, Woodbury's identity in lanes outgrows the cache.
@@ -43,10 +43,10 @@ cdef Py_ssize_t features_workspace(Py_ssize_t largest, Py_ssize_t rank) noexcept
     cdef Py_ssize_t size = k * (rank + 2 * k + 8) * lane_count()
     cdef Py_ssize_t rows = min(largest, LARGEST_SET_IN_LANES) + 3 * rank + 16
     if largest == k:
-        return size + ALIGNMENT_SLACK
+        return size + LINE
     if rank <= LARGEST_RANK_IN_LANES:
         size = max(size, rows * (width + 2) * lane_count())
-    return max(size + ALIGNMENT_SLACK, 2 * largest * rank + rank * rank + log_det_workspace(rank))
+    return max(size + LINE, 2 * largest * rank + rank * rank + log_det_workspace(rank))
 
 
 cdef int size_for_woodbury_lanes(

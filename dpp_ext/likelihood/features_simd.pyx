@@ -13,7 +13,14 @@ from dpp_ext.likelihood.block cimport Block, choose_sets, weigh
 from dpp_ext.likelihood.jobs cimport LEAST_DIAGONAL, FeatureKernels, Features, Sets, size_of
 from dpp_ext.likelihood.ldl cimport sweep_workspace, swept_log_det
 from dpp_ext.linalg.packed cimport triangle
-from dpp_ext.linalg.product cimport Factor, Tile, add_step, multiply, start_tile, tile_width
+from dpp_ext.linalg.product cimport (
+    Factor,
+    Tile,
+    add_step,
+    multiply_by_tiles,
+    start_tile,
+    tile_width,
+)
 from dpp_ext.simd.logarithm cimport Product, log_product, multiply_by, start_product
 from dpp_ext.simd.vector cimport (
     LANES,
@@ -309,8 +316,10 @@ cdef double woodbury_sums(
             X = scales + padded(largest)
             set_lane(&log_det, slot, whiten(features, items, k, scales, X))
             for i in range(0, rank, 4):
-                multiply(min(rank - i, 4), min(i + 4, rank), k, Factor(X + i, 1, width), X, width,
-                         squares + slot * square + i * width, width, False)
+                multiply_by_tiles(
+                    min(rank - i, 4), min(i + 4, rank), k, Factor(X + i, 1, width), X, width,
+                    squares + slot * square + i * width, width, False,
+                )
         trace = splat(0)
         for i in range(rank):
             into_lanes(padded(i + 1), squares, square_starts + i, rank, C + triangle(i))

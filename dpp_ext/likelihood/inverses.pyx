@@ -11,31 +11,12 @@ from libc.string cimport memcpy, memset
 import numpy as np
 
 from dpp_ext.likelihood.tree cimport count_parts
+from dpp_ext.likelihood.walk cimport list_items
 from dpp_ext.linalg cimport lapack
 from dpp_ext.linalg.dense cimport log_det
 from dpp_ext.linalg.packed cimport PIVOT_FLOOR
+from dpp_ext.linalg.sweeps cimport sweep_pivot
 from dpp_ext.watch cimport Watch, Watcher, should_stop
-
-
-cdef int list_items(int n, Py_ssize_t subset, int* items) noexcept nogil:
-    cdef int i, size = 0
-    for i in range(n):
-        items[size] = i
-        size += subset >> i & 1
-    return size
-
-
-cdef void sweep(int n, int k, const double* a, double* out) noexcept nogil:
-    cdef double scale, inverse = 1 / a[k * n + k]
-    cdef int i, j
-    for i in range(n):
-        scale = a[i * n + k] * inverse
-        for j in range(n):
-            out[i * n + j] = a[i * n + j] - scale * a[k * n + j]
-        out[i * n + k] = -scale
-    for j in range(n):
-        out[k * n + j] = a[k * n + j] * inverse
-    out[k * n + k] = inverse
 
 
 cdef void sweep_subsets(
@@ -54,7 +35,7 @@ cdef void sweep_subsets(
     if n_free >= 8 and should_stop(watch):
         return
     for i in range(n_free):
-        sweep(n, i, swept, swept + n * n)
+        sweep_pivot(n, i, swept, swept + n * n)
         sweep_subsets(n, i, subset | <Py_ssize_t> 1 << i, swept + n * n, out, watch)
 
 

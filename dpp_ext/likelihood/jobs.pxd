@@ -9,9 +9,12 @@ from libc.stdint cimport int64_t
 cdef extern from *:
     """
     #define DPP_LEAST_DIAGONAL 1e-9
+    #define DPP_LEAST_NONEMPTY_CHANCE 1e-7
     """
     # Over |b|^2. Woodbury's identity loses about the inverse of this ratio in precision.
     const double LEAST_DIAGONAL "DPP_LEAST_DIAGONAL"
+    # Given Y nonempty, rounding in the normaliser could pass for a gain below this.
+    const double LEAST_NONEMPTY_CHANCE "DPP_LEAST_NONEMPTY_CHANCE"
 
 cdef enum Order:
     VALUE

@@ -18,9 +18,9 @@ from dpp_ext.likelihood.jobs cimport (
     weight_of,
 )
 from dpp_ext.linalg.dense cimport congruence, log_det, log_det_workspace
-from dpp_ext.simd.alignment cimport ALIGNMENT_SLACK, aligned
 from dpp_ext.simd.cpu cimport lane_count
 from dpp_ext.simd.variants cimport load_kernels
+from dpp_ext.workspace cimport LINE, aligned
 
 cdef enum:
     # Beyond this a block of lanes outgrows the cache, and LAPACK wins.
@@ -35,7 +35,7 @@ load_kernels(&kernels)
 cdef Py_ssize_t lanes_workspace(Py_ssize_t largest, Order order) noexcept nogil:
     cdef Py_ssize_t k = largest if order == MOMENTS else min(largest, LARGEST_IN_LANES)
     cdef Py_ssize_t matrices = 4 if order == PRODUCT else 1
-    return ALIGNMENT_SLACK + max(
+    return LINE + max(
         (matrices * k * (k + 1) + 6 * k) * lane_count(),
         matrices * largest * largest + log_det_workspace(largest) + largest,
     )

@@ -9,16 +9,16 @@ from dpp_ext.likelihood.jobs cimport MinorKernels, Part
 from dpp_ext.likelihood.tree cimport count_parts, fixed_items
 from dpp_ext.linalg.dense cimport log_det, log_det_workspace
 from dpp_ext.linalg.packed cimport triangle
-from dpp_ext.simd.alignment cimport ALIGNMENT_SLACK, aligned
 from dpp_ext.simd.cpu cimport lane_count
 from dpp_ext.simd.variants cimport load_kernels
+from dpp_ext.workspace cimport LINE, aligned
 
 cdef MinorKernels kernels
 load_kernels(&kernels)
 
 
 cdef Py_ssize_t minors_workspace(int n) noexcept nogil:
-    cdef Py_ssize_t walk = (n + 2) * (triangle(n) + 1) * lane_count() + ALIGNMENT_SLACK
+    cdef Py_ssize_t walk = (n + 2) * (triangle(n) + 1) * lane_count() + LINE
     return 2 * n * n + n + log_det_workspace(n) + walk
 
 

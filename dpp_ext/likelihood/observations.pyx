@@ -5,6 +5,7 @@ from libc.string cimport memset
 
 import numpy as np
 
+from dpp_ext.likelihood cimport jobs, tree
 from dpp_ext.likelihood.jobs cimport GRADIENT, MOMENTS, PRODUCT, VALUE, Part, size_of, some_sets
 from dpp_ext.likelihood.lanes cimport lane_sums, lanes_workspace, set_nanoseconds
 from dpp_ext.likelihood.tree cimport (
@@ -18,6 +19,8 @@ from dpp_ext.linalg.dense cimport mirror
 from dpp_ext.linalg.packed cimport triangle
 
 ORDERS = {"value": VALUE, "gradient": GRADIENT, "product": PRODUCT, "hessian": MOMENTS}
+ALWAYS_TREE_ITEMS = tree.ALWAYS_TREE_ITEMS
+LEAST_NONEMPTY_CHANCE = jobs.LEAST_NONEMPTY_CHANCE
 
 
 cdef Py_ssize_t sums_workspace(const Observations* data, int n_border, Order order) noexcept nogil:
@@ -176,10 +179,6 @@ cdef class Prepared:
     @property
     def n_items(self):
         return self.data.n_items
-
-    @property
-    def uses_table(self):
-        return self.data.table != NULL
 
     def nanoseconds(self, Order order):
         """Rough time of one evaluation."""

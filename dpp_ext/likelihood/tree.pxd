@@ -2,6 +2,8 @@ from dpp_ext.likelihood.jobs cimport Order, Part, Sums
 
 cdef enum:
     MAX_TABLE_ITEMS = 30
+    # The tree takes a microsecond or two at this size: less than finding out what is observed.
+    ALWAYS_TREE_ITEMS = 9
 
 cdef Py_ssize_t tree_workspace(int n_items, Order order) noexcept nogil
 

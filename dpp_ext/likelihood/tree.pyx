@@ -4,9 +4,9 @@ from libc.math cimport INFINITY, ldexp
 
 from dpp_ext.likelihood.jobs cimport GRADIENT, MOMENTS, PRODUCT, VALUE, TreeKernels
 from dpp_ext.linalg.packed cimport triangle
-from dpp_ext.simd.alignment cimport ALIGNMENT_SLACK, aligned
 from dpp_ext.simd.cpu cimport lane_count
 from dpp_ext.simd.variants cimport load_kernels
+from dpp_ext.workspace cimport LINE, aligned
 
 cdef TreeKernels kernels
 load_kernels(&kernels)
@@ -17,7 +17,7 @@ cdef Py_ssize_t tree_workspace(int n_items, Order order) noexcept nogil:
     for n in range(n_items + 1):
         size = 5 * (1 + triangle(n)) + (triangle(1 + triangle(n)) if order == MOMENTS else 0)
         total += size
-    return (total + size) * lane_count() + ALIGNMENT_SLACK
+    return (total + size) * lane_count() + LINE
 
 
 cdef double tree_sums(

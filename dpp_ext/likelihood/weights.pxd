@@ -8,12 +8,20 @@ from dpp_ext.likelihood.jobs cimport Sets, size_of
 
 
 cdef inline double total_weight(const double* weights, Py_ssize_t count) noexcept nogil:
-    """NaN if a weight is negative."""
-    cdef double total = 0
-    cdef Py_ssize_t i
-    for i in range(count):
-        total += weights[i] if weights[i] >= 0 else NAN
-    return total
+    """NaN if a weight is negative. Separate lanes are what the compiler can vectorise."""
+    cdef double[8] sums = [0, 0, 0, 0, 0, 0, 0, 0]
+    cdef double[8] lows = [0, 0, 0, 0, 0, 0, 0, 0]
+    cdef double total = 0, lowest = 0
+    cdef Py_ssize_t i, lane
+    for i in range(count // 8):
+        for lane in range(8):
+            sums[lane] += weights[8 * i + lane]
+            lows[lane] = min(lows[lane], weights[8 * i + lane])
+    for i in range(count - count % 8, count):
+        total, lowest = total + weights[i], min(lowest, weights[i])
+    for lane in range(8):
+        total, lowest = total + sums[lane], min(lowest, lows[lane])
+    return NAN if lowest < 0 else total
 
 
 cdef inline void visit_by_size(

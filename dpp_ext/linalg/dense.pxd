@@ -47,3 +47,25 @@ cdef double log_det(int n, int n_border, double* a, bint invert, double* work) n
 
 cdef inline Py_ssize_t log_det_workspace(Py_ssize_t n) noexcept nogil:
     return n * n + n
+
+
+cdef inline void shift_diagonal(
+    Py_ssize_t n, double sign, const double* a, double shift, double* out
+) noexcept nogil:
+    """out = sign a + shift I."""
+    cdef Py_ssize_t i
+    for i in range(n * n):
+        out[i] = sign * a[i]
+    for i in range(n):
+        out[i * n + i] += shift
+
+
+cdef inline bint is_definite(
+    Py_ssize_t n, double sign, const double* a, double shift, double scale, double* work
+) noexcept nogil:
+    """Whether sign a + shift I is, once its diagonal is multiplied by `scale`; work holds n^2."""
+    cdef Py_ssize_t i
+    shift_diagonal(n, sign, a, shift, work)
+    for i in range(n):
+        work[i * n + i] *= scale
+    return cholesky(n, work)

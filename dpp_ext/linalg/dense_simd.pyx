@@ -7,6 +7,7 @@ those loops never write what they read.
 from libc.math cimport sqrt
 
 from dpp_ext.linalg.dense_kernels cimport SMALL_CHOLESKY, DenseKernels
+from dpp_ext.linalg.product cimport Factor, multiply_by_tiles, multiply_strip
 from dpp_ext.linalg.sweeps cimport sweep_entries, sweep_panels, sweep_rows
 from dpp_ext.simd.vector cimport LANES, lane_sum, load, splat, store, vec
 
@@ -81,47 +82,6 @@ cdef void scale_and_damp(
         i += 1
 
 
-cdef inline void multiply_tile(
-    int height, int width, int columns, int inner, const double* a, int row_step, int inner_step,
-    const double* b, double* c,
-) noexcept nogil:
-    """`height` rows by `width` vectors of c, summed in registers."""
-    cdef vec sums[4][2]
-    cdef int i, j, _
-    for i in range(height):
-        for j in range(width):
-            sums[i][j] = splat(0)
-    for _ in range(inner):
-        for i in range(height):
-            for j in range(width):
-                sums[i][j] += splat(a[i * row_step]) * load(b + j * LANES)
-        a += inner_step
-        b += columns
-    for i in range(height):
-        for j in range(width):
-            store(c + i * columns + j * LANES, sums[i][j])
-
-
-cdef inline void multiply_tiles(
-    int height, int rows, int columns, int inner, const double* a, int row_step, int inner_step,
-    const double* b, double* c,
-) noexcept nogil:
-    cdef int i = 0, j
-    while i < rows:
-        i = min(i, rows - height)
-        j = 0
-        while j + 2 * LANES <= columns:
-            multiply_tile(height, 2, columns, inner, a + i * row_step, row_step, inner_step,
-                          b + j, c + i * columns + j)
-            j += 2 * LANES
-        while j < columns:
-            j = min(j, columns - LANES)
-            multiply_tile(height, 1, columns, inner, a + i * row_step, row_step, inner_step,
-                          b + j, c + i * columns + j)
-            j += LANES
-        i += height
-
-
 cdef inline void multiply_entries(
     int rows, int columns, int inner, const double* a, int row_step, int inner_step,
     const double* b, double* c,
@@ -140,14 +100,17 @@ cdef void multiply(
     int rows, int columns, int inner, const double* a, int row_step, int inner_step,
     const double* b, double* c,
 ) noexcept nogil:
+    cdef Factor factor = Factor(a, row_step, inner_step)
     if rows == 3 and columns == 3 and inner == 3:
         multiply_entries(3, 3, 3, a, row_step, inner_step, b, c)
     elif columns < LANES:
         multiply_entries(rows, columns, inner, a, row_step, inner_step, b, c)
-    elif rows < 4:
-        multiply_tiles(1, rows, columns, inner, a, row_step, inner_step, b, c)
     else:
-        multiply_tiles(4, rows, columns, inner, a, row_step, inner_step, b, c)
+        multiply_by_tiles(rows, columns - columns % LANES, inner, factor, b, columns, c, columns,
+                          False)
+        if columns % LANES:
+            multiply_strip(1, rows, inner, factor, b + columns - LANES, columns,
+                           c + columns - LANES, columns, False)
 
 
 cdef double sweep(int n, int n_border, double* a, double* work) noexcept nogil:

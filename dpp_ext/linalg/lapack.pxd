@@ -4,7 +4,17 @@
 # `ld*` is the distance between rows. Routines that can fail return LAPACK's `info`.
 
 from scipy.linalg.cython_blas cimport dgemm, dgemv, dsyrk, dtrsm
-from scipy.linalg.cython_lapack cimport dgetrf, dgetri, dlauum, dpotrf, dpotrs, dsyevd, dtrtri
+from scipy.linalg.cython_lapack cimport (
+
+    dgetrf,
+    dgetri,
+    dgetrs,
+    dlauum,
+    dpotrf,
+    dpotrs,
+    dsyevd,
+    dtrtri,
+)
 
 
 cdef inline void gemm(
@@ -72,6 +82,12 @@ cdef inline int getrf(int n, double* a, int* pivots) noexcept nogil:
     cdef int info
     dgetrf(&n, &n, a, &n, pivots, &info)
     return info
+
+
+cdef inline void getrs(int n, double* a, int* pivots, double* x) noexcept nogil:
+    """Solve after `getrf` of a symmetric matrix."""
+    cdef int info, one = 1
+    dgetrs(b"N", &n, &one, a, &n, pivots, x, &n, &info)
 
 
 cdef inline void getri(int n, double* a, int* pivots, double* work) noexcept nogil:

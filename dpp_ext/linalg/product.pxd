@@ -70,7 +70,7 @@ cdef inline void multiply_strip(
         rows -= 4
 
 
-cdef inline void multiply(
+cdef inline void multiply_by_tiles(
     Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t inner, Factor a, const double* b,
     Py_ssize_t ldb, double* c, Py_ssize_t ldc, bint subtract,
 ) noexcept nogil:

@@ -32,10 +32,18 @@ cdef inline bint take_pivot(
 
 
 cdef inline double sweep_entries(int n, int n_border, double* a) noexcept nogil:
-    """For a constant n up to 8, on a copy of the triangle kept in registers. Always inverts."""
+    cdef Product product = Product(0, 1)
+    if not invert_in_registers(n, n_border, a, &product):
+        return -INFINITY
+    return product.logarithm + log(product.factor)
+
+
+cdef inline bint invert_in_registers(
+    int n, int n_border, double* a, Product* product
+) noexcept nogil:
+    """For a constant n up to 8. If a pivot is refused, a is left as it was."""
     cdef double A[36]
     cdef double column[8]
-    cdef Product product = Product(0, 1)
     cdef double inverse, scale
     cdef int i, j, k
     for i in range(n):
@@ -44,8 +52,8 @@ cdef inline double sweep_entries(int n, int n_border, double* a) noexcept nogil:
     for k in range(n):
         for i in range(n):
             column[i] = A[place(i, k)]
-        if not take_pivot(&product, column[k], a[k * n + k], k >= n - n_border):
-            return -INFINITY
+        if not take_pivot(product, column[k], a[k * n + k], k >= n - n_border):
+            return False
         inverse = 1 / column[k]
         for i in range(n):
             scale = column[i] * inverse
@@ -57,7 +65,7 @@ cdef inline double sweep_entries(int n, int n_border, double* a) noexcept nogil:
     for i in range(n):
         for j in range(n):
             a[i * n + j] = -A[place(i, j)]
-    return product.logarithm + log(product.factor)
+    return True
 
 
 cdef inline void subtract_row(
@@ -76,27 +84,31 @@ cdef inline void subtract_row(
     store(out + j, load(row + j) - splat(scale) * load(other + j))
 
 
+cdef inline void sweep_pivot(int n, int k, const double* source, double* target) noexcept nogil:
+    cdef double scale, inverse = 1 / source[k * n + k]
+    cdef int i
+    for i in range(n):
+        scale = source[i * n + k] * inverse
+        subtract_row(n, source + i * n, scale, source + k * n, target + i * n)
+        target[i * n + k] = -scale
+    for i in range(n):
+        target[k * n + i] = source[k * n + i] * inverse
+    target[k * n + k] = inverse
+
+
 cdef inline double sweep_rows(int n, int n_border, double* a, double* work) noexcept nogil:
     """One pivot at a time, back and forth between a and work. Always inverts."""
     cdef double* diagonal = work + n * n
     cdef double* source = a
     cdef double* target = work
     cdef Product product = Product(0, 1)
-    cdef double inverse, scale
-    cdef int i, k
+    cdef int k
     for k in range(n):
         diagonal[k] = a[k * n + k]
     for k in range(n):
         if not take_pivot(&product, source[k * n + k], diagonal[k], k >= n - n_border):
             return -INFINITY
-        inverse = 1 / source[k * n + k]
-        for i in range(n):
-            scale = source[i * n + k] * inverse
-            subtract_row(n, source + i * n, scale, source + k * n, target + i * n)
-            target[i * n + k] = -scale
-        for i in range(n):
-            target[k * n + i] = source[k * n + i] * inverse
-        target[k * n + k] = inverse
+        sweep_pivot(n, k, source, target)
         source, target = target, source
     if source != a:
         memcpy(a, source, n * n * sizeof(double))

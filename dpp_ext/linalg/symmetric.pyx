@@ -5,7 +5,7 @@ from libc.math cimport INFINITY, NAN, fabs
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
-from dpp_ext.linalg.dense cimport log_det, log_det_workspace
+from dpp_ext.linalg.dense cimport log_det, log_det_workspace, shift_diagonal
 
 cnp.import_array()
 
@@ -61,11 +61,9 @@ def is_semidefinite(const double[:, ::1] matrix not None, double slack):
     if shifted == NULL:
         raise MemoryError
     with nogil:
-        memcpy(shifted, &matrix[0, 0], n * n * sizeof(double))
         for i in range(n):
             shift += slack * fabs(matrix[i, i])
-        for i in range(n):
-            shifted[i * n + i] += shift
+        shift_diagonal(n, 1, &matrix[0, 0], shift, shifted)
         definite = log_det(n, 0, shifted, False, shifted + n * n) > -INFINITY
     free(shifted)
     return definite

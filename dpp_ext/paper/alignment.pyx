@@ -11,6 +11,7 @@ from libc.string cimport memcpy, memset
 import numpy as np
 
 from dpp_ext.watch cimport Watch, Watcher, should_stop
+from dpp_ext.workspace cimport carve
 
 # The search recurses this deep.
 MAX_ITEMS = 1000
@@ -103,10 +104,15 @@ cdef double scale_of(int count, const double* entries) noexcept nogil:
     return 1 / largest if is_finite else NAN
 
 
-cdef bint weigh_pairs(Search* search, const double* L, const double* R) noexcept nogil:
+cdef bint weigh_pairs(
+    Search* search, const double* L, const double* R, double* signs
+) noexcept nogil:
+    """Begin a search whose answer goes to `signs`; false if an entry is not finite."""
     cdef int i, j, n = search.n
     cdef double l_scale = scale_of(n * n, L), r_scale = scale_of(n * n, R)
+    search.best = signs
     for i in range(n):
+        signs[i] = 1
         for j in range(i + 1, n):
             search.W[i * n + j] = (
                 (L[i * n + j] * l_scale + L[j * n + i] * l_scale) * (R[i * n + j] * r_scale)
@@ -127,6 +133,22 @@ cdef double distance_at_best(Search* search, const double* L, const double* R) n
     return sqrt(total) / scale
 
 
+cdef void carve_search(Search* search, int n, Watch* watch, double* work) noexcept nogil:
+    search.n, search.watch = n, watch
+    search.W, search.plus = carve(&work, n * n), carve(&work, n * n)
+    search.minus = carve(&work, n * n)
+    search.trial, search.least = work, work + n
+
+
+cdef void nearest_signs(
+    int n, const double* L, const double* R, double* signs, double* work
+) noexcept nogil:
+    cdef Search search
+    carve_search(&search, n, NULL, work)
+    if weigh_pairs(&search, L, R, signs):
+        solve(&search)
+
+
 def best_signs(const double[:, :, ::1] L not None, const double[:, ::1] R not None, report=None):
     """For each of a stack of matrices: the signs, and the distance they leave; and whether all are
     proved the best. A matrix that is not finite gets ones, and NaN."""
@@ -134,24 +156,20 @@ def best_signs(const double[:, :, ::1] L not None, const double[:, ::1] R not No
     if not 1 <= n == R.shape[1] == L.shape[1] == L.shape[2] <= MAX_ITEMS:
         raise ValueError(f"the matrices must be square and alike, with 1 to {MAX_ITEMS} rows")
     results = np.empty((L.shape[0], n + 1))
-    cdef double[:, ::1] out = results, work = np.empty((3 * n + 3, n))
+    cdef double[:, ::1] out = results
+    cdef double[::1] work = np.empty(signs_workspace(n))
     cdef Watcher watcher = Watcher(report)
     cdef Search search
     cdef bint proved = True
-    cdef int i
-    search.n, search.watch = n, &watcher.watch
-    search.W, search.plus, search.minus = &work[0, 0], &work[n, 0], &work[2 * n, 0]
-    search.trial, search.least = &work[3 * n, 0], &work[3 * n + 1, 0]
+    carve_search(&search, n, &watcher.watch, &work[0])
     with nogil:
         for index in range(L.shape[0]):
             if index % 16 == 15 and should_stop(search.watch):
                 break
-            search.best = &out[index, 0]
-            if weigh_pairs(&search, &L[index, 0, 0], &R[0, 0]):
+            if weigh_pairs(&search, &L[index, 0, 0], &R[0, 0], &out[index, 0]):
                 proved &= solve(&search)
                 out[index, n] = distance_at_best(&search, &L[index, 0, 0], &R[0, 0])
             else:
-                for i in range(n + 1):
-                    out[index, i] = 1 if i < n else NAN
+                out[index, n] = NAN
     watcher.raise_if_stopped()
     return results[:, :n], results[:, n], proved

@@ -6,7 +6,14 @@ from libc.string cimport memcpy
 
 import numpy as np
 
-from dpp_ext.fitting.problem cimport BAD_DATA, INTERRUPTED, Outcome, carve, carved
+from dpp_ext.fitting.problem cimport (
+    DIVERGED,
+    INTERRUPTED,
+    INVALID,
+    Outcome,
+    fill_with_nan,
+    refuse_data,
+)
 from dpp_ext.fitting.spectrum cimport (
     Spectrum,
     carve_spectrum,
@@ -17,13 +24,13 @@ from dpp_ext.fitting.spectrum cimport (
 from dpp_ext.likelihood.jobs cimport VALUE, Sums
 from dpp_ext.likelihood.observations cimport Observations, Prepared, mean_sums, sums_workspace
 from dpp_ext.likelihood.tree cimport count_parts
+from dpp_ext.likelihood.walk cimport count_entries, take_table
 from dpp_ext.linalg cimport lapack
-from dpp_ext.linalg.dense cimport cholesky
-from dpp_ext.paper.endings cimport DIVERGED, INVALID
+from dpp_ext.linalg.dense cimport is_definite
 from dpp_ext.paper.formulas cimport Minors, carve_minors, match_minors
 from dpp_ext.paper.unguarded cimport Iteration, carve_iteration, newton_raphson, stochastic_ascent
-from dpp_ext.paper.walk cimport count_entries
 from dpp_ext.watch cimport Watch, Watcher, should_stop
+from dpp_ext.workspace cimport carve, carved
 
 cdef enum Method:
     MOMENTS
@@ -63,24 +70,14 @@ cdef void carve_job(Job* job, double** cursor) noexcept nogil:
     job.work = carve(cursor, max(3 * n * n + n, sums_workspace(&job.data, 0, VALUE)))
 
 
-cdef bint is_definite(int n, const double* A, bint from_identity, double* work) noexcept nogil:
-    """Whether A, or I - A, is positive definite by more than rounding."""
-    cdef int i
-    for i in range(n * n):
-        work[i] = -A[i] if from_identity else A[i]
-    for i in range(n):
-        work[i * n + i] = (work[i * n + i] + from_identity) * (1 - ON_BOUNDARY)
-    return cholesky(n, work)
-
-
 cdef void make_valid(Job* job, const double* raw, double* K, Outcome* outcome) noexcept nogil:
     """The K of the valid kernel nearest to `raw`, in the Frobenius norm of the form it is in."""
     cdef Spectrum* spectrum = &job.spectrum
     cdef int a, n = spectrum.n
     cdef bint is_marginal = job.method == MOMENTS, is_valid = True
     cdef double* values = spectrum.chances
-    if is_definite(n, raw, False, job.work):
-        if is_marginal and is_definite(n, raw, True, job.work):
+    if is_definite(n, 1, raw, 0, 1 - ON_BOUNDARY, job.work):
+        if is_marginal and is_definite(n, -1, raw, 1, 1 - ON_BOUNDARY, job.work):
             memcpy(K, raw, n * n * sizeof(double))
             return
         if not is_marginal and marginal_kernel(n, raw, K, job.work):
@@ -104,12 +101,6 @@ cdef void make_valid(Job* job, const double* raw, double* K, Outcome* outcome) n
         compose(spectrum, K)
     if not is_valid:
         outcome.stop = INVALID
-
-
-cdef void fill_with_nan(int n, double* A) noexcept nogil:
-    cdef int i
-    for i in range(n * n):
-        A[i] = NAN
 
 
 cdef int find_raw(
@@ -151,16 +142,6 @@ cdef void run_job(
             raw[i * n + j] = raw[i * n + j] * signs[i] * signs[j] + 0.0
     if job.data.table != NULL:
         outcome.value = mean_sums(&job.data, &sums, True, job.work)
-
-
-cdef bint weigh_table(Observations* data, const double* table) noexcept nogil:
-    cdef Py_ssize_t s
-    cdef bint sound = True
-    data.table, data.total = table, 0
-    for s in range(count_entries(data)):
-        sound &= table[s] >= 0
-        data.total += table[s]
-    return sound and 0 < data.total < INFINITY
 
 
 cdef class Estimator:
@@ -233,14 +214,13 @@ cdef class Estimator:
             for row in range(count):
                 if (n > 10 or row % 16 == 0) and should_stop(&watcher.watch):
                     break
-                if weigh_table(&job.data, &tables[row, 0]):
+                if take_table(&job.data, &tables[row, 0]):
                     run_job(
                         &job, first + row, &raw[row, 0, 0], &K[row, 0, 0], &outcomes[row],
                         &watcher.watch,
                     )
                 else:
-                    outcomes[row] = Outcome(NAN, BAD_DATA, 0, 0, 0, 0, 0)
-                    fill_with_nan(n, &K[row, 0, 0])
+                    refuse_data(n, &K[row, 0, 0], &outcomes[row])
                     fill_with_nan(n, &raw[row, 0, 0])
         watcher.raise_if_stopped()
         return stacks

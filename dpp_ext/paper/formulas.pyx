@@ -9,10 +9,10 @@ triangle ties one of its links to another, a shortest cycle through the two does
 from libc.math cimport NAN, copysign, fabs, sqrt
 from libc.string cimport memcpy, memset
 
-from dpp_ext.fitting.problem cimport INTERRUPTED, carve
-from dpp_ext.paper.endings cimport COMPUTED, DIVERGED
-from dpp_ext.paper.walk cimport count_entries, members_at, weight_at
+from dpp_ext.fitting.problem cimport COMPUTED, DIVERGED, INTERRUPTED
+from dpp_ext.likelihood.walk cimport count_entries, holds, members_at, weight_at
 from dpp_ext.watch cimport should_stop
+from dpp_ext.workspace cimport carve
 
 # Relative to A_ii A_jj, a square this small is what rounding leaves of zero.
 cdef double ROUNDING = 3e-14
@@ -75,7 +75,7 @@ cdef void find_unit(Minors* minors) noexcept nogil:
 cdef void count_through(const Minors* minors, int v, double* counts) noexcept nogil:
     """The lower triangle of the minors of {i, j, v}, times the unit; v is -1 for no third item."""
     cdef const Observations* data = minors.data
-    cdef int i, j, size, n_equal, n = data.n_items, bit = 0
+    cdef int i, j, size, n = data.n_items, bit = 0
     cdef const int* members
     cdef Py_ssize_t s
     if minors.table != NULL:
@@ -90,10 +90,7 @@ cdef void count_through(const Minors* minors, int v, double* counts) noexcept no
         members = members_at(data, s, &size, NULL)
         if not minors.of_marginal and (size > 2 if v < 0 else size != 3):
             continue
-        n_equal = v < 0
-        for i in range(size):
-            n_equal += members[i] == v
-        for i in range(size if n_equal else 0):
+        for i in range(size if v < 0 or holds(data, s, v) else 0):
             for j in range(i + (minors.of_marginal or size == 1)):
                 counts[members[i] * n + members[j]] += weight_at(data, s)
 

@@ -3,12 +3,7 @@
 from libc.math cimport fabs
 
 from dpp_ext.linalg cimport lapack
-
-cdef extern from *:
-    """
-    #undef CYTHON_INLINE
-    #define CYTHON_INLINE inline __attribute__((always_inline))
-    """
+from dpp_ext.linalg.sweeps cimport Product, invert_in_registers
 
 cdef enum:
     LARGEST_UNROLLED = 8
@@ -61,40 +56,16 @@ cdef inline bint invert_by_cofactors(int n, double* a) noexcept nogil:
 
 cdef inline bint invert_if_definite(int n, double* a) noexcept nogil:
     """A constant size lets the compiler unroll the sweep."""
+    cdef Product unused = Product(0, 1)
     if n == 4:
-        return sweep(4, a)
+        return invert_in_registers(4, 0, a, &unused)
     if n == 5:
-        return sweep(5, a)
+        return invert_in_registers(5, 0, a, &unused)
     if n == 6:
-        return sweep(6, a)
-    return sweep(7, a) if n == 7 else sweep(8, a)
-
-
-cdef inline bint sweep(int n, double* a) noexcept nogil:
-    """Without pivoting. Declines, leaving a as it was, unless it is positive definite."""
-    cdef double[LARGEST_UNROLLED][LARGEST_UNROLLED] lower
-    cdef double[LARGEST_UNROLLED] column
-    cdef double inverse
-    cdef int i, j, k
-    for i in range(n):
-        for j in range(i + 1):
-            lower[i][j] = a[i * n + j]
-    for k in range(n):
-        if not lower[k][k] > 0:
-            return False
-        inverse = 1 / lower[k][k]
-        for i in range(n):
-            column[i] = lower[max(i, k)][min(i, k)]
-        for i in range(n):
-            for j in range(i + 1):
-                lower[i][j] -= column[i] * inverse * column[j]
-        for i in range(n):
-            lower[max(i, k)][min(i, k)] = column[i] * inverse
-        lower[k][k] = -inverse
-    for i in range(n):
-        for j in range(i + 1):
-            a[i * n + j] = a[j * n + i] = -lower[i][j]
-    return True
+        return invert_in_registers(6, 0, a, &unused)
+    if n == 7:
+        return invert_in_registers(7, 0, a, &unused)
+    return invert_in_registers(8, 0, a, &unused)
 
 
 cdef inline bint eliminate(int n, double* a, int* pivots) noexcept nogil:

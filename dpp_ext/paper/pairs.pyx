@@ -9,7 +9,7 @@ import numpy as np
 
 from dpp_ext.likelihood.observations cimport Prepared
 from dpp_ext.likelihood.tree cimport count_parts
-from dpp_ext.paper.walk cimport members_at, weight_at
+from dpp_ext.likelihood.walk cimport members_at, weight_at
 
 
 cdef int check_blocks(const Py_ssize_t[:, ::1] blocks, Py_ssize_t n_items) except -1:

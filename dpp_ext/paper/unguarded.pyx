@@ -6,23 +6,22 @@ its derivatives still are. There the engines give up, and pivoted inverses take 
 
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memcpy, memset
-from scipy.linalg.cython_lapack cimport dgetrs
 
 from dpp_ext.fitting.noise cimport uniform
-from dpp_ext.fitting.problem cimport INTERRUPTED, LOCAL_MAXIMUM, STEP_LIMIT, carve
+from dpp_ext.fitting.problem cimport DIVERGED, INTERRUPTED, LOCAL_MAXIMUM, SADDLE, STEP_LIMIT
 from dpp_ext.likelihood.derivatives cimport (
     hessian_from_moments,
     likelihood_workspace,
     log_likelihood,
 )
 from dpp_ext.likelihood.jobs cimport MOMENTS, Sums
+from dpp_ext.likelihood.walk cimport count_entries, members_at, weight_at
 from dpp_ext.linalg cimport lapack
 from dpp_ext.linalg.dense cimport cholesky, dot
 from dpp_ext.linalg.packed cimport triangle
-from dpp_ext.paper.endings cimport DIVERGED, SADDLE
 from dpp_ext.paper.indefinite cimport LARGEST_WITHOUT_LAPACK, invert
-from dpp_ext.paper.walk cimport count_entries, members_at, weight_at
 from dpp_ext.watch cimport should_stop
+from dpp_ext.workspace cimport carve
 
 # Diverged, once an entry is this many times the start's largest (or 1).
 cdef double GROWTH_LIMIT = 1e10
@@ -151,7 +150,7 @@ cdef bint gather_slope(Iteration* iteration, int n, const double* L) noexcept no
 
 
 cdef bint solve_for_step(Iteration* iteration, int p) noexcept nogil:
-    cdef int i, info, one = 1
+    cdef int i
     cdef double* factors = iteration.factors
     cdef int* pivots = <int*> iteration.work
     memcpy(factors, iteration.hessian, p * p * sizeof(double))
@@ -159,7 +158,7 @@ cdef bint solve_for_step(Iteration* iteration, int p) noexcept nogil:
         if lapack.getrf(p, factors, pivots):
             return False
         memcpy(iteration.step, iteration.slope, p * sizeof(double))
-        dgetrs(b"N", &p, &one, factors, &p, pivots, iteration.step, &p, &info)
+        lapack.getrs(p, factors, pivots, iteration.step)
         return True
     if not invert(p, factors, iteration.work):
         return False

@@ -7,10 +7,10 @@ from libc.limits cimport INT_MAX
 from libc.math cimport INFINITY
 
 from dpp_ext.linalg.lapack cimport gemv
-from dpp_ext.sampling.common cimport LINE, line_start
 from dpp_ext.sampling.greedy_kernels cimport STRIP, Greedy, GreedyKernels
 from dpp_ext.simd.variants cimport load_kernels
 from dpp_ext.watch cimport Watcher, should_stop
+from dpp_ext.workspace cimport LINE, aligned
 
 import numpy as np
 
@@ -39,7 +39,7 @@ def choose(
         return []
     cdef Py_ssize_t padded = (n + STRIP - 1) // STRIP * STRIP
     cdef double[::1] work = np.empty(LINE + padded * (most + 3) + most)
-    cdef double* gains = line_start(&work[0])
+    cdef double* gains = aligned(&work[0])
     cdef double* doubts = gains + padded
     cdef double* products = doubts + padded
     cdef double* factor = products + padded

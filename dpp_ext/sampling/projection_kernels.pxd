@@ -1,5 +1,6 @@
-from dpp_ext.sampling.common cimport LINE, bitgen_t, row_stride
+from dpp_ext.sampling.common cimport bitgen_t
 from dpp_ext.watch cimport Watch
+from dpp_ext.workspace cimport LINE, row_stride
 
 
 cdef struct Basis:

@@ -12,15 +12,17 @@ are in matrix products. Nothing but a binary search depends on N.
 from libc.math cimport copysign, sqrt
 from libc.string cimport memset
 
-from dpp_ext.sampling.common cimport (
-    INTERRUPTED, LINE, NOT_ORTHONORMAL, bitgen_t, line_start, row_stride, uniform, whole_lines,
-)
-from dpp_ext.linalg.product cimport Factor, multiply
+from dpp_ext.linalg.product cimport Factor, multiply_by_tiles
+from dpp_ext.sampling.common cimport INTERRUPTED, NOT_ORTHONORMAL, bitgen_t, uniform
 from dpp_ext.sampling.projection_kernels cimport (
-    MAX_ACCEPTED, MAX_PROPOSED, Basis, ProjectionKernels,
+    MAX_ACCEPTED,
+    MAX_PROPOSED,
+    Basis,
+    ProjectionKernels,
 )
 from dpp_ext.simd.vector cimport LANES, lane_sum, splat, vec
 from dpp_ext.watch cimport Watch, should_stop
+from dpp_ext.workspace cimport LINE, aligned, row_stride, whole_lines
 
 
 cdef struct Round:
@@ -38,7 +40,7 @@ cdef void product(
     Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t inner, Factor a, const double* b,
     Py_ssize_t ldb, double* c, Py_ssize_t ldc, bint subtract,
 ) noexcept nogil:
-    multiply(rows, columns, inner, a, b, ldb, c, ldc, subtract)
+    multiply_by_tiles(rows, columns, inner, a, b, ldb, c, ldc, subtract)
 
 
 cdef inline void propose(
@@ -209,7 +211,7 @@ cdef Py_ssize_t sample(
     Watch* watch,
 ) noexcept nogil:
     cdef Py_ssize_t stride = row_stride(k), m = k, fruitless = 0, count, c
-    cdef double* W = line_start(work)
+    cdef double* W = aligned(work)
     cdef double* V = W + k * stride
     cdef double* Y = V + MAX_ACCEPTED * stride
     cdef double* YW = Y + MAX_ACCEPTED * stride

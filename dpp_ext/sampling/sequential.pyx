@@ -7,10 +7,11 @@ complement is the marginal kernel of the remaining items, given that outcome.
 from libc.string cimport memcpy
 
 from dpp_ext.linalg.lapack cimport gemm
-from dpp_ext.sampling.common cimport INTERRUPTED, LINE, line_start, row_stride, whole_lines
+from dpp_ext.sampling.common cimport INTERRUPTED
 from dpp_ext.sampling.sequential_kernels cimport PANEL, SequentialKernels
 from dpp_ext.simd.variants cimport load_kernels
 from dpp_ext.watch cimport should_stop
+from dpp_ext.workspace cimport LINE, aligned, row_stride, whole_lines
 
 cdef SequentialKernels kernels
 load_kernels(&kernels)
@@ -30,7 +31,7 @@ cdef Py_ssize_t sample_sequential(
     const double* K, Py_ssize_t n, bitgen_t* rng, double* work, int* out, Watch* watch
 ) noexcept nogil:
     cdef Py_ssize_t stride = row_stride(n), first = 0, size = 0, height, start, i, j
-    cdef double* rows = line_start(work)
+    cdef double* rows = aligned(work)
     cdef double* inverse_pivots = rows + n * stride
     cdef double* multipliers = inverse_pivots + n
     cdef double* panel

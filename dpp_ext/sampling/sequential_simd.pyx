@@ -1,7 +1,7 @@
 """The inner loops of the sequential sampler: a left-looking factorisation, four rows at a time."""
 
+from dpp_ext.linalg.product cimport Factor, multiply_by_tiles
 from dpp_ext.sampling.common cimport bitgen_t, uniform
-from dpp_ext.linalg.product cimport Factor, multiply
 from dpp_ext.sampling.sequential_kernels cimport SequentialKernels
 from dpp_ext.simd.vector cimport LANES, splat, vec
 
@@ -49,8 +49,10 @@ cdef void decide_panel(
                 work[4 * i + j] = rows[i * stride + first + j] * inverse_pivots[i]
         start = first // LANES * LANES
         if first:
-            multiply(min(n_rows - first, 4), width - start, first, Factor(work, 1, 4),
-                     rows + start, stride, rows + first * stride + start, stride, True)
+            multiply_by_tiles(
+                min(n_rows - first, 4), width - start, first, Factor(work, 1, 4),
+                rows + start, stride, rows + first * stride + start, stride, True,
+            )
         if n_rows - first >= 4:
             decide_rows(4, rows, stride, first, width, rng, inverse_pivots)
         else:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dpp_ext.linalg.symmetric import is_semidefinite, symmetrized
-from dppfit._typing import FloatArray
+from dppfit._typing import FloatArray, Seed
 
 # How many units in the last place a computed matrix may be off by.
 ROUNDINGS = 16
@@ -31,6 +31,16 @@ def finite_number(value: object, name: str) -> float:
     if not math.isfinite(value):
         raise ValueError(f"{name} must be finite; got {value}")
     return float(value)
+
+
+def check_kernel_name(kernel: object) -> None:
+    if not isinstance(kernel, str) or kernel not in ("L", "K"):
+        raise ValueError(f"kernel must be 'L' or 'K'; got {kernel!r}")
+
+
+def seed_from(rng: Seed) -> int:
+    """A seed for compiled code, or for a worker."""
+    return int(np.random.default_rng(rng).integers(2**63))
 
 
 def real_array(value: ArrayLike, name: str) -> tuple[FloatArray, float]:

@@ -9,11 +9,10 @@ import numpy as np
 
 from dppfit import _diagnostics
 from dppfit._data import Data, Samples, as_samples
-from dppfit._diagnostics.counts import weighted_sets
+from dppfit._data.packed import sum_over_sets
 from dppfit._estimation.scoring import count_empty
 from dppfit._likelihood import require_data
 from dppfit._models import DPP
-from dppfit._models.law import sum_over_sets
 from dppfit._results import FitResult
 from dppfit._results.baseline import independent_rival
 from dppfit._results.report import Summary, Table, count_text, counted
@@ -154,8 +153,8 @@ def _compared(
     threads: int | None,
     fairer: Evaluation | None = None,
 ) -> Evaluation:
-    indptr, indices, weights = weighted_sets(samples)
-    distinct = Samples._from_packed(indptr, indices, model._items)
+    indptr, indices, weights = samples._distinct()
+    distinct = Samples._from_packed((indptr, indices, None), model._items)
     ours, theirs = (
         (each.given_nonempty() if nonempty else each).log_prob(distinct, threads=threads)
         for each in (model, independent)
@@ -190,7 +189,7 @@ def _mean_and_error(values: FloatArray, weights: FloatArray) -> tuple[float, flo
 
 def _reasons(model: DPP, samples: Samples, nonempty: bool) -> list[tuple[str, BoolArray]]:
     """Why each distinct set might be impossible, the plainest reason first."""
-    indptr, indices, _ = weighted_sets(samples)
+    indptr, indices, _ = samples._distinct()
     sizes = np.diff(indptr)
     fewest, most = model._law.size_range()
     fewest = max(fewest, int(nonempty))

@@ -11,6 +11,6 @@ def require(module: str, extra: str, user: str) -> None:
         importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            f"{user} needs {module}; it is in the extra dppfit[{extra}]: pip install '.[{extra}]'",
+            f"{user} needs {module}, which comes with the extra dppfit[{extra}]",
             name=error.name,
         ) from error

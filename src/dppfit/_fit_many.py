@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dpp_ext.likelihood.observations import ALWAYS_TREE_ITEMS
 from dppfit._checks import real_array
 from dppfit._data import Data, Items, ItemsLike, Samples, as_samples, check_table_size
 from dppfit._estimation import FitOptions, check_options
@@ -23,8 +24,6 @@ from dppfit._typing import FloatArray
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-# Up to here a data set is turned into a table, and fitted with the rest in one compiled loop.
-LARGEST_AS_TABLE = 9
 OPTIONS = {"rank", "nonempty", "shrinkage", "blocks", "max_iter", "step_size", "effort", "rng"}
 
 
@@ -150,11 +149,11 @@ def _read(data: Any, items: Items | None) -> Samples | str:
 
 
 def _fits_as_tables(options: FitOptions, items: Items, given_as_tables: bool) -> bool:
-    if options.rank is not None or options.shrinkage:
+    if not options.suits_tables:
         return False
     if options.blocks is not None and not items.is_numbered:
         return False
-    return given_as_tables or 0 < len(items) <= LARGEST_AS_TABLE
+    return given_as_tables or 0 < len(items) <= ALWAYS_TREE_ITEMS
 
 
 def _table_as_samples(data: FloatArray | Samples | str, items: Items) -> Samples | str:

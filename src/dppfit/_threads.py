@@ -22,6 +22,8 @@ T = TypeVar("T")
 # Handing work to another thread costs about 50 microseconds.
 SECONDS_WORTH_A_THREAD = 5e-4
 MAX_THREADS = 256
+# About half a second of LAPACK.
+OPERATIONS_BEFORE_A_THREAD = 1e10
 LARGEST_WITHOUT_BLAS_THREADS = 48
 _NO_LIMIT = nullcontext()
 
@@ -57,8 +59,16 @@ class _BlasLimit:
             self._limit.restore_original_limits()
 
 
+class _Errand(threading.local):
+    """What the current thread is doing for a caller."""
+
+    # For each call that it works within, what has gone wrong there.
+    failures: tuple[list[BaseException], ...] = ()
+    is_in_chunk = False
+
+
 single_blas_thread = _BlasLimit()
-_running = threading.local()
+_errand = _Errand()
 
 
 @functools.cache
@@ -112,9 +122,38 @@ def thread_count(threads: int | None, seconds: float) -> int:
 
 
 def raise_if_abandoned(*_: object) -> None:
-    """Called from inside a long chunk, ends it if `map_chunks` no longer wants its result."""
-    if getattr(_running, "failures", None):
+    """Called from inside long work, ends it if its caller no longer wants the result."""
+    if any(_errand.failures):
         raise _Abandoned
+
+
+def interruptible(operations: float, call: Callable[[], T]) -> T:
+    """Run a call that releases the GIL but hears no signals, as LAPACK does.
+
+    After Ctrl-C a long one goes on unobserved, until it ends or calls `raise_if_abandoned`.
+    """
+    is_brief = operations < OPERATIONS_BEFORE_A_THREAD
+    if is_brief or threading.current_thread() is not threading.main_thread():
+        return call()
+    from concurrent.futures import Future
+
+    result: Future[T] = Future()
+    failures: list[BaseException] = []
+    errand = (*_errand.failures, failures), _errand.is_in_chunk
+
+    def run() -> None:
+        _errand.failures, _errand.is_in_chunk = errand
+        try:
+            result.set_result(call())
+        except BaseException as error:
+            result.set_exception(error)
+
+    try:
+        threading.Thread(target=run, name="dppfit", daemon=True).start()
+        return result.result()
+    except BaseException as error:
+        failures.append(error)
+        raise
 
 
 def map_chunks(work: Callable[[int], T], n_chunks: int, n_threads: int) -> list[T]:
@@ -123,15 +162,17 @@ def map_chunks(work: Callable[[int], T], n_chunks: int, n_threads: int) -> list[
     Ctrl-C is heard between chunks, so keep them short or have them call `raise_if_abandoned`.
     """
     n_threads = min(n_threads, n_chunks)
-    if n_threads <= 1 or getattr(_running, "failures", None) is not None:
+    if n_threads <= 1 or _errand.is_in_chunk:
         return [work(chunk) for chunk in range(n_chunks)]
 
     results: list[Any] = [None] * n_chunks
     waiting = iter(range(n_chunks))
     failures: list[BaseException] = []
+    inherited = _errand.failures
 
     def drain() -> None:
-        _running.failures = failures
+        own = _errand.failures
+        _errand.failures, _errand.is_in_chunk = (*inherited, failures), True
         try:
             for chunk in waiting:
                 if failures:
@@ -140,7 +181,7 @@ def map_chunks(work: Callable[[int], T], n_chunks: int, n_threads: int) -> list[
         except BaseException as error:
             failures.append(error)
         finally:
-            _running.failures = None
+            _errand.failures, _errand.is_in_chunk = own, False
 
     with single_blas_thread:
         helpers = [_pool().submit(drain) for _ in range(n_threads - 1)]

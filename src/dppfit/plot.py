@@ -16,10 +16,9 @@ from dppfit._data import Data, Samples, as_samples
 from dppfit._estimation.scoring import count_empty
 from dppfit._likelihood import require_data
 from dppfit._models import DPP
-from dppfit._models.factors import Positions
 from dppfit._results import FitResult
 from dppfit._results.report import label_text
-from dppfit._typing import FloatArray
+from dppfit._typing import FloatArray, Positions
 
 _extras.require("matplotlib", "plot", "dppfit.plot")
 
@@ -278,8 +277,8 @@ def _matrix(model: DPP, name: str, rows: Positions) -> FloatArray:
     if name not in ("K", "L", "similarity"):
         raise ValueError(f"kernel must be 'K', 'L' or 'similarity'; got {name!r}")
     if name == "L":
-        return _diagnostics.ensemble_block(model, rows)
-    K = _diagnostics.marginal_block(model, rows)
+        return model._law.L_on(rows)
+    K = model._law.K_on(rows)
     roots = np.sqrt(np.where(K.diagonal() > 0, K.diagonal(), np.inf))
     return K if name == "K" else K / roots / roots[:, None]
 

@@ -180,7 +180,7 @@ def _weighted(samples: Samples, sample_weight: ArrayLike | None) -> Samples:
     if not total:
         raise ValueError("sample_weight needs at least one weight that is not zero")
     indptr, indices, _ = samples._expanded()
-    return Samples._from_packed(indptr, indices, samples._items, weights)
+    return Samples._from_packed((indptr, indices, weights), samples._items)
 
 
 def _seed(random_state: Seed | np.random.RandomState) -> Seed:

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from dpp_ext.text.split import split_unquoted
+from dpp_ext.data.split import split_unquoted
 from dppfit._data import limits, read_samples
 
 FOOD = [{"tea", "milk"}, {"tea"}, {"jam", "milk", "tea"}, {"jam"}]

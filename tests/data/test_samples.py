@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 import scipy.sparse
 
-from dpp_ext.text import packed as loops
+from dpp_ext.data import packed as loops
+from dpp_ext.data.merge import merge_equal_sets
 from dppfit._data import Items, Samples, as_samples
 
 
@@ -202,7 +203,7 @@ def test_the_compiled_loops_refuse_a_broken_indptr(indptr):
     sets = np.array(indptr, dtype=np.int64), np.zeros(2, dtype=np.int32)
     for loop, rest in [
         (loops.sort_sets, ()),
-        (loops.merge_equal_sets, (None,)),
+        (merge_equal_sets, (None,)),
         (loops.add_to_table, (None, np.zeros(2))),
         (loops.take_sets, (np.arange(2),)),
     ]:

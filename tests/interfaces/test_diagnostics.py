@@ -5,7 +5,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 import dppfit
-from dpp_ext.text.packed import add_to_pairs
+from dpp_ext.data.packed import add_to_pairs
 from dppfit import DPP, Samples, _diagnostics
 from dppfit._data import Items
 
@@ -82,7 +82,7 @@ def test_pairs_match_enumeration(model):
     assert _diagnostics.pair_chances(model, rows, False)[apart] == pytest.approx(both)
     given = _diagnostics.pair_chances(model, rows, True)[apart]
     assert given == pytest.approx(both / (1 - table[0]))
-    assert _diagnostics.ensemble_block(model, rows) == pytest.approx(model.L[np.ix_(rows, rows)])
+    assert model._law.L_on(rows) == pytest.approx(model.L[np.ix_(rows, rows)])
 
     covariance = np.cov(X.T, aweights=table, ddof=0)
     exact = covariance / np.sqrt(np.outer(covariance.diagonal(), covariance.diagonal()))

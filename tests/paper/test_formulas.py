@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from brute_force import marginal_kernel, minors, probabilities, random_kernel, subsets
 from numpy.testing import assert_allclose
+from scipy.sparse.csgraph import minimum_spanning_tree
 
 import dppfit
-from dpp_ext.fitting.spectrum import apply_sign_rule
 from dppfit import Samples
 
 METHODS = ["moments", "frequency"]
@@ -64,9 +64,9 @@ def test_exact_on_dense_kernels_and_signed_by_the_rule(method, n_items):
     L = random_kernel(n_items, np.random.default_rng(n_items))
     table = minors(L) / minors(L).sum()
     result = dppfit.fit(Samples.from_table(table), method)
-    K = marginal_kernel(L)[None].copy()
-    apply_sign_rule(K)
-    assert_allclose(result.K, K[0], atol=1e-10)
+    assert dppfit.distance(result.K, marginal_kernel(L)) < 1e-10
+    strongest_links = minimum_spanning_tree(-np.abs(np.triu(result.K, 1))).nonzero()
+    assert (result.K[strongest_links] > 0).all()
     assert_allclose(result.raw_estimate, result.K if method == "moments" else result.L, atol=1e-10)
     assert result.log_likelihood == pytest.approx(table @ np.log(table))
 

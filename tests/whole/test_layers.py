@@ -5,8 +5,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 LAYERS = [
-    "_typing", "_extras", "_checks", "_threads", "_distribute", "_progress", "_config", "_data",
-    "_likelihood", "_sampling", "_models", "_alignment", "_diagnostics", "_estimation",
+    "_typing", "_extras", "_lazy", "_checks", "_threads", "_distribute", "_progress", "_config",
+    "_data", "_likelihood", "_sampling", "_models", "_alignment", "_diagnostics", "_estimation",
     "_inference", "_results", "_fit", "_fit_many", "_evaluate", "_studies", "plot", "sklearn",
     "_cli", "__main__", "__init__",
 ]  # fmt: skip

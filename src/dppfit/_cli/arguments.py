@@ -79,12 +79,17 @@ def check_output(path: str | None, source: str) -> None:
 def print_json(document: object) -> None:
     """JSON has no infinity or NaN, so they become null."""
     try:
-        print(json.dumps(document, allow_nan=False))
+        print(json.dumps(document, allow_nan=False, default=_listed))
     except ValueError:
         print(json.dumps(_finite(document), allow_nan=False))
 
 
+def _listed(value: Any) -> Any:
+    return value.tolist()
+
+
 def _finite(value: Any) -> Any:
+    value = _listed(value) if hasattr(value, "tolist") else value
     if isinstance(value, dict):
         return {key: _finite(entry) for key, entry in value.items()}
     if isinstance(value, list | tuple):

@@ -19,7 +19,7 @@ COMMANDS = {
     "sample": ("dppfit._cli.sample", "draw sets from a saved model"),
     "score": ("dppfit._cli.score", "score a saved model on a file, beside independent items"),
     "example": ("dppfit._cli.example", "write a small data file to try the other commands on"),
-    "paper": ("dppfit._studies.paper", "rerun the simulation studies of the paper"),
+    "paper": ("dppfit._cli.paper", "rerun the simulation studies of the paper"),
 }
 BAD_INPUT = 2
 # As a shell reports a program that SIGINT or SIGPIPE ended.

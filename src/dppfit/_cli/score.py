@@ -13,9 +13,9 @@ from dppfit._cli import arguments as shared
 from dppfit._cli.model_file import add_model_file, read_model_file
 from dppfit._data import Samples, packed
 from dppfit._data.matching import unknown_items
+from dppfit._data.packed import sum_over_sets
 from dppfit._evaluate import Evaluation, evaluate
 from dppfit._models import DPP
-from dppfit._models.law import sum_over_sets
 from dppfit._results.report import counted
 from dppfit._typing import BoolArray
 
@@ -75,7 +75,7 @@ def _known_sets(samples: Samples, model: DPP, may_skip: bool) -> tuple[Samples, 
         )
     rows = np.flatnonzero(is_known)
     kept = packed.take(sets, rows, None if weights is None else weights[rows])
-    return Samples._from_packed(kept.indptr, kept.indices, samples._items, kept.weights), is_known
+    return Samples._from_packed(kept, samples._items), is_known
 
 
 def _print_score(score: Evaluation, n_skipped: float, as_json: bool) -> None:

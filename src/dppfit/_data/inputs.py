@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dpp_ext.text.labels import encode_rows
-from dpp_ext.text.packed import total_weight
+from dpp_ext.data.labels import encode_rows
+from dpp_ext.data.packed import are_whole, sum_weights
 from dppfit import _checks
 from dppfit._data import packed
 from dppfit._data.items import Items, ItemsLike, is_whole_number, require_present
 from dppfit._data.packed import PackedSets
 from dppfit._typing import BoolArray, FloatArray
 
-# Up to here, a float64 counts exactly.
-_LARGEST_COUNT = 2**53
+# From here on, a float64 has no room for a fraction.
+_LARGEST_COUNT = 2**52
 
 
 def is_frame(data: object) -> bool:
@@ -30,13 +30,14 @@ def is_sparse(data: object) -> bool:
 
 def checked_weights(counts: ArrayLike, name: str = "counts") -> tuple[FloatArray, int | float]:
     """A read-only copy of the counts, and their total, which is an int if they are all whole."""
+    are_integers = False
     if type(counts) is np.ndarray and counts.dtype.kind in "iuf":
-        weights = counts.astype(np.float64)
+        weights, are_integers = counts.astype(np.float64), counts.dtype.kind != "f"
     else:
         weights = _checks.real_array(counts, name)[0].copy()
     if weights.ndim != 1:
         raise ValueError(f"{name} must be one-dimensional; got shape {weights.shape}")
-    total = total_of(weights)
+    total = total_of(weights, are_integers)
     if total != total:
         _checks.require_finite(weights, name)
         if weights.min() >= 0:
@@ -47,11 +48,12 @@ def checked_weights(counts: ArrayLike, name: str = "counts") -> tuple[FloatArray
     return weights, total
 
 
-def total_of(weights: FloatArray) -> int | float:
-    total, is_whole = total_weight(weights)
-    if not is_whole or total >= 2**63:
-        return total
-    return int(total if total < _LARGEST_COUNT else weights.astype(np.int64).sum())
+def total_of(weights: FloatArray, are_integers: bool = False) -> int | float:
+    total = sum_weights(weights)
+    if total < _LARGEST_COUNT:
+        return int(total) if are_integers or are_whole(weights) else total
+    is_countable = total < 2**63 and np.array_equal(np.floor(weights), weights)
+    return int(weights.astype(np.int64).sum()) if is_countable else total
 
 
 def pack_sets(sets: Iterable[Iterable[Any]], items: ItemsLike) -> tuple[PackedSets, Items]:

@@ -63,8 +63,7 @@ def _matched_by_label(data: Samples, items: Items) -> Samples:
     labels = data._items.take(used).tolist()
     rows = np.zeros(data.n_items, dtype=np.int32)
     rows[used] = items.positions(_as_in_model(labels, items), "the data")
-    indptr, indices, weights = packed.renumbered(sets, rows)
-    return Samples._from_packed(indptr, indices, items, weights)
+    return Samples._from_packed(packed.renumbered(sets, rows), items)
 
 
 def unknown_items(data: Samples, items: Items) -> BoolArray:

@@ -7,16 +7,25 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_ext.text import packed as loops
-from dppfit._typing import BoolArray, FloatArray
+from dpp_ext.data import packed as loops
+from dpp_ext.data.merge import merge_equal_sets
+from dppfit._typing import BoolArray, Ends, FloatArray, Members
 
 
 class PackedSets(NamedTuple):
     """Set i is `indices[indptr[i]:indptr[i + 1]]`, sorted, and has weight `weights[i]` or 1."""
 
-    indptr: NDArray[np.int64]
-    indices: NDArray[np.int32]
+    indptr: Ends
+    indices: Members
     weights: FloatArray | None = None
+
+
+class CountedSets(NamedTuple):
+    """`PackedSets` that are distinct, each with a positive weight."""
+
+    indptr: Ends
+    indices: Members
+    weights: FloatArray
 
 
 def sorted_sets(indptr: NDArray[np.int64], indices: NDArray[np.int32]) -> PackedSets:
@@ -37,16 +46,16 @@ def take(
     return PackedSets(*loops.take_sets(sets.indptr, sets.indices, chosen), weights)
 
 
-def distinct(sets: PackedSets) -> PackedSets:
+def distinct(sets: PackedSets) -> CountedSets:
     """Equal sets merged, ordered by size and then by a hash of their items."""
-    rows, hashes, weights = loops.merge_equal_sets(*sets)
+    rows, hashes, weights = merge_equal_sets(*sets)
     order = hashes.argsort()
     sizes = (sets.indptr[rows + 1] - sets.indptr[rows])[order]
     # NumPy sorts 16-bit integers in linear time.
     if sizes.max(initial=0) < 2**16:
         sizes = sizes.astype(np.uint16)
     order = order[sizes.argsort(kind="stable")]
-    return take(sets, rows[order], weights[order])
+    return CountedSets(*loops.take_sets(sets.indptr, sets.indices, rows[order]), weights[order])
 
 
 def used_items(sets: PackedSets, n_items: int) -> NDArray[np.intp]:
@@ -70,3 +79,11 @@ def to_table(sets: PackedSets, n_items: int) -> FloatArray:
     table = np.zeros(1 << n_items)
     loops.add_to_table(*sets, table)
     return table
+
+
+def sum_over_sets(indptr: Ends, values: FloatArray) -> FloatArray:
+    """The total in each set of `values`, which has an entry for each member of each set."""
+    totals = np.zeros(len(indptr) - 1)
+    filled = indptr[1:] > indptr[:-1]
+    totals[filled] = np.add.reduceat(values, indptr[:-1][filled])
+    return totals

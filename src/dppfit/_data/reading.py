@@ -65,7 +65,6 @@ def read_samples(
     options.check()
     name = os.fsdecode(path)
     try:
-        (indptr, indices, weights), items = read_file(name, encoding, options)
+        return Samples._from_packed(*read_file(name, encoding, options))
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None
-    return Samples._from_packed(indptr, indices, items, weights)

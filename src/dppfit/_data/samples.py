@@ -11,12 +11,12 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dpp_ext.text.packed import mark_sets
+from dpp_ext.data.packed import mark_sets
 from dppfit._data import inputs, packed, selection
 from dppfit._data.items import Items, ItemsLike
 from dppfit._data.limits import MAX_EXPANDED_ENTRIES, MAX_INDICATOR_CELLS, check_table_size
-from dppfit._data.packed import PackedSets
-from dppfit._typing import FloatArray
+from dppfit._data.packed import CountedSets, PackedSets
+from dppfit._typing import Ends, FloatArray, Members
 
 
 class Samples:
@@ -42,23 +42,18 @@ class Samples:
     _is_positional = False
     # Computed on first use.
     _total: int | float | None = None
-    _merged: PackedSets | None = None
+    _merged: CountedSets | None = None
     _ends: NDArray[np.int64] | None = None
 
     def __init__(self, *_: object, **__: object) -> None:
         raise TypeError("use Samples.from_sets, Samples.from_indicator or Samples.from_table")
 
     @staticmethod
-    def _from_packed(
-        indptr: NDArray[np.int64],
-        indices: NDArray[np.int32],
-        items: Items,
-        weights: FloatArray | None = None,
-    ) -> Samples:
+    def _from_packed(sets: tuple[Ends, Members, FloatArray | None], items: Items) -> Samples:
         """Takes ownership of valid, contiguous arrays, without checking or copying them."""
         self = object.__new__(Samples)
         self._items = items
-        self._sets = tuple.__new__(PackedSets, (indptr, indices, weights))
+        self._sets = tuple.__new__(PackedSets, sets)
         return self
 
     @staticmethod
@@ -88,7 +83,7 @@ class Samples:
             weights, _ = inputs.checked_weights(counts)
             if len(weights) != len(indptr) - 1:
                 raise ValueError(f"there are {len(indptr) - 1} sets but {len(weights)} counts")
-        return Samples._from_packed(indptr, indices, known, weights)
+        return Samples._from_packed((indptr, indices, weights), known)
 
     @staticmethod
     def from_indicator(X: Any, items: ItemsLike = None) -> Samples:
@@ -107,7 +102,7 @@ class Samples:
         [{'a'}, set()]
         """
         sets, known = inputs.pack_indicator(X, items)
-        self = Samples._from_packed(sets.indptr, sets.indices, known)
+        self = Samples._from_packed(sets, known)
         self._is_positional = known.is_numbered and not inputs.is_frame(X)
         return self
 
@@ -169,7 +164,7 @@ class Samples:
             self._sets = packed.from_table(self._table, self.n_items)
         return self._sets
 
-    def _distinct(self) -> PackedSets:
+    def _distinct(self) -> CountedSets:
         """Equal sets merged and zero weights dropped, by size and then in a canonical order."""
         if self._merged is None:
             self._merged = packed.distinct(self._packed())
@@ -219,8 +214,7 @@ class Samples:
         if isinstance(key, int | np.integer):
             row = selection.stored_row(operator.index(key), n_sets, self._ends)
             return self._items.take(sets.indices[sets.indptr[row] : sets.indptr[row + 1]])
-        indptr, indices, weights = selection.select(sets, key, n_sets, self._ends)
-        chosen = Samples._from_packed(indptr, indices, self._items, weights)
+        chosen = Samples._from_packed(selection.select(sets, key, n_sets, self._ends), self._items)
         chosen._is_positional = self._is_positional
         return chosen
 

@@ -4,8 +4,6 @@ from dppfit._diagnostics.attraction import attracting_pair, size_dispersion
 from dppfit._diagnostics.counts import commonest, item_frequencies, pair_counts, size_frequencies
 from dppfit._diagnostics.independent import independent_log_likelihood, independent_model
 from dppfit._diagnostics.pairs import (
-    ensemble_block,
-    marginal_block,
     pair_chances,
     strongest_repulsions,
 )
@@ -13,11 +11,9 @@ from dppfit._diagnostics.pairs import (
 __all__ = [
     "attracting_pair",
     "commonest",
-    "ensemble_block",
     "independent_log_likelihood",
     "independent_model",
     "item_frequencies",
-    "marginal_block",
     "pair_chances",
     "pair_counts",
     "size_dispersion",

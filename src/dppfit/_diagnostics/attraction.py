@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dppfit._data import Samples
-from dppfit._diagnostics.counts import commonest, pair_counts, weighted_sets
-from dppfit._models.law import sum_over_sets
+from dppfit._data.packed import sum_over_sets
+from dppfit._diagnostics.counts import commonest, pair_counts
 from dppfit._typing import FloatArray
 
 # A normal variable lies 3.1 standard errors above its mean once in a thousand.
@@ -35,7 +35,7 @@ class AttractingPair(NamedTuple):
 
 def size_dispersion(samples: Samples, frequencies: FloatArray) -> float | None:
     """Var|Y| / Σ pᵢ(1 − pᵢ), if it is above 1 by more than noise explains."""
-    indptr, indices, weights = weighted_sets(samples)
+    indptr, indices, weights = samples._distinct()
     shares, sizes = weights / samples.n_samples, np.diff(indptr)
     variances = frequencies * (1 - frequencies)
     bound = float(variances.sum())

@@ -4,26 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from dpp_ext.text.packed import add_to_pairs
+from dpp_ext.data.packed import add_to_pairs
 from dppfit._data import Samples
-from dppfit._models.factors import Positions
-from dppfit._models.law import Ends, Members
-from dppfit._typing import FloatArray
+from dppfit._typing import FloatArray, Positions
 
 # Ctrl-C is noticed between chunks.
 _PAIRS_AT_ONCE = 2**28
 
 
-def weighted_sets(samples: Samples) -> tuple[Ends, Members, FloatArray]:
-    """Each distinct set, packed, with its weight."""
-    indptr, indices, weights = samples._distinct()
-    assert weights is not None
-    return indptr, indices, weights
-
-
 def item_frequencies(samples: Samples) -> FloatArray:
     """The share of the sets that hold each item."""
-    indptr, indices, weights = weighted_sets(samples)
+    indptr, indices, weights = samples._distinct()
     counts = np.bincount(indices, weights.repeat(np.diff(indptr)), samples.n_items)
     # Summed in the same order as the counts, so that an item in every set gets exactly 1.
     return np.asarray(counts / weights.cumsum()[-1])
@@ -31,13 +22,13 @@ def item_frequencies(samples: Samples) -> FloatArray:
 
 def size_frequencies(samples: Samples) -> FloatArray:
     """The share of the sets of each size, from 0 to the largest seen."""
-    indptr, _, weights = weighted_sets(samples)
+    indptr, _, weights = samples._distinct()
     return np.asarray(np.bincount(np.diff(indptr), weights) / samples.n_samples)
 
 
 def pair_counts(samples: Samples, rows: Positions) -> FloatArray:
     """Entry (a, b) is the weight of the sets that hold both `rows[a]` and `rows[b]`."""
-    indptr, indices, weights = weighted_sets(samples)
+    indptr, indices, weights = samples._distinct()
     places = np.full(samples.n_items, -1, np.int32)
     places[rows] = np.arange(len(rows))
     counts = np.zeros((len(rows), len(rows)))

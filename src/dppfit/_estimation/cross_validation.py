@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dppfit._data import Items, Samples
+from dppfit._data.packed import CountedSets
 from dppfit._distribute import run_tasks
 from dppfit._estimation import low_rank, maximum
 from dppfit._estimation.options import FitOptions
@@ -63,7 +64,6 @@ def _deal(samples: Samples, seed: int) -> FloatArray:
             "give shrinkage a number instead"
         )
     weights = samples._distinct().weights
-    assert weights is not None
     rng = np.random.default_rng(seed)
     while True:
         dealt = rng.multinomial(weights.astype(np.int64), np.full(N_FOLDS, 1 / N_FOLDS)).T
@@ -73,7 +73,7 @@ def _deal(samples: Samples, seed: int) -> FloatArray:
 
 
 def _score_fold(
-    sets: tuple[np.ndarray, np.ndarray, FloatArray],
+    sets: CountedSets,
     n_items: int,
     held_out: FloatArray,
     options: FitOptions,
@@ -82,8 +82,10 @@ def _score_fold(
     """The total held-out log-likelihood after one local fit, and the next step's start."""
     indptr, indices, weights = sets
     items = Items.coerce(n_items)
-    training = with_prior_singles(Samples._from_packed(indptr, indices, items, weights - held_out))
-    testing = Samples._from_packed(indptr, indices, items, np.ascontiguousarray(held_out))
+    training = with_prior_singles(
+        Samples._from_packed((indptr, indices, weights - held_out), items)
+    )
+    testing = Samples._from_packed((indptr, indices, np.ascontiguousarray(held_out)), items)
     if options.rank is None:
         local = options._replace(method="newton", start=start, start_is_marginal=True)
         found = maximum.estimate(training, local)

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_ext.fitting.fitter import OUTCOME
+from dpp_ext.fitting.fitter import OUTCOME, ensemble_kernels
 from dppfit._data import Items
 from dppfit._models import DPP
 from dppfit._typing import FloatArray
 
 
 class Stop(IntEnum):
-    """Why an estimator ended. The first six are those of dpp_ext/fitting/problem.pxd."""
+    """Why an estimator ended. These are the values of dpp_ext/fitting/problem.pxd."""
 
     LOCAL_MAXIMUM = 0
     STATIONARY = 1
@@ -96,6 +96,12 @@ class Estimates(NamedTuple):
         for whole, piece in zip(self, part, strict=True):
             if whole is not None and piece is not None:
                 whole[first : first + len(piece)] = piece
+
+    def L(self) -> FloatArray:
+        """NaN where none exists."""
+        L = ensemble_kernels(self.K)
+        L[self.outcomes["n_ones"] > 0] = np.nan
+        return L
 
     def at(self, row: int) -> Estimate:
         K = self.K[row]

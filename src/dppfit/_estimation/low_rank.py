@@ -10,11 +10,12 @@ import math
 
 import numpy as np
 
-from dpp_ext.fitting.ascent import climb
+from dpp_ext.fitting.ascent import LARGEST_SLOPE, RADIAL_DAMPING, climb
+from dpp_ext.fitting.fitter import DEFAULT_MAX_ITER
 from dppfit._data import Samples
 from dppfit._diagnostics import item_frequencies
 from dppfit._estimation.estimate import Estimate, Outcome, Stop
-from dppfit._estimation.maximum import DEFAULT_MAX_ITER, Report
+from dppfit._estimation.maximum import Report
 from dppfit._estimation.options import FitOptions
 from dppfit._likelihood import LowRankLikelihood
 from dppfit._models import DPP
@@ -28,9 +29,6 @@ MAX_RANK = 1000
 # The least diagonal, over |b|², of an item in a set that needs Woodbury's identity. The gradient
 # of such a set loses the square of this in precision.
 DIAGONAL_FLOOR = 1e-5
-RADIAL_DAMPING = 0.7
-# The first-order condition, on the gradient in the preconditioner's scale.
-LARGEST_SLOPE = 2e-4
 # A large problem would spend minutes on gains far below the noise. It may end once every slope is
 # within this share of its standard error, and a full round gains under this much for each unknown.
 LARGE_UNKNOWNS = 10_000

@@ -9,6 +9,7 @@ import numpy as np
 
 from dppfit._data import Samples
 from dppfit._distribute import run_tasks
+from dppfit._estimation.classical.unguarded import DEFAULT_STEPS
 from dppfit._estimation.dispatch import estimate, estimate_tables
 from dppfit._estimation.estimate import Estimate, Estimates, Outcome, Stop
 from dppfit._estimation.options import MAXIMISERS, FitOptions
@@ -30,7 +31,7 @@ def seconds_for_a_table(n_items: int, options: FitOptions) -> float:
     if options.method == "mle":
         return newton * 2 * n_items * options.effort
     if options.method == "sgd":
-        return 2e-8 * n_items**2 * (options.max_iter or 60_000)
+        return 2e-8 * n_items**2 * (options.max_iter or DEFAULT_STEPS["sgd"])
     return newton * {"newton": 1, "newton-raphson": 4}.get(options.method, 0.2)
 
 
@@ -105,8 +106,7 @@ def _own_stream(options: FitOptions, index: int) -> FitOptions:
 def _counted(samples: Samples | str) -> Samples | str:
     if isinstance(samples, str) or samples._table is not None:
         return samples
-    indptr, indices, weights = samples._distinct()
-    return Samples._from_packed(indptr, indices, samples._items, weights)
+    return Samples._from_packed(samples._distinct(), samples._items)
 
 
 def _estimate_or_explain(samples: Samples | str, options: FitOptions) -> Estimate | str:

@@ -3,24 +3,20 @@
 from __future__ import annotations
 
 import functools
-import threading
 from collections.abc import Callable
 from typing import TypeAlias
 
-from dpp_ext.fitting.fitter import MAX_ITEMS, Fitter
+from dpp_ext.fitting.fitter import DEFAULT_MAX_ITER, MAX_ITEMS, Fitter
 from dpp_ext.likelihood.observations import ORDERS
 from dppfit._data import Samples
 from dppfit._estimation.estimate import Estimate, Estimates, Outcome
 from dppfit._estimation.options import FitOptions
 from dppfit._likelihood import count_chunks, prepare
-from dppfit._models.deferred import interruptible
-from dppfit._threads import blas_for, map_chunks, raise_if_abandoned, thread_count
+from dppfit._threads import blas_for, interruptible, map_chunks, raise_if_abandoned, thread_count
 from dppfit._typing import FloatArray
 
 # Called with the local fits made and the best value so far.
 Report: TypeAlias = Callable[[int, float], object]
-
-DEFAULT_MAX_ITER = 3000
 
 
 def make_fitter(options: FitOptions) -> Fitter:
@@ -53,23 +49,18 @@ def estimate(
     n_chunks, run_chunks = count_chunks(seconds, n_items**2), None
     if n_chunks > 1:
         run_chunks = functools.partial(map_chunks, n_threads=thread_count(threads, seconds))
-    has_left = False
 
     def poll(done: int, best: float) -> None:
-        if has_left:
-            raise KeyboardInterrupt
-        (report or raise_if_abandoned)(done, best)
-
-    def run() -> tuple[FloatArray, tuple[float, int, int, int, int, int, int], FloatArray]:
-        with blas_for(n_items * (n_items + 1) // 2):
-            return make_fitter(options).fit(prepared, poll, n_chunks, run_chunks)
+        raise_if_abandoned()
+        if report is not None:
+            report(done, best)
 
     # A large fit spends seconds in LAPACK between polls, which Ctrl-C should not wait for.
-    hears_signals = threading.current_thread() is threading.main_thread()
-    try:
-        K, fields, trace = interruptible(hears_signals * 100 * n_items**3, run)
-    finally:
-        has_left = True
+    with blas_for(n_items * (n_items + 1) // 2):
+        K, fields, trace = interruptible(
+            100 * n_items**3,
+            lambda: make_fitter(options).fit(prepared, poll, n_chunks, run_chunks),
+        )
     return Estimate(Outcome(*fields), K, trace=trace)
 
 

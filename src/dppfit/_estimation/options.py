@@ -7,7 +7,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dppfit._checks import finite_number, integer, semidefinite_matrix
+from dpp_ext.fitting.fitter import MAX_STEPS
+from dppfit._checks import finite_number, integer, seed_from, semidefinite_matrix
 from dppfit._data import Items
 from dppfit._models import DPP
 from dppfit._typing import FloatArray, Seed
@@ -24,7 +25,6 @@ METHODS = {
 }
 MAXIMISERS = ("mle", "newton")
 UNGUARDED = ("newton-raphson", "sgd")
-MAX_STEPS = 10**9
 
 
 class FitOptions(NamedTuple):
@@ -43,6 +43,11 @@ class FitOptions(NamedTuple):
     step_size: float | None = None
     effort: float = 1.0
     seed: int = 0
+
+    @property
+    def suits_tables(self) -> bool:
+        """Whether a stack of tables can be fitted in one compiled loop."""
+        return self.rank is None and not self.shrinkage
 
 
 def check_options(
@@ -96,7 +101,7 @@ def check_options(
         max_iter,
         None if step_size is None else _positive(method, "step_size", step_size),
         1.0 if effort is None else _positive(method, "effort", effort),
-        0 if rng is None else int(np.random.default_rng(rng).integers(2**63)),
+        0 if rng is None else seed_from(rng),
     )
 
 

@@ -9,9 +9,8 @@ from dppfit._models import DPP
 def mean_log_likelihood(model: DPP, samples: Samples, nonempty: bool = False) -> float:
     """The samples must have the model's items. Fractional weights are fine."""
     indptr, indices, weights = samples._distinct()
-    assert weights is not None
     distribution = model.given_nonempty() if nonempty else model
-    distinct = Samples._from_packed(indptr, indices, model._items)
+    distinct = Samples._from_packed((indptr, indices, None), model._items)
     return float(distribution.log_prob(distinct) @ (weights / samples.n_samples))
 
 
@@ -20,7 +19,6 @@ def count_empty(samples: Samples) -> float:
     if samples._table is not None:
         return float(samples._table[0])
     indptr, _, weights = samples._distinct()
-    assert weights is not None
     return float(weights[0]) if len(weights) and indptr[1] == 0 else 0.0
 
 

@@ -45,11 +45,10 @@ def estimate(
 
 def with_prior_singles(samples: Samples) -> Samples:
     indptr, indices, weights = samples._distinct()
-    assert weights is not None
     singles = np.arange(samples.n_items, dtype=np.int32)
-    return Samples._from_packed(
+    joined = (
         np.concatenate([indptr, indptr[-1] + 1 + singles]),
         np.concatenate([indices, singles]),
-        samples._items,
         np.concatenate([weights, np.full(len(singles), PRIOR_COUNT)]),
     )
+    return Samples._from_packed(joined, samples._items)

@@ -11,7 +11,7 @@ from dpp_ext.inference.covariance import covariance_root, table_variances
 from dpp_ext.paper.pairs import count_in_tables
 from dppfit._data import Samples
 from dppfit._estimation import Estimate, FitOptions, Outcome, Stop
-from dppfit._estimation.classical.blocks import Blocks, count_blocks, fit_blocks
+from dppfit._estimation.classical.blocks import Blocks, as_lists, count_blocks, fit_blocks
 from dppfit._estimation.classical.closed_form import choose_blocks, is_auto
 from dppfit._inference.fitted import Entries, Fitted, symmetric, upper_triangle, wald_ends
 from dppfit._inference.profile import profile_intervals
@@ -35,8 +35,7 @@ def by_row(fitted: Fitted) -> FitOptions:
     """The options, for tables whose items have no labels."""
     if is_auto(fitted.options.blocks):
         return fitted.options
-    listed = [block[block >= 0].tolist() for block in _blocks_of(fitted)]
-    return fitted.options._replace(blocks=listed)
+    return fitted.options._replace(blocks=as_lists(_blocks_of(fitted)))
 
 
 def _fit_alone(counts: FloatArray, size: int) -> Fitted:

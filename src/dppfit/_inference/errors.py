@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
 
 from dpp_ext.inference.covariance import covariance_root, table_variances
+from dppfit._checks import check_kernel_name
 from dppfit._estimation import Estimates, FitOptions
 from dppfit._inference import blocks
 from dppfit._inference.fitted import (
     Fitted,
     are_maxima,
-    check_kernel_name,
     require_ensemble,
     require_maximum,
     symmetric,
@@ -21,7 +22,7 @@ from dppfit._inference.fitted import (
 )
 from dppfit._likelihood import MAX_HESSIAN_ITEMS, prepare
 from dppfit._likelihood.engines import cheaper_engine
-from dppfit._threads import blas_for
+from dppfit._threads import blas_for, interruptible
 from dppfit._typing import FloatArray
 
 T = TypeVar("T")
@@ -71,24 +72,9 @@ def _root(fitted: Fitted, kernel: str) -> FloatArray:
 
 
 def _interruptibly(work: Callable[[], T], fitted: Fitted) -> T:
-    """LAPACK cannot be stopped, so long work is left to a thread that Ctrl-C abandons."""
     n_items = fitted.samples.n_items
     with blas_for(n_items * (n_items + 1) // 2):
-        if n_items <= LARGEST_BRIEF:
-            return work()
-        import threading
-        from concurrent.futures import Future
-
-        result: Future[T] = Future()
-
-        def run() -> None:
-            try:
-                result.set_result(work())
-            except BaseException as error:
-                result.set_exception(error)
-
-        threading.Thread(target=run, daemon=True).start()
-        return result.result()
+        return interruptible(math.inf if n_items > LARGEST_BRIEF else 0, work)
 
 
 def table_std_errors(

@@ -48,11 +48,6 @@ def are_maxima(stops: NDArray[np.intc] | int, options: FitOptions) -> BoolArray:
     return applies & (np.equal(stops, _MAXIMA[0]) | np.equal(stops, _MAXIMA[1]))
 
 
-def check_kernel_name(kernel: object) -> None:
-    if not isinstance(kernel, str) or kernel not in ("L", "K"):
-        raise ValueError(f"kernel must be 'L' or 'K'; got {kernel!r}")
-
-
 def require_theory(options: FitOptions) -> None:
     if options.shrinkage:
         raise ValueError(

@@ -5,9 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from dppfit._checks import integer
+from dppfit._checks import integer, seed_from
 from dppfit._distribute import check_executor
 from dppfit._estimation import FitOptions, estimate
 from dppfit._inference import deviance, pair_test
@@ -67,7 +65,7 @@ def goodness_of_fit(
     if replicates is not None and integer(replicates, "replicates", 19) > MAX_REPLICATES:
         raise ValueError(f"replicates is limited to {MAX_REPLICATES:,}; got {replicates:,}")
     check_executor(executor)
-    seed = 0 if rng is None else int(np.random.default_rng(rng).integers(2**63))
+    seed = 0 if rng is None else seed_from(rng)
     bootstrap = Bootstrap(replicates, seed, check_threads(threads), executor)
     fitted = _at_maximum(fitted, threads)
     model = fitted.estimate.to_model(fitted.samples._items)

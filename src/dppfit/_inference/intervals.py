@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dppfit._checks import finite_number
+from dppfit._checks import check_kernel_name, finite_number
 from dppfit._data import Items, Samples
 from dppfit._estimation import Estimates, FitOptions
 from dppfit._inference import blocks
@@ -16,7 +16,6 @@ from dppfit._inference.fitted import (
     Entries,
     Fitted,
     are_maxima,
-    check_kernel_name,
     require_maximum,
     symmetric,
     upper_triangle,

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from dpp_ext.likelihood.observations import (
+    ALWAYS_TREE_ITEMS,
     ORDERS,
     Prepared,
     count_sizes,
@@ -16,9 +17,6 @@ from dpp_ext.likelihood.observations import (
 from dppfit._data import Samples
 
 Engine = Literal["tree", "lanes"]
-
-# The tree takes a microsecond or two at this size: less than finding out what is observed.
-ALWAYS_TREE_ITEMS = 9
 
 SHORTEST_CHUNK_SECONDS = 4e-4
 # Each chunk returns its own sums, so this many copies of the output are held at once.

@@ -8,7 +8,7 @@ import numpy as np
 
 from dpp_ext.likelihood.determinants import add_feature_sums
 from dpp_ext.likelihood.features import largest_direct_set, padded_rank
-from dpp_ext.likelihood.observations import Prepared
+from dpp_ext.likelihood.observations import LEAST_NONEMPTY_CHANCE, Prepared
 from dppfit._data import Samples
 from dppfit._likelihood.engines import count_chunks, prepare
 from dppfit._threads import map_chunks, thread_count
@@ -17,8 +17,6 @@ from dppfit._typing import FloatArray
 SECONDS_FOR_A_PRODUCT = 2e-10
 # Each chunk has a gradient of its own, which crowds the cache.
 MOST_CHUNKS = 4
-# Below this, rounding in the normaliser could pass for a gain.
-LEAST_NONEMPTY_CHANCE = 1e-7
 
 
 class LowRankLikelihood:

@@ -8,16 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpp_ext.sampling.samplers import CoinRow, PairSampler
+from dppfit._data.packed import sum_over_sets
+from dppfit._lazy import lazy
 from dppfit._models.coins import Coins
 from dppfit._models.decompose import EPSILON
-from dppfit._models.deferred import lazy
-from dppfit._models.factors import Positions, raise_impossible
+from dppfit._models.factors import raise_impossible
 from dppfit._models.kernel import Arrays, Kernel, raise_no_ensemble
-from dppfit._models.law import Ends, Members, sum_over_sets
 from dppfit._models.limits import check_decomposable
+from dppfit._models.links import Links
 from dppfit._models.spectrum import Spectrum
 from dppfit._sampling import Method, methods
-from dppfit._typing import BoolArray, FloatArray
+from dppfit._typing import BoolArray, Ends, FloatArray, Members, Positions
 
 
 class Outcomes(NamedTuple):
@@ -84,10 +85,11 @@ class BlockKernel(Kernel):
         diagonal = eigenvalues * self._cosines**2 + others * self._sines**2
         return diagonal, (eigenvalues - others) * self._cosines * self._sines
 
-    def _matrix(self, eigenvalues: FloatArray) -> FloatArray:
+    def _matrix(self, eigenvalues: FloatArray, rows: Positions) -> FloatArray:
         diagonal, links = self._entries(eigenvalues)
-        matrix = np.diag(diagonal)
-        matrix[np.arange(self.n_items), self._partners] += links
+        matrix = np.diag(diagonal[rows])
+        _, own, other = np.intersect1d(self._partners[rows], rows, True, return_indices=True)
+        matrix[own, other] += links[rows[own]]
         return matrix
 
     def inclusion(self, items: Positions) -> float:
@@ -95,13 +97,24 @@ class BlockKernel(Kernel):
         chances = np.where(is_paired, np.sqrt(self._outcomes.both[items]), self.marginals[items])
         return float(chances.prod())
 
-    def find_K(self) -> FloatArray:
-        return self._matrix(self._coins.chances)
+    def K_on(self, rows: Positions) -> FloatArray:
+        return self._matrix(self._coins.chances, rows)
 
-    def find_L(self) -> FloatArray:
+    def L_on(self, rows: Positions) -> FloatArray:
         if self._coins.n_certain:
             raise_no_ensemble()
-        return self._matrix(self._coins.odds())
+        return self._matrix(self._coins.odds(), rows)
+
+    def strong_links(self, scales: FloatArray, count: int) -> Links:
+        first = np.flatnonzero(self._partners > np.arange(self.n_items))
+        second, links = self._partners[first], self._entries(self._coins.chances)[1]
+        return first, second, links[first] * scales[first] * scales[second]
+
+    def find_K(self) -> FloatArray:
+        return self.K_on(np.arange(self.n_items))
+
+    def find_L(self) -> FloatArray:
+        return self.L_on(np.arange(self.n_items))
 
     def find_marginals(self) -> FloatArray:
         return self._entries(self._coins.chances)[0]

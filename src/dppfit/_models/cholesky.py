@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 from dpp_ext.linalg.symmetric import symmetrized
+from dppfit._lazy import lazy
 from dppfit._models.decompose import EPSILON, product, squared_rows
-from dppfit._models.deferred import interruptible, lazy
-from dppfit._models.factors import Positions
-from dppfit._typing import FloatArray
+from dppfit._threads import interruptible
+from dppfit._typing import FloatArray, Positions
 
 # An eigenvalue within this share of the diagonal from a bound counts as on it.
 MARGIN = 1e-9

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack, qr, svd
 
-from dppfit._models.deferred import interruptible
+from dppfit._threads import interruptible
 from dppfit._typing import FloatArray
 
 EPSILON = 2.0**-52

@@ -8,16 +8,15 @@ import math
 import numpy as np
 
 from dpp_ext.sampling import greedy
+from dppfit._lazy import lazy, read_only
 from dppfit._likelihood import principal_minors, set_log_dets
 from dppfit._models import cholesky, decompose
 from dppfit._models.coins import Coins
-from dppfit._models.deferred import frozen, lazy
-from dppfit._models.factors import Factors, Positions
+from dppfit._models.factors import Factors
 from dppfit._models.kernel import Arrays, Kernel
-from dppfit._models.law import Ends, Members
 from dppfit._models.spectrum import Spectrum
 from dppfit._sampling.methods import decomposition_seconds
-from dppfit._typing import FloatArray
+from dppfit._typing import Ends, FloatArray, Members, Positions
 
 # Up to this trace, the rounding in a singular L is far below the 1 that is added to it.
 LARGEST_TAME_TRACE = 1e4
@@ -28,7 +27,7 @@ class EnsembleKernel(Kernel):
 
     def __init__(self, L: FloatArray, is_definite: bool = False) -> None:
         self.n_items = len(L)
-        self._matrix = frozen(L)
+        self._matrix = read_only(L)
         self._is_known_definite = is_definite
 
     @lazy
@@ -144,7 +143,7 @@ class MarginalKernel(Kernel):
 
     def __init__(self, K: FloatArray, is_interior: bool = False) -> None:
         self.n_items = len(K)
-        self._matrix = frozen(K)
+        self._matrix = read_only(K)
         self._is_known_interior = is_interior
 
     @lazy

@@ -90,7 +90,7 @@ class Distribution:
             positions = self._law.plan.one(rng, threads)
             return positions if self._items.is_numbered else self._items.take(positions)
         count = integer(n, "n")
-        return Samples._from_packed(*self._law.plan.many(count, rng, threads), self._items)
+        return Samples._from_packed((*self._law.plan.many(count, rng, threads), None), self._items)
 
     def log_prob(self, data: Data, *, threads: int | None = None) -> FloatArray:
         """log P(Y = A) for each set A of `data`; −inf where that is impossible.

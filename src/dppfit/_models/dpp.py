@@ -17,14 +17,13 @@ from dppfit._models import storage, validation
 from dppfit._models.blocks import BlockKernel
 from dppfit._models.coins import Coins
 from dppfit._models.distribution import Distribution
-from dppfit._models.factors import Positions
 from dppfit._models.kernel import Kernel, SpectralKernel
 from dppfit._models.law import Law
 from dppfit._models.pinned import PinnedKernel
 from dppfit._models.restricted import Nonempty, check_size, given_size
 from dppfit._models.similarity import from_points
 from dppfit._models.spectrum import Spectrum
-from dppfit._typing import FloatArray
+from dppfit._typing import FloatArray, Positions
 
 
 class Completions(NamedTuple):

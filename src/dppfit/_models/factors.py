@@ -11,17 +11,14 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dpp_ext.sampling import greedy
+from dppfit._lazy import lazy
 from dppfit._models import decompose
 from dppfit._models.coins import Coins
 from dppfit._models.decompose import squared_rows
-from dppfit._models.deferred import lazy
 from dppfit._models.spectrum import Spectrum
-from dppfit._typing import FloatArray
-
-Positions = NDArray[np.intp]
+from dppfit._typing import FloatArray, Positions
 
 # The relative error of an entry that the user gave, and of one from an eigendecomposition.
 GIVEN_NOISE = 1e-14

@@ -15,18 +15,19 @@ from scipy.linalg import qr
 
 from dpp_ext.likelihood import volumes
 from dpp_ext.sampling.samplers import CoinRow, Eigenvectors, SpectralSampler
+from dppfit._data.packed import sum_over_sets
+from dppfit._lazy import lazy, read_only
 from dppfit._likelihood import feature_log_dets
 from dppfit._models import decompose
 from dppfit._models.coins import Coins
-from dppfit._models.deferred import frozen, lazy
-from dppfit._models.factors import GIVEN_NOISE, Factors, Positions
+from dppfit._models.factors import GIVEN_NOISE, Factors
 from dppfit._models.fourier import SizeTransform
 from dppfit._models.kernel import Arrays, Kernel
-from dppfit._models.law import Ends, Members, sum_over_sets
 from dppfit._models.limits import MAX_TRACE, check_decomposable
+from dppfit._models.links import Links, largest_products
 from dppfit._models.spectrum import Spectrum
 from dppfit._sampling import Method, methods
-from dppfit._typing import BoolArray, FloatArray
+from dppfit._typing import BoolArray, Ends, FloatArray, Members, Positions
 
 # Forming L rounds away a diagonal that is this much smaller than the features' share.
 WIDEST_SUMMED_DIAGONAL = 1e6
@@ -36,8 +37,8 @@ MOST_ITEMS_TO_DECOMPOSE = 300
 class FeatureKernel(Kernel):
     def __init__(self, features: FloatArray, diagonal: FloatArray | None) -> None:
         self.n_items = len(features)
-        self._features = frozen(features)
-        self._diagonal = frozen(np.zeros(len(features)) if diagonal is None else diagonal)
+        self._features = read_only(features)
+        self._diagonal = read_only(np.zeros(len(features)) if diagonal is None else diagonal)
         self._has_diagonal = bool(self._diagonal.any())
         self.avoids_spectrum = self._has_diagonal and self.n_items > MOST_ITEMS_TO_DECOMPOSE
 
@@ -93,6 +94,15 @@ class FeatureKernel(Kernel):
         whole = np.array([0, len(items)], np.int64), np.arange(len(items), dtype=np.int32)
         log_det = feature_log_dets(*self._factors_of_K(items), *whole, 1)[0]
         return min(math.exp(log_det), 1.0)
+
+    def K_on(self, rows: Positions) -> FloatArray:
+        return _summed(*self._factors_of_K(rows))
+
+    def L_on(self, rows: Positions) -> FloatArray:
+        return _summed(self._features[rows], self._diagonal[rows])
+
+    def strong_links(self, scales: FloatArray, count: int) -> Links:
+        return largest_products(self._factors_of_K(slice(None))[0] * scales[:, None], count)
 
     def _factors_of_K(self, items: Positions | slice) -> tuple[FloatArray, FloatArray]:
         """K on these items, as features and a diagonal."""

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from dppfit._models.factors import Positions
 from dppfit._models.law import Law
-from dppfit._typing import FloatArray
+from dppfit._typing import FloatArray, Positions
 
 # A table's entry below this may be the rounding of zero, or may have lost its digits.
 DOUBTFUL = 1e-14

@@ -10,16 +10,17 @@ from numpy.typing import NDArray
 
 from dpp_ext.sampling import counts
 from dpp_ext.sampling.samplers import CoinRow, Eigenvectors, SequentialSampler, SpectralSampler
+from dppfit._lazy import lazy
 from dppfit._likelihood import probability_table, set_log_dets
 from dppfit._models import cholesky
 from dppfit._models.coins import Coins
-from dppfit._models.deferred import lazy
-from dppfit._models.factors import Factors, Positions
-from dppfit._models.law import Ends, Law, Members, subset_sizes
+from dppfit._models.factors import Factors
+from dppfit._models.law import Law, subset_sizes
 from dppfit._models.limits import check_dense_size
+from dppfit._models.links import Links
 from dppfit._models.spectrum import Spectrum
 from dppfit._sampling import Method, methods
-from dppfit._typing import FloatArray
+from dppfit._typing import Ends, FloatArray, Members, Positions
 
 # An eigenvalue of L this far above the least would swamp it in a sum, so it is kept apart.
 WIDEST_SUMMED_ODDS = 1e5
@@ -98,6 +99,18 @@ class Kernel(Law):
     def inclusion(self, items: Positions) -> float:
         """P(items ⊆ Y)."""
         return min(cholesky.determinant(self.K[items[:, None], items]), 1.0)
+
+    def K_on(self, rows: Positions) -> FloatArray:
+        """For distinct rows; this and `L_on` form nothing N by N unless the kernel is so held."""
+        return cholesky.submatrix(self.K, rows)
+
+    def L_on(self, rows: Positions) -> FloatArray:
+        return cholesky.submatrix(self.L, rows)
+
+    def strong_links(self, scales: FloatArray, count: int) -> Links:
+        """Entries K_ij scales_i scales_j, among which are the `count` largest in size."""
+        first, second = np.triu_indices(self.n_items, 1)
+        return first, second, self.K[first, second] * scales[first] * scales[second]
 
     def log_probs(self, indptr: Ends, indices: Members, threads: int | None) -> FloatArray:
         matrix, log_factor = self._bordered

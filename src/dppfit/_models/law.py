@@ -7,12 +7,9 @@ from abc import ABC, abstractmethod
 import numpy as np
 from numpy.typing import NDArray
 
-from dppfit._models.deferred import lazy
+from dppfit._lazy import lazy
 from dppfit._sampling import Method, Plan
-from dppfit._typing import FloatArray
-
-Ends = NDArray[np.int64]
-Members = NDArray[np.int32]
+from dppfit._typing import Ends, FloatArray, Members
 
 
 class Law(ABC):
@@ -50,11 +47,3 @@ class Law(ABC):
 def subset_sizes(n_items: int) -> NDArray[np.uint8]:
     """The size of each subset, in the order of a table."""
     return np.bitwise_count(np.arange(2**n_items, dtype=np.uint32))
-
-
-def sum_over_sets(indptr: Ends, values: FloatArray) -> FloatArray:
-    """The total in each set of `values`, which has an entry for each member of each set."""
-    totals = np.zeros(len(indptr) - 1)
-    filled = indptr[1:] > indptr[:-1]
-    totals[filled] = np.add.reduceat(values, indptr[:-1][filled])
-    return totals

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dpp_ext.sampling.drawing import PinnedSampler
-from dppfit._models.factors import Positions, raise_impossible
+from dppfit._models.factors import raise_impossible
 from dppfit._models.kernel import Arrays, Kernel, raise_no_ensemble
-from dppfit._models.law import Ends, Law, Members
+from dppfit._models.law import Law
+from dppfit._models.links import Links
 from dppfit._models.spectrum import Spectrum
 from dppfit._sampling import Method
-from dppfit._typing import FloatArray
+from dppfit._typing import Ends, FloatArray, Members, Positions
 
 Inner = TypeVar("Inner", bound=Law)
 
@@ -111,17 +113,29 @@ class PinnedKernel(PinnedLaw[Kernel], Kernel):
         fewest, most = self.inner.size_range()
         return fewest + len(self.pins.forced), most + len(self.pins.forced)
 
-    def find_K(self) -> FloatArray:
-        K = np.diag(self.marginals)
-        K[np.ix_(self.pins.free, self.pins.free)] = self.inner.K
-        return K
+    def _spread(self, rows: Positions, block_on: Callable[[Positions], FloatArray]) -> FloatArray:
+        states = self.pins.states[rows]
+        matrix, is_free = np.diag(np.where(states == FORCED, 1.0, 0.0)), states == FREE
+        matrix[np.ix_(is_free, is_free)] = block_on(self.pins.among_free(rows))
+        return matrix
 
-    def find_L(self) -> FloatArray:
+    def K_on(self, rows: Positions) -> FloatArray:
+        return self._spread(rows, self.inner.K_on)
+
+    def L_on(self, rows: Positions) -> FloatArray:
         if len(self.pins.forced):
             raise_no_ensemble()
-        L = np.zeros((self.n_items, self.n_items))
-        L[np.ix_(self.pins.free, self.pins.free)] = self.inner.L
-        return L
+        return self._spread(rows, self.inner.L_on)
+
+    def strong_links(self, scales: FloatArray, count: int) -> Links:
+        first, second, links = self.inner.strong_links(scales[self.pins.free], count)
+        return self.pins.free[first], self.pins.free[second], links
+
+    def find_K(self) -> FloatArray:
+        return self.K_on(np.arange(self.n_items))
+
+    def find_L(self) -> FloatArray:
+        return self.L_on(np.arange(self.n_items))
 
     def inclusion(self, items: Positions) -> float:
         if (self.pins.states[items] == BARRED).any():

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dppfit._checks import finite_number
+from dppfit._checks import check_kernel_name, finite_number
 from dppfit._models import decompose, validation
 from dppfit._models.dense import EnsembleKernel
 from dppfit._models.features import FeatureKernel
@@ -31,8 +31,7 @@ def nearest_kernel(matrix: ArrayLike, kernel: Literal["L", "K"] = "L") -> FloatA
     array([[1.5, 1.5],
            [1.5, 1.5]])
     """
-    if kernel not in ("L", "K"):
-        raise ValueError(f'kernel must be "L" or "K", not {kernel!r}')
+    check_kernel_name(kernel)
     values, vectors = decompose.eigh(validation.square_matrix(matrix, "matrix")[0])
     factor = vectors * np.sqrt(np.clip(values, 0, 1 if kernel == "K" else np.inf))
     return decompose.product(factor, factor.T)

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_ext.fitting.fitter import OUTCOME, ensemble_kernels
+from dpp_ext.fitting.fitter import OUTCOME
+from dppfit._checks import check_kernel_name
 from dppfit._data import Items, Samples
 from dppfit._estimation import Estimate, Estimates, FitOptions, Stop
 from dppfit._estimation.estimate import CONVERGED
 from dppfit._estimation.many import NO_ESTIMATE
 from dppfit._inference import table_std_errors
-from dppfit._inference.fitted import are_maxima, check_kernel_name, require_theory
-from dppfit._results.single import FitResult, read_only
+from dppfit._inference.fitted import are_maxima, require_theory
+from dppfit._lazy import lazy, read_only
+from dppfit._results.single import FitResult
 from dppfit._typing import BoolArray, FloatArray
 
 
@@ -90,22 +91,20 @@ class BatchResult:
         """The labels, in the order of the kernels' rows."""
         return self._items.labels
 
-    @cached_property
+    @lazy
     def K(self) -> FloatArray:
         """The marginal kernels, m by N by N; NaN where a data set could not be fitted."""
         if isinstance(self._found, Estimates):
-            return read_only(self._found.K)
+            return self._found.K
         K = np.full((len(self), len(self._items), len(self._items)), np.nan)
         for index in np.flatnonzero(~np.isin(self._outcomes["stop"], _WITHOUT_MODEL)).tolist():
             K[index] = self[index].K
-        return read_only(K)
+        return K
 
-    @cached_property
+    @lazy
     def L(self) -> FloatArray:
         """The kernels L, m by N by N; NaN where none exists."""
-        L = ensemble_kernels(self.K)
-        L[self._outcomes["n_ones"] > 0] = np.nan
-        return read_only(L)
+        return Estimates(self._outcomes, self.K).L()
 
     @property
     def log_likelihood(self) -> FloatArray:
@@ -117,10 +116,10 @@ class BatchResult:
         """The steps that each fit took."""
         return read_only(self._outcomes["n_iter"])
 
-    @cached_property
+    @lazy
     def converged(self) -> BoolArray:
         """See `FitResult.converged`; ``batch[i].message`` explains a False."""
-        return read_only(np.isin(self._outcomes["stop"], CONVERGED))
+        return np.isin(self._outcomes["stop"], CONVERGED)
 
     def std_errors(self, kernel: Literal["L", "K"] = "L") -> FloatArray:
         """As `FitResult.std_errors`, m by N by N; NaN for a fit that has none.

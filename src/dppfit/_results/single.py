@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
-from numpy.typing import NDArray
-
 from dppfit import _inference
+from dppfit._checks import check_kernel_name
 from dppfit._data import Samples
 from dppfit._estimation import Estimate, FitOptions, Stop
 from dppfit._estimation.estimate import CONVERGED
-from dppfit._inference.fitted import check_kernel_name
+from dppfit._lazy import lazy, read_only
 from dppfit._models import DPP
 from dppfit._results.messages import describe
 from dppfit._results.report import Summary
@@ -52,7 +50,7 @@ class FitResult:
             f"converged={self.converged}>"
         )
 
-    @cached_property
+    @lazy
     def model(self) -> DPP:
         """The fitted `DPP`. With ``nonempty=True`` the data follow its `given_nonempty()`."""
         model = self._estimate.to_model(self._samples._items)
@@ -158,7 +156,8 @@ class FitResult:
         key = f"_{compute.__name__}_of_{kernel}"
         if key not in self.__dict__:
             self.__dict__[key] = compute(self._fitted(), kernel)
-        return read_only(self.__dict__[key])
+        kept: FloatArray = self.__dict__[key]
+        return read_only(kept)
 
     def covariance(self, kernel: Literal["L", "K"] = "L") -> FloatArray:
         """The p by p covariance of the estimate's upper triangle, in `numpy.triu_indices` order.
@@ -266,9 +265,3 @@ class FitResult:
         True
         """
         return _inference.goodness_of_fit(self._fitted(), replicates, rng, threads, executor)
-
-
-def read_only(array: NDArray[Any]) -> NDArray[Any]:
-    view = array.view()
-    view.flags.writeable = False
-    return view

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_ext.fitting.fitter import ensemble_kernels
 from dppfit._alignment import aligning_signs, apply_signs
 from dppfit._data import Items, Samples
 from dppfit._distribute import run_tasks
@@ -72,12 +71,10 @@ class Design(NamedTuple):
         if isinstance(self.source, np.ndarray):
             return Samples.from_table(self.tables(replicate, replicate + 1)[0], items)
         drawn = self.source.sample(self.size, rng=self._generator(replicate), threads=1)
-        indptr, indices, _ = drawn._packed()
-        return Samples._from_packed(indptr, indices, items)
+        return Samples._from_packed(drawn._packed(), items)
 
     def fits_as_tables(self) -> bool:
-        is_plain = self.options.rank is None and not self.options.shrinkage
-        return is_plain and isinstance(self.source, np.ndarray)
+        return self.options.suits_tables and isinstance(self.source, np.ndarray)
 
     def fit_tables(self, first: int, stop: int) -> tuple[FloatArray, Estimates]:
         tables = self.tables(first, stop)
@@ -107,11 +104,7 @@ class Design(NamedTuple):
 
     def in_form(self, found: Estimates) -> FloatArray:
         """The estimates as L or as K; NaN where there is none."""
-        if self.kernel == "K":
-            return found.K
-        L = ensemble_kernels(found.K)
-        L[found.outcomes["n_ones"] > 0] = np.nan
-        return L
+        return found.K if self.kernel == "K" else found.L()
 
     def seconds_to_fit(self) -> float:
         if not self.fits_as_tables():

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpp_ext.fitting.fitter import OUTCOME
-from dppfit._checks import integer
+from dppfit._checks import check_kernel_name, integer, seed_from
 from dppfit._data.items import is_whole_number
 from dppfit._estimation import FitOptions, check_options
-from dppfit._estimation.classical.blocks import listed_blocks
+from dppfit._estimation.classical.blocks import as_lists, listed_blocks
 from dppfit._estimation.classical.closed_form import is_auto
 from dppfit._fit_many import OPTIONS
 from dppfit._models import DPP
@@ -89,7 +89,7 @@ def simulate(
     truth = _true_kernel(model, kernel)
     workers = Workers(check_threads(threads), executor, progress)
     checked = _check_options(model, method, options)
-    seed = int(np.random.default_rng(rng).integers(2**63))
+    seed = seed_from(rng)
     checked = checked._replace(seed=seed)
 
     source = model.given_nonempty() if checked.nonempty else model
@@ -141,8 +141,7 @@ def _check_extent(n_items: int, n_fits: int) -> None:
 
 
 def _true_kernel(model: DPP, kernel: str) -> FloatArray:
-    if kernel not in ("L", "K"):
-        raise ValueError(f"kernel must be 'L' or 'K'; got {kernel!r}")
+    check_kernel_name(kernel)
     if kernel == "L" and not model._law.has_ensemble():
         raise ValueError("the model's K has an eigenvalue 1, so it has no L; pass kernel='K'")
     return model.L if kernel == "L" else model.K
@@ -154,5 +153,4 @@ def _check_options(model: DPP, method: str, options: dict[str, Any]) -> FitOptio
     checked = check_options(model._items, method, **options)
     if checked.blocks is None or is_auto(checked.blocks):
         return checked
-    rows = listed_blocks(checked.blocks, model._items).tolist()
-    return checked._replace(blocks=[block[:1] if block[1] < 0 else block for block in rows])
+    return checked._replace(blocks=as_lists(listed_blocks(checked.blocks, model._items)))

@@ -14,9 +14,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_ext.text.labels import encode_rows
-from dpp_ext.text.packed import count_items, count_marks
-from dpp_ext.text.split import split_unquoted
+from dpp_ext.data.labels import encode_rows
+from dpp_ext.data.packed import count_items, count_marks
+from dpp_ext.data.split import split_unquoted
 from dppfit._data import packed
 from dppfit._data.files.text import lines_of
 from dppfit._data.items import Items

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dpp_ext.text.labels import encode_rows
+from dpp_ext.data.labels import encode_rows
 from dppfit._data import packed
 from dppfit._data.files.grid import Grid
 from dppfit._data.items import Items

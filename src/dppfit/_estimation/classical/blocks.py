@@ -50,6 +50,11 @@ def listed_blocks(blocks: Any, items: Items) -> Blocks:
     return np.column_stack([rows[ends - sizes], np.where(sizes == 2, rows[ends - 1], -1)])
 
 
+def as_lists(blocks: Blocks) -> list[list[int]]:
+    """As a user would list them, for items with no labels."""
+    return [block[:1] if block[1] < 0 else block for block in blocks.tolist()]
+
+
 def _members(block: Any) -> list[Any]:
     is_label = isinstance(block, str | bytes) or not isinstance(block, Iterable)
     return [block] if is_label else list(block)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from dppfit._data import Samples
+from dppfit._diagnostics import pair_counts
 from dppfit._estimation.classical.blocks import Blocks, count_blocks, fit_blocks
-from dppfit._models.deferred import interruptible
-from dppfit._threads import raise_if_abandoned
+from dppfit._threads import interruptible, raise_if_abandoned
 from dppfit._typing import FloatArray
 
 # Every pair is weighed, which takes about 400 MB at this size.
@@ -41,14 +41,7 @@ def _count_all_pairs(samples: Samples, pairs: Blocks) -> FloatArray:
     """As shares of the total weight."""
     if samples._table is not None:
         return count_blocks(samples, pairs) / samples.n_samples
-    from scipy.sparse import csr_array
-
-    indptr, indices, weights = samples._distinct()
-    assert weights is not None
-    shape = (len(weights), samples.n_items)
-    X = csr_array((np.ones(len(indices)), indices, indptr), shape)
-    weighted = csr_array((weights.repeat(np.diff(indptr)), indices, indptr), shape)
-    together = (X.T @ weighted).toarray() / samples.n_samples
+    together = pair_counts(samples, np.arange(samples.n_items)) / samples.n_samples
     both = together[pairs[:, 0], pairs[:, 1]]
     first, second = together.diagonal()[pairs.T] - both
     return np.maximum([1 - first - second - both, first, second, both], 0)

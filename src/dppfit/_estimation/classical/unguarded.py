@@ -13,8 +13,7 @@ from dppfit._estimation.estimate import Estimate, Estimates, Outcome, Stop, mode
 from dppfit._estimation.options import FitOptions
 from dppfit._estimation.scoring import count_empty, mean_log_likelihood
 from dppfit._likelihood import prepare
-from dppfit._models.deferred import interruptible
-from dppfit._threads import blas_for, raise_if_abandoned
+from dppfit._threads import blas_for, interruptible, raise_if_abandoned
 from dppfit._typing import FloatArray
 
 # The paper's choices.
@@ -41,33 +40,19 @@ def estimate(samples: Samples, options: FitOptions) -> Estimate:
             "method 'frequency' divides by the frequency of the empty set, and these data hold "
             "none; use 'moments' or 'mle'"
         )
+    prepared = prepare(samples)
+    operations = n_items**6 / 12 if options.method == "newton-raphson" else 10 * n_items**3
     with blas_for(n_items * (n_items + 1) // 2):
-        raw, K, outcome = _fit(estimator, samples, options.method)
+        raw, K, fields = interruptible(
+            operations, lambda: estimator.fit(prepared, raise_if_abandoned)
+        )
+        outcome = Outcome(*fields)
         if outcome.stop == Stop.DIVERGED:
             return Estimate(outcome, raw=raw)
         if not math.isnan(outcome.value):
             return Estimate(outcome, K, raw=raw)
         model = model_of(K, outcome.n_zeros, outcome.n_ones, samples._items)
         return Estimate(outcome._replace(value=mean_log_likelihood(model, samples)), K, model, raw)
-
-
-def _fit(
-    estimator: Estimator, samples: Samples, method: str
-) -> tuple[FloatArray, FloatArray, Outcome]:
-    """One large LAPACK call hears no Ctrl-C, so such a fit runs on a thread that can be left."""
-    n_items, prepared, is_left = samples.n_items, prepare(samples), False
-
-    def report(*_: object) -> None:
-        raise_if_abandoned()
-        if is_left:
-            raise KeyboardInterrupt
-
-    operations = n_items**6 / 12 if method == "newton-raphson" else 10 * n_items**3
-    try:
-        raw, K, fields = interruptible(operations, lambda: estimator.fit(prepared, report))
-    finally:
-        is_left = True
-    return raw, K, Outcome(*fields)
 
 
 def estimate_tables(tables: FloatArray, options: FitOptions, first: int) -> Estimates:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import json
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +12,7 @@ import numpy as np
 
 from dppfit import _extras
 from dppfit._checks import integer
+from dppfit._cli import arguments as shared
 from dppfit._results.report import Summary, Table
 from dppfit._studies.experiments import LIMIT_REPLICATES_FACTOR, Experiments, Row
 
@@ -54,8 +54,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"data sets for each row of Table 1 (default: 200); other studies take up to "
         f"{LIMIT_REPLICATES_FACTOR} times as many",
     )
-    parser.add_argument("--seed", type=int, default=0, metavar="S", help="(default: 0)")
-    parser.add_argument("--threads", type=int, metavar="N", help="use at most this many")
+    shared.add_seed(parser, "draw other data sets; without it, every run prints the same")
+    shared.add_threads(parser)
     parser.add_argument(
         "--plot",
         nargs="?",
@@ -69,7 +69,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     replicates = integer(arguments.replicates, "--replicates", 1)
-    experiments = Experiments(replicates, integer(arguments.seed, "--seed"), arguments.threads)
+    experiments = Experiments(replicates, arguments.seed or 0, arguments.threads)
     if arguments.plot is not None:
         _extras.require("matplotlib", "plot", "--plot")
         arguments.plot.mkdir(parents=True, exist_ok=True)
@@ -78,7 +78,7 @@ def run(arguments: argparse.Namespace) -> None:
         if arguments.study and name not in arguments.study:
             continue
         rows = list(getattr(experiments, name)())
-        document[name] = [{key: _plain(value) for key, value in row.items()} for row in rows]
+        document[name] = rows
         if not arguments.json:
             print(Summary._of(list(_tables(name, rows))), end="\n\n", flush=True)
         if arguments.plot is not None:
@@ -86,15 +86,7 @@ def run(arguments: argparse.Namespace) -> None:
 
             save_figure(name, rows, arguments.plot / f"{name}.png")
     if arguments.json:
-        print(json.dumps(document, allow_nan=False))
-
-
-def _plain(value: Any) -> Any:
-    """JSON has no infinity, so that becomes null."""
-    if isinstance(value, np.ndarray):
-        return [_plain(entry) for entry in value]
-    value = value.item() if isinstance(value, np.generic) else value
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+        shared.print_json(document)
 
 
 def _tables(name: str, rows: list[Row]) -> Iterator[Table]:

@@ -1,4 +1,4 @@
-"""Loops over the sets of a data file."""
+"""Loops over observed sets, and over the cells of their files."""
 
 from pkgutil import extend_path
 

@@ -6,6 +6,7 @@ from libc.string cimport memcmp
 
 import numpy as np
 
+
 cimport cython
 
 cdef enum:

@@ -1,4 +1,4 @@
-"""Work that is put off until it is needed, or put on another thread so that Ctrl-C is heard."""
+"""Results that are computed on first use, and then kept read-only."""
 
 from __future__ import annotations
 
@@ -8,9 +8,6 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 T = TypeVar("T")
-
-# About half a second of LAPACK.
-OPERATIONS_BEFORE_A_THREAD = 1e10
 
 
 class lazy(Generic[T]):
@@ -28,25 +25,12 @@ class lazy(Generic[T]):
         if instance is None:
             return self  # type: ignore[return-value]
         value: T = vars(instance).setdefault(
-            self._compute.__name__, frozen(self._compute(instance))
+            self._compute.__name__, read_only(self._compute(instance))
         )
         return value
 
 
-def frozen(value: T) -> T:
+def read_only(value: T) -> T:
     if isinstance(value, np.ndarray):
         value.flags.writeable = False
     return value
-
-
-def interruptible(operations: float, call: Callable[[], T]) -> T:
-    """Run a call that releases the GIL but cannot be stopped. After Ctrl-C it ends unobserved."""
-    if operations < OPERATIONS_BEFORE_A_THREAD:
-        return call()
-    from concurrent.futures import ThreadPoolExecutor
-
-    pool = ThreadPoolExecutor(1, thread_name_prefix="dppfit")
-    try:
-        return pool.submit(call).result()
-    finally:
-        pool.shutdown(wait=False)
