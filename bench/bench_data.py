@@ -4,7 +4,9 @@ import gzip
 from itertools import chain, pairwise
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.sparse import csc_array, csr_array
 
 from dppfit._data import Samples, read_samples
 
@@ -114,6 +116,47 @@ def test_to_table(race, seed, shape):
         return np.bincount(X @ (1 << np.arange(shape[1])), minlength=2 ** shape[1])
 
     assert np.array_equal(*race(f"to_table, {shape}", Samples.from_indicator(X).to_table, plain))
+
+
+@pytest.mark.parametrize("shape", [(20, 5), (20_000, 37), (200_000, 9)])
+@pytest.mark.parametrize("name", ["to_sets", "iteration", "s[i]", "s[indices]", "sparse"])
+def test_access(race, seed, name, shape):
+    X = indicator(seed, *shape)
+    samples, matrix = Samples.from_indicator(X), csr_array(X)
+    indptr, indices, _ = samples._packed()
+    order = np.random.default_rng(seed).permutation(shape[0])
+
+    def to_sets():
+        members = indices.tolist()
+        return [set(members[a:b]) for a, b in pairwise(indptr.tolist())]
+
+    def sparse():
+        ones = np.ones(len(indices), np.int32)
+        return csr_array((ones, indices, indptr), shape, copy=True).indices
+
+    calls = {
+        "to_sets": (samples.to_sets, to_sets),
+        "iteration": (lambda: list(samples)[-1], lambda: np.split(indices, indptr[1:-1])[-1]),
+        "s[i]": (lambda: samples[7], lambda: np.flatnonzero(X[7])),
+        "s[indices]": (lambda: samples[order]._packed().indices, lambda: matrix[order].indices),
+        "sparse": (lambda: samples.to_indicator(sparse=True).indices, sparse),
+    }
+    assert np.array_equal(*race(f"{name}, {shape}", *calls[name], seconds=0.2))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("form", ["sparse matrix", "DataFrame"])
+def test_from_other_indicators(race, seed, form, shape):
+    X = indicator(seed, *shape).astype(int)
+    given = csc_array(X) if form == "sparse matrix" else pd.DataFrame(X).add_prefix("item ")
+
+    def plain():
+        rows = csr_array(given if form == "sparse matrix" else given.to_numpy())
+        assert (rows.data == 1).all()
+        return rows.indices
+
+    ours, indices = race(f"from a {form}, {shape}", lambda: Samples.from_indicator(given), plain)
+    assert np.array_equal(ours._packed().indices, indices)
 
 
 def test_write(race, seed, tmp_path):

@@ -6,6 +6,7 @@ import baseline
 import numpy as np
 import pytest
 from cases import random_kernel, random_tables
+from scipy.special import chdtrc
 
 import dppfit
 from dppfit._inference import table_intervals
@@ -93,6 +94,39 @@ def test_standard_errors(race, seed, n_items, n_tables):
         lambda: numpy_std_errors(tables, batch.L),
     )
     assert np.allclose(ours[:, *np.triu_indices(n_items)], expected, rtol=1e-3)
+
+
+@pytest.mark.parametrize("n_items", [3, 7, 13])
+@pytest.mark.parametrize("name", ["covariance", "Wald conf_int", "goodness_of_fit"])
+def test_one_fit(race, seed, name, n_items):
+    """The counts are thick, so that the test of fit is a chi-squared one."""
+    rng = np.random.default_rng(seed)
+    L = random_kernel(n_items, rng)
+    [table] = tables = random_tables(L, 10**12, 1, rng)
+    batch = dppfit.fit_many(tables, start=L, effort=0.01)
+    likelihood, [fitted], upper = (
+        baseline.Likelihood.from_table(table),
+        batch.L,
+        np.triu_indices(n_items),
+    )
+
+    def covariance():
+        return np.linalg.inv(-table.sum() * likelihood.hessian(fitted))
+
+    def pvalue():
+        minors = baseline.principal_minors(fitted)
+        deviance = 2 * table @ np.log(table / table.sum() * minors.sum() / minors)
+        return chdtrc(len(table) - 1 - len(upper[0]), deviance)
+
+    calls = {
+        "covariance": (lambda: batch[0].covariance(), covariance),
+        "Wald conf_int": (
+            lambda: batch[0].conf_int(method="wald")[1][upper],
+            lambda: fitted[upper] + 1.959964 * np.sqrt(covariance().diagonal()),
+        ),
+        "goodness_of_fit": (lambda: batch[0].goodness_of_fit().pvalue, pvalue),
+    }
+    assert np.allclose(*race(f"{name}, N = {n_items}", *calls[name]), rtol=1e-2, atol=1e-12)
 
 
 def seconds(call):

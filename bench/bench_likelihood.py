@@ -90,6 +90,42 @@ def test_gradient_of_odd_shapes(race, seed, label, n_items, sizes):
     race_gradients(race, label, ours, baseline.Likelihood(sets, n_items), L, 1)
 
 
+def numpy_hessian_vector(likelihood, L, V):
+    R = np.linalg.inv(L + np.eye(len(L)))
+    total = (R @ V @ R).ravel()
+    for flat, weights in likelihood.groups:
+        A = np.linalg.inv(L.take(flat))
+        products = A @ V.take(flat) @ A * weights[:, None, None]
+        total -= np.bincount(flat.ravel(), products.ravel(), L.size)
+    return total.reshape(L.shape)
+
+
+@pytest.mark.parametrize("call", ["Likelihood(data)", "value", "hessian_vector"])
+@pytest.mark.parametrize(
+    ("n_items", "mean_size", "n_sets"),
+    [(3, 1.5, 50), (13, 6, 8000), (101, 7, 10_000), (1003, 20, 10_000), (9, 4, 2_000_000)],
+)
+def test_other_calls(race, seed, call, n_items, mean_size, n_sets):
+    rng = np.random.default_rng(seed)
+    L, V = random_kernel(n_items, rng), random_kernel(n_items, rng)
+    X = rng.random((n_sets, n_items)) < mean_size / n_items
+    if call == "Likelihood(data)":
+        sets = np.split(X.nonzero()[1], X.sum(axis=1).cumsum()[:-1])
+        sets = [items.tolist() for items in sets]
+        calls = lambda: dppfit.Likelihood(sets, 1), lambda: baseline.Likelihood(sets, n_items)
+    else:
+        rows, counts = np.unique(np.packbits(X, axis=1), axis=0, return_counts=True)
+        sets = [np.flatnonzero(np.unpackbits(row)).tolist() for row in rows]
+        ours, theirs = dppfit.Likelihood(X, 1), baseline.Likelihood(sets, n_items, counts)
+        calls = (lambda: ours.value(L), lambda: theirs.value(L))
+        if call == "hessian_vector":
+            calls = lambda: ours.hessian_vector(L, V), lambda: numpy_hessian_vector(theirs, L, V)
+    found = race(f"`{call}`, N = {n_items:,}, {n_sets:,} sets", *calls)
+    if call == "Likelihood(data)":
+        found = [likelihood.value(L) for likelihood in found]
+    assert_allclose(*found, atol=1e-9)
+
+
 @pytest.mark.parametrize("call", ["value", "gradient", "hessian", "hessian_vector"])
 def test_automatic_engine_is_near_the_best(record, seed, call):
     from conftest import median_time

@@ -9,8 +9,11 @@ import baseline
 import numpy as np
 import pytest
 import scipy.optimize
+from cases import catalogue
 from numpy.testing import assert_allclose
+from scipy.sparse.csgraph import connected_components
 
+import dppfit
 from dppfit import DPP
 
 SIZES = [7, 101, 1003]
@@ -19,13 +22,6 @@ SIZES = [7, 101, 1003]
 def kernel(n_items, seed):
     factor = np.random.default_rng(seed).standard_normal((n_items, n_items))
     return factor @ factor.T / n_items + 0.2 * np.eye(n_items)
-
-
-def catalogue(n_items, rank, seed):
-    rng = np.random.default_rng(seed)
-    return rng.standard_normal((n_items, rank)) / np.sqrt(n_items), rng.random(
-        n_items
-    ) * 5 / n_items
 
 
 def checked(L):
@@ -87,7 +83,17 @@ def numpy_complete(L, items):
     return np.argsort(-gains)[:3]
 
 
+def numpy_nonempty_marginals(L):
+    return numpy_marginal(L).diagonal() / -np.expm1(-np.linalg.slogdet(L + np.eye(len(L)))[1])
+
+
 QUERIES = {
+    "expected_size": (lambda model: model.expected_size, lambda L: numpy_marginal(L).trace()),
+    "given_nonempty, marginals": (
+        lambda model: model.given_nonempty().marginals,
+        numpy_nonempty_marginals,
+    ),
+    "blocks": (lambda model: len(model.blocks()), lambda L: connected_components(L != 0)[0]),
     "K": (lambda model: model.K, numpy_marginal),
     "size_distribution": (DPP.size_distribution, numpy_sizes),
     "inclusion_probability": (
@@ -116,22 +122,61 @@ def test_query(race, seed, name, n_items):
     assert_allclose(*results, atol=1e-9)
 
 
-@pytest.mark.parametrize("n_items", [5, 13, 19])
-@pytest.mark.parametrize("name", ["probabilities", "entropy"])
-def test_table(race, seed, name, n_items):
-    L = kernel(n_items, seed)
-    model = DPP(L=L)
+@pytest.mark.parametrize("n_items", SIZES)
+def test_L_from_K(race, seed, n_items):
+    K, identity = np.asfortranarray(numpy_marginal(kernel(n_items, seed))), np.eye(n_items)
 
-    def table():
-        minors = baseline.principal_minors(L)
+    def by_numpy():
+        return np.linalg.inv(checked(identity - checked(K))) - identity
+
+    label = f"L, from a K of {n_items:,} items"
+    assert_allclose(*race(label, lambda: DPP(K=K).L, by_numpy, seconds=0.05), atol=1e-9)
+
+
+@pytest.mark.parametrize("n_items", SIZES)
+def test_nearest_kernel(race, seed, n_items):
+    A = kernel(n_items, seed) - np.eye(n_items)
+
+    def by_numpy():
+        values, vectors = np.linalg.eigh((A + A.T) / 2)
+        return vectors * values.clip(0) @ vectors.T
+
+    label = f"nearest_kernel, {n_items:,} items"
+    assert_allclose(*race(label, lambda: dppfit.nearest_kernel(A), by_numpy), atol=1e-9)
+
+
+@pytest.mark.parametrize("n_items", [3, 9, 13])
+def test_asymptotic_covariance(race, seed, n_items):
+    L = kernel(n_items, seed)
+
+    def by_numpy():
+        return np.linalg.inv(
+            -baseline.Likelihood.from_table(baseline.principal_minors(L)).hessian(L)
+        )
+
+    label = f"asymptotic_covariance, {n_items} items"
+    assert_allclose(*race(label, DPP(L=L).asymptotic_covariance, by_numpy), rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("n_items", [5, 13, 19])
+@pytest.mark.parametrize(
+    "name", ["probabilities", "entropy", "kl_divergence", "expected_log_likelihood"]
+)
+def test_table(race, seed, name, n_items):
+    L, M = kernel(n_items, seed), kernel(n_items, seed + 1)
+
+    def table(A):
+        minors = baseline.principal_minors(A)
         return minors / minors.sum()
 
-    def entropy():
-        chances = table()
-        return -chances @ np.log(chances)
-
-    theirs = {"probabilities": table, "entropy": entropy}[name]
-    assert_allclose(*race(f"{name}, {n_items} items", getattr(model, name), theirs, seconds=0.1))
+    theirs = {
+        "probabilities": lambda: table(L),
+        "entropy": lambda: -(p := table(L)) @ np.log(p),
+        "kl_divergence": lambda: (p := table(L)) @ np.log(p / table(M)),
+        "expected_log_likelihood": lambda: table(L) @ np.log(table(M)),
+    }[name]
+    ours, other = getattr(DPP(L=L), name), [DPP(L=M)] * (name not in ("probabilities", "entropy"))
+    assert_allclose(*race(f"{name}, {n_items} items", lambda: ours(*other), theirs, seconds=0.1))
 
 
 @pytest.mark.parametrize(("n_items", "n_sets"), [(7, 10), (101, 10_000), (1003, 10_000)])

@@ -222,6 +222,21 @@ def test_distance(race, seed, n_items, count):
     assert_allclose(ours, theirs)
 
 
+@pytest.mark.parametrize("n_items", [3, 13, 101, 1003])
+def test_align(race, seed, n_items):
+    """The yardstick takes its signs from the leading eigenvector, which proves nothing."""
+    rng = np.random.default_rng(seed)
+    reference, signs = random_kernel(n_items, rng), rng.choice([-1, 1], n_items)
+    L = (reference + random_kernel(n_items, rng) / 10) * np.outer(signs, signs)
+
+    def by_numpy():
+        d = np.sign(np.linalg.eigh(L * reference * (1 - np.eye(n_items)))[1][:, -1])
+        return L * np.outer(d, d)
+
+    label = f"align, an estimate of {n_items:,} items"
+    assert_allclose(*race(label, lambda: dppfit.align(L, reference), by_numpy))
+
+
 def test_paper_command(record):
     start = time.perf_counter()
     with contextlib.redirect_stdout(io.StringIO()):
