@@ -18,6 +18,7 @@ from dpp_ext.likelihood.observations cimport Observations, Prepared, sums_worksp
 from dpp_ext.likelihood.tree cimport count_parts
 from dpp_ext.likelihood.walk cimport take_table
 from dpp_ext.linalg cimport lapack
+from dpp_ext.linalg.components cimport label_components
 from dpp_ext.linalg.dense cimport cholesky, dot
 from dpp_ext.linalg.packed cimport triangle
 from dpp_ext.watch cimport Watcher, should_stop
@@ -45,6 +46,7 @@ cdef struct Delta:
     double* factor
     double* lengths
     double* variances
+    double* scales
     int* blocks
 
 
@@ -65,6 +67,7 @@ cdef void carve_delta(
     delta.free = <int*> carve(cursor, p)
     delta.lengths = carve(cursor, p)
     delta.variances = carve(cursor, p)
+    delta.scales = carve(cursor, n)
     delta.blocks = <int*> carve(cursor, n)
 
 
@@ -135,23 +138,12 @@ cdef void sum_squares(const Delta* delta, double* sums) noexcept nogil:
             sums[entry] += delta.root[row * p + entry] * delta.root[row * p + entry]
 
 
-cdef void label_blocks(int n, const double* K, int* blocks) noexcept nogil:
-    cdef int i, j, k, old
-    cdef double spread
-    for i in range(n):
-        blocks[i] = i
-        for j in range(i):
-            spread = K[i * n + i] * (1 - K[i * n + i]) * K[j * n + j] * (1 - K[j * n + j])
-            if blocks[i] != blocks[j] and K[i * n + j] ** 4 > WEAKEST_LINK**2 * spread > 0:
-                old = blocks[i]
-                for k in range(i + 1):
-                    blocks[k] = blocks[j] if blocks[k] == old else blocks[k]
-
-
 cdef void mark_undetermined(Delta* delta, const double* K) noexcept nogil:
     """NaN for links between blocks, and for entries that are flat or stuck on the boundary."""
     cdef int i, j, entry = 0, n = delta.spectrum.n
-    label_blocks(n, K, delta.blocks)
+    for i in range(n):
+        delta.scales[i] = sqrt(sqrt(max(K[i * n + i] * (1 - K[i * n + i]), 0)))
+    label_components(n, K, delta.scales, sqrt(WEAKEST_LINK), delta.blocks)
     for i in range(n):
         for j in range(i, n):
             if (

@@ -5,15 +5,16 @@
 
 from scipy.linalg.cython_blas cimport dgemm, dgemv, dsyrk, dtrsm
 from scipy.linalg.cython_lapack cimport (
-
     dgetrf,
     dgetri,
     dgetrs,
     dlauum,
     dpotrf,
     dpotrs,
+    dpstrf,
     dsyevd,
     dtrtri,
+    spotrf,
 )
 
 
@@ -65,6 +66,27 @@ cdef inline int potrf(int n, double* a, int lda) noexcept nogil:
     return info
 
 
+cdef inline int single_potrf(int n, float* a) noexcept nogil:
+    cdef int info
+    spotrf(b"U", &n, a, &n, &info)
+    return info
+
+
+cdef inline int transposed_pstrf(
+    int n, double* a, int* pivots, double tolerance, double* work
+) noexcept nogil:
+    """The rank. The rows of a's upper triangle become the columns of a factor of a with its
+    rows in the order `pivots`, counted from 1; work holds 2n."""
+    cdef int rank, info
+    dpstrf(b"L", &n, a, &n, pivots, &rank, &tolerance, work, &info)
+    return rank
+
+
+cdef inline void trtri(int n, double* factor, int ldf) noexcept nogil:
+    cdef int info
+    dtrtri(b"U", b"N", &n, factor, &ldf, &info)
+
+
 cdef inline void potrs(int n, const double* factor, int ldf, double* x) noexcept nogil:
     """x = (factor factor^T)^-1 x."""
     cdef int info, one = 1
@@ -74,7 +96,7 @@ cdef inline void potrs(int n, const double* factor, int ldf, double* x) noexcept
 cdef inline void potri(int n, double* factor, int ldf) noexcept nogil:
     """Overwrite a nonsingular Cholesky factor with the inverse of the matrix it came from."""
     cdef int info
-    dtrtri(b"U", b"N", &n, factor, &ldf, &info)
+    trtri(n, factor, ldf)
     dlauum(b"U", &n, factor, &ldf, &info)
 
 

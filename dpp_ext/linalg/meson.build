@@ -1,4 +1,6 @@
-py.install_sources('__init__.py', 'dense.pyi', 'symmetric.pyi', subdir: 'dpp_ext/linalg')
+py.install_sources(
+  '__init__.py', 'dense.pyi', 'factors.pyi', 'symmetric.pyi', subdir: 'dpp_ext/linalg',
+)
 
 variants = []
 foreach name, options : simd_variants
@@ -8,7 +10,7 @@ py.extension_module(
   'dense', 'dense.pyx', link_with: variants, install: true, subdir: 'dpp_ext/linalg',
 )
 
-foreach module : ['eigen', 'symmetric']
+foreach module : ['eigen', 'factors', 'symmetric']
   py.extension_module(
     module, module + '.pyx', dependencies: numpy, install: true, subdir: 'dpp_ext/linalg',
   )

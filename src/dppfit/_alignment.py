@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from dpp_ext.linalg.factors import is_definite
+from dpp_ext.linalg.symmetric import components
 from dpp_ext.paper.alignment import MAX_ITEMS as MAX_SEARCHED_ITEMS
 from dpp_ext.paper.alignment import best_signs
 from dppfit._checks import real_array, require_finite, symmetric_matrix
@@ -112,12 +114,10 @@ def aligning_signs(stack: FloatArray, target: FloatArray, exact: bool = True) ->
 
 def _signs_of_large(W: FloatArray, exact: bool) -> FloatArray:
     """Overwrites W."""
-    from scipy.sparse.csgraph import connected_components
-
     np.fill_diagonal(W, 0)
     merges = _merge_dominated(W)
     signs = np.ones(len(W))
-    groups = np.zeros(len(W)) if W[0, 1:].all() else connected_components(W != 0)[1]
+    groups = components(W, signs, 0)
     names, sizes = np.unique(groups, return_counts=True)
     for name in names[sizes > 1]:
         members = np.flatnonzero(groups == name)
@@ -148,6 +148,11 @@ def _merge_dominated(W: FloatArray) -> list[tuple[int, int, float]]:
 
 
 def _signs_of_connected(W: FloatArray, exact: bool) -> FloatArray:
+    # For a good estimate, the signs that one well-linked item asks for are nearly the best.
+    signs = np.where(W[np.abs(W).sum(axis=1).argmax()] < 0, -1.0, 1.0)
+    signs = np.where(W @ signs < 0, -1.0, 1.0)
+    if (signs * (W @ signs)).min() > 0 and _is_proved_best(W, signs):
+        return signs
     order, signs = _grow_signs(W)
     _flip_while_gaining(W, signs)
     if _is_proved_best(W, signs):
@@ -195,8 +200,4 @@ def _is_proved_best(W: FloatArray, signs: FloatArray) -> bool:
     if laplacian.max() <= 0:
         return True
     np.fill_diagonal(laplacian, -laplacian.sum(axis=1))
-    try:
-        np.linalg.cholesky(laplacian[1:, 1:])
-    except np.linalg.LinAlgError:
-        return False
-    return True
+    return is_definite(laplacian[1:, 1:].copy(), 1, 0)

@@ -68,7 +68,7 @@ def real_array(value: ArrayLike, name: str) -> tuple[FloatArray, float]:
 
 def require_finite(array: FloatArray, name: str) -> None:
     finite = np.isfinite(array)
-    if not finite.all():
+    if np.count_nonzero(finite) < finite.size:
         where = np.unravel_index(finite.argmin(), array.shape)
         index = ", ".join(str(i) for i in where)
         raise ValueError(f"{name} must be finite, but {name}[{index}] is {array[where]}")

@@ -5,6 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dpp_ext.linalg.factors import is_definite
+from dpp_ext.linalg.symmetric import components
 from dppfit._checks import semidefinite_matrix, symmetric_matrix
 from dppfit._data import Samples
 from dppfit._likelihood.likelihood import MAX_HESSIAN_ITEMS, Likelihood
@@ -34,13 +36,10 @@ def asymptotic_covariance(L: ArrayLike) -> FloatArray:
     between the blocks of a reducible L, and for entries in a singular block. The other blocks get
     the covariance of a fit that is told the blocks.
     """
-    from scipy.sparse.csgraph import connected_components
-
     L = symmetric_matrix(L, "L")[0]
     check_size(len(L))
     L = semidefinite_matrix(L, "L", len(L))
-    sizes = np.sqrt(L.diagonal().clip(0))
-    n_blocks, labels = connected_components(np.abs(L) > NEGLIGIBLE * np.outer(sizes, sizes))
+    labels = components(L, np.sqrt(np.maximum(L.diagonal(), 0.0)), NEGLIGIBLE)
     largest = np.bincount(labels).max(initial=0)
     if largest > MAX_BLOCK_ITEMS:
         raise ValueError(
@@ -49,9 +48,11 @@ def asymptotic_covariance(L: ArrayLike) -> FloatArray:
             "use fit(model.sample(n)).covariance() instead"
         )
 
+    if largest == len(L) and isinstance(whole := _block_covariance(L), np.ndarray):
+        return whole
     first, second = labels[np.array(np.triu_indices(len(L)))]
     covariance = np.zeros((len(first), len(first)))
-    for block in range(n_blocks):
+    for block in set(labels.tolist()):
         members, inside = labels == block, (first == block) & (second == block)
         covariance[np.ix_(inside, inside)] = _block_covariance(L[np.ix_(members, members)])
     uncovered = (first != second) | np.isnan(covariance.diagonal())
@@ -60,8 +61,7 @@ def asymptotic_covariance(L: ArrayLike) -> FloatArray:
 
 
 def _block_covariance(L: FloatArray) -> FloatArray | float:
-    sizes = np.sqrt(L.diagonal().clip(0))
-    if not sizes.all() or np.linalg.eigvalsh(L / np.outer(sizes, sizes))[0] < NEGLIGIBLE:
+    if not is_definite(L, 1, 0, 1 - NEGLIGIBLE):
         return np.nan
     if len(L) == 1:
         return L * (1 + L) ** 2

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.linalg import lapack
 
-from dpp_ext.linalg.symmetric import symmetrized
+from dpp_ext.linalg import factors
 from dppfit._lazy import lazy
 from dppfit._models.decompose import EPSILON, product, squared_rows
 from dppfit._threads import interruptible
@@ -20,63 +17,43 @@ MARGIN = 1e-9
 FEWEST_ROWS_IN_SINGLE_PRECISION = 200
 
 
-def _factor(A: NDArray[Any], clean: bool) -> NDArray[Any] | None:
-    """Overwrite a symmetric matrix with its lower factor; None unless it is positive definite."""
-    potrf: Any = lapack.spotrf if A.dtype == np.float32 else lapack.dpotrf
-    upper, info = interruptible(len(A) ** 3 / 3, lambda: potrf(A.T, clean=clean, overwrite_a=True))
-    # OpenBLAS lets a NaN pivot pass, and it spreads to the last one.
-    return None if info or (len(A) and not upper[-1, -1] > 0) else np.asarray(upper.T)
-
-
-def _definite_factor(A: FloatArray) -> FloatArray:
-    lower = _factor(A, True)
+def _factor(A: FloatArray, shift: float = 0, invert: bool = False) -> FloatArray:
+    """Of a matrix that is known to be definite."""
+    lower = interruptible(len(A) ** 3 / 2, lambda: factors.cholesky(A, shift, invert))
     assert lower is not None
     return lower
 
 
-def _inverse_factor(A: FloatArray) -> FloatArray:
-    """Of a matrix that is known to be definite, and that may be overwritten."""
-    if not len(A):
-        return A
-    upper = _definite_factor(A).T
-    return np.asarray(interruptible(len(A) ** 3 / 3, lambda: lapack.dtrtri(upper)[0].T))
-
-
-def _with_diagonal(A: NDArray[Any], diagonal: FloatArray) -> NDArray[Any]:
-    A.flat[:: len(A) + 1] = diagonal
-    return A
-
-
-def is_definite(A: FloatArray, sign: float, diagonal: FloatArray) -> bool:
-    """Whether sign · A, with this diagonal in place of its own, is positive definite."""
-    return _factor(_with_diagonal(sign * A, diagonal), False) is not None
+def is_definite(A: FloatArray, sign: float, shift: float, scale: float = 1) -> bool:
+    """Whether sign · A + shift · I is positive definite, with its diagonal times `scale`."""
+    return interruptible(len(A) ** 3 / 3, lambda: factors.is_definite(A, sign, shift, scale))
 
 
 def determinant(A: FloatArray) -> float:
-    """Of a semidefinite matrix, which is overwritten; 0 if it is singular to rounding."""
-    entries = A.diagonal().tolist()
-    lower = _factor(A, False)
+    """Of a semidefinite matrix; 0 if it is singular to rounding."""
+    lower = interruptible(len(A) ** 3 / 3, lambda: factors.cholesky(A))
     if lower is None:
         return 0.0
     pivots, noise = [root * root for root in lower.diagonal().tolist()], 8 * len(A) * EPSILON
+    entries = A.diagonal().tolist()
     is_singular = any(pivot < noise * entry for pivot, entry in zip(pivots, entries, strict=True))
     return 0.0 if is_singular else float(math.prod(pivots))
 
 
 def is_above_zero(A: FloatArray) -> bool:
     """Whether A's eigenvalues are all so, by the margin."""
-    return is_definite(A, 1, (1 - MARGIN) * A.diagonal())
+    return is_definite(A, 1, 0, 1 - MARGIN)
 
 
 def is_below(A: FloatArray, bound: float) -> bool:
-    return is_definite(A, -1, (1 - MARGIN) * bound - A.diagonal())
+    return is_definite(A, -1, (1 - MARGIN) * bound)
 
 
 def is_plainly_above_zero(A: FloatArray) -> bool:
     """Quicker than `is_above_zero` for a large matrix, but it may miss."""
     if len(A) < FEWEST_ROWS_IN_SINGLE_PRECISION:
         return is_above_zero(A)
-    return _is_definite_in_single_precision(A, 1, A.diagonal())
+    return _is_plainly_definite(A, 1, 0)
 
 
 def is_plainly_below(A: FloatArray, bound: float) -> bool:
@@ -85,24 +62,14 @@ def is_plainly_below(A: FloatArray, bound: float) -> bool:
         return is_below(A, bound)
     # The largest eigenvalue is at most the sum of those of two diagonal blocks.
     half = len(A) // 2
-    blocks = A[:half, :half], A[half:, half:]
+    blocks = (A[rows, rows].copy() for rows in (slice(half), slice(half, None)))
     if A.diagonal().max() < bound / 6 and all(is_plainly_below(B, 0.499 * bound) for B in blocks):
         return True
-    return _is_definite_in_single_precision(A, -1, 0.9999 * bound - A.diagonal())
+    return _is_plainly_definite(A, -1, 0.9999 * bound)
 
 
-def _is_definite_in_single_precision(A: FloatArray, sign: float, diagonal: FloatArray) -> bool:
-    """`is_definite` at twice the speed, with a margin that covers the rounding."""
-    largest = diagonal.max()
-    if not diagonal.min() > max(1e-4 * largest, 1e-300):
-        return False
-    single = np.empty(A.shape, np.float32)
-    with np.errstate(over="ignore"):
-        np.multiply(A, sign / largest, out=single)
-    # Far below the margin, this keeps the factor's entries from decaying into slow subnormals.
-    single += 1e-14
-    margin = len(A) * 2.0**-23
-    return _factor(_with_diagonal(single, (1 - margin) / largest * diagonal), False) is not None
+def _is_plainly_definite(A: FloatArray, sign: float, shift: float) -> bool:
+    return interruptible(len(A) ** 3 / 6, lambda: factors.is_plainly_definite(A, sign, shift))
 
 
 class Resolvent:
@@ -110,7 +77,7 @@ class Resolvent:
 
     def __init__(self, A: FloatArray) -> None:
         self._matrix = A
-        self._lower = _definite_factor(_with_diagonal(A.copy(), 1 + A.diagonal()))
+        self._lower = _factor(A, 1)
 
     @lazy
     def log_det(self) -> float:
@@ -123,18 +90,8 @@ class Resolvent:
 
     def ratio(self) -> FloatArray:
         """A (I + A)⁻¹, which is I − (I + A)⁻¹."""
-        n = len(self._matrix)
-        if not n:
-            return self._matrix
-        half, _ = interruptible(n**3, lambda: lapack.dpotri(self._lower.T))
-        ratio = symmetrized(half.T)[0]
-        ratio *= -2
-        _with_diagonal(ratio, -half.diagonal())
-        by_products = -np.einsum("ij,ij->i", self._matrix, ratio)
-        by_difference = 1 - half.diagonal()
-        _with_diagonal(ratio, np.where(np.abs(by_difference) < 0.01, by_products, by_difference))
-        ratio += 0  # No negative zeros.
-        return ratio
+        A = self._matrix
+        return interruptible(len(A) ** 3, lambda: factors.resolvent_ratio(A, self._lower))
 
 
 def submatrix(A: FloatArray, items: Positions) -> FloatArray:
@@ -144,7 +101,7 @@ def submatrix(A: FloatArray, items: Positions) -> FloatArray:
 def leading_rows(A: FloatArray, first: Positions) -> FloatArray:
     """The first rows of A's upper Cholesky factor, with the items `first` eliminated first."""
     rows = A[first]
-    return product(_inverse_factor(rows.take(first, axis=1)), rows)
+    return product(_factor(rows.take(first, axis=1), invert=True), rows)
 
 
 def schur(A: FloatArray, first: Positions, rest: Positions) -> FloatArray:
@@ -161,7 +118,7 @@ def marginal_given(
     if len(exclude):
         rest = np.concatenate([include, free])
         corner = np.eye(len(exclude)) - submatrix(K, exclude)
-        rows = product(_inverse_factor(corner), K[exclude].take(rest, axis=1))
+        rows = product(_factor(corner, invert=True), K[exclude].take(rest, axis=1))
         K = submatrix(K, rest)
         K += product(rows.T, rows)
         include, free = np.arange(len(include)), np.arange(len(include), len(rest))

@@ -10,8 +10,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack, qr, svd
+from scipy.linalg import qr, svd
 
+from dpp_ext.linalg import factors, symmetric
 from dppfit._threads import interruptible
 from dppfit._typing import FloatArray
 
@@ -29,7 +30,8 @@ FEWEST_ROWS_TO_PIVOT = 100
 
 
 def eigh(A: FloatArray) -> tuple[FloatArray, FloatArray]:
-    return interruptible(8 * len(A) ** 3, lambda: np.linalg.eigh(A))
+    values, rows = interruptible(8 * len(A) ** 3, lambda: factors.eigh(A))
+    return values, rows.T
 
 
 def eigenvalues(A: FloatArray) -> FloatArray:
@@ -85,14 +87,9 @@ def of_low_rank(A: FloatArray) -> tuple[FloatArray, FloatArray] | None:
     if len(A) < FEWEST_ROWS_TO_PIVOT or _is_graded(diagonal):
         return None
     tolerance = 2 * rounding_level(len(A), EPSILON) * diagonal.max()
-    lower, pivots, rank, _ = interruptible(
-        len(A) ** 3 / 3, lambda: lapack.dpstrf(A.T, tolerance, lower=True)
-    )
-    if 2 * rank > len(A):
-        return None
-    factor = np.tril(lower[:, :rank])[np.argsort(pivots)]
+    factor = interruptible(len(A) ** 3 / 3, lambda: factors.pivoted_cholesky(A, tolerance))
     # A slightly indefinite matrix can make the last columns large, and so wrong.
-    if np.abs(squared_rows(factor) - diagonal).max() > 4 * tolerance:
+    if factor is None or np.abs(squared_rows(factor) - diagonal).max() > 4 * tolerance:
         return None
     vectors, singular, _ = thin_svd(factor)
     return _above_rounding(singular[::-1] ** 2, vectors[:, ::-1], EPSILON)
@@ -134,14 +131,14 @@ def product(A: FloatArray, B: FloatArray) -> FloatArray:
 def _from_gram(F: FloatArray) -> tuple[FloatArray, FloatArray] | None:
     """The quickest way, if it is accurate: when F's columns are far from dependent."""
     gram = product(F.T, F)
-    lengths = np.sqrt(gram.diagonal())
-    if lengths.min() < 1e-145:
+    if min(gram.diagonal().tolist()) < 1e-290:
         return None
     values, rotation = eigh(gram)
     if values[0] > values[-1] / WORST_GRAM_CONDITION:
         return values, product(F, rotation / np.sqrt(values))
     if len(F) < 2 * F.shape[1]:
         return None
+    lengths = np.sqrt(gram.diagonal())
     values, rotation = eigh(gram / lengths / lengths[:, None])
     if values[0] < values[-1] / WORST_GRAM_CONDITION:
         return None
@@ -204,5 +201,5 @@ def unit_rows(F: FloatArray) -> FloatArray:
     return np.asarray(F / np.where(sizes > 0, sizes, 1))
 
 
-def squared_rows(F: FloatArray) -> FloatArray:
-    return np.asarray(np.einsum("ij,ij->i", F, F))
+def squared_rows(F: FloatArray, weights: FloatArray | None = None) -> FloatArray:
+    return symmetric.squared_rows(np.ascontiguousarray(F), weights)

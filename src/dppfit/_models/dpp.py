@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
@@ -19,6 +18,7 @@ from dppfit._models.coins import Coins
 from dppfit._models.distribution import Distribution
 from dppfit._models.kernel import Kernel, SpectralKernel
 from dppfit._models.law import Law
+from dppfit._models.links import largest
 from dppfit._models.pinned import PinnedKernel
 from dppfit._models.restricted import Nonempty, check_size, given_size
 from dppfit._models.similarity import from_points
@@ -298,7 +298,7 @@ class DPP(Distribution):
         """
         count = self.n_items if k is None else integer(k, "k")
         present = self._rows(items, "items")
-        gains = np.maximum(self._law.gains(present), 0)
+        gains = np.maximum(self._law.gains(present), 0.0)
         gains[present] = 0
         total = gains.sum()
         if not total > 0:
@@ -306,9 +306,7 @@ class DPP(Distribution):
                 "no single item completes this set to one that can be drawn; "
                 "given(include=items).marginals allows for any number of further items"
             )
-        least = np.partition(gains, -count)[-count] if 0 < count < len(gains) else 0
-        leaders = np.flatnonzero(gains >= max(least, math.ulp(0)))
-        best = leaders[np.argsort(-gains[leaders], kind="stable")[:count]]
+        best = largest(gains, count, 0)
         return Completions(self._items.take(best), gains[best] / total)
 
     def blocks(self, tolerance: float = 1e-12) -> list[NDArray[Any]]:

@@ -12,6 +12,8 @@ from typing import NoReturn
 
 import numpy as np
 
+from dpp_ext.linalg.factors import cholesky
+from dpp_ext.linalg.symmetric import absolute_sum
 from dpp_ext.sampling import greedy
 from dppfit._lazy import lazy
 from dppfit._models import decompose
@@ -25,6 +27,8 @@ GIVEN_NOISE = 1e-14
 COMPUTED_NOISE = 1e-10
 # A gain that subtraction has shrunk to this share of its size is computed afresh.
 STALE_GAIN = 1e-6
+# Items are absorbed through their Gram matrix if that loses at most this factor of accuracy.
+PLAIN_CONDITION = 100
 GREEDY_ENTRIES = 2**18
 
 
@@ -90,19 +94,35 @@ class Factors:
 
     def gains(self, include: Positions) -> FloatArray:
         """In proportion to P(Y = include + i), for each other item i."""
-        mixer = Mixer(self)
-        directions = mixer.absorb_all(include)
-        if mixer.n_infinite > 1:
-            return np.zeros(len(self.columns))
-        if self.n_infinite or len(include) >= self.columns.shape[1]:
-            return mixer.gains(slice(None))
-        explained = directions @ self.columns.T
-        gains: FloatArray = self.first_gains - np.einsum("ij,ij->j", explained, explained)
+        mixer, directions = None, self._plain_directions(include)
+        if directions is None:
+            mixer = Mixer(self)
+            directions = mixer.absorb_all(include)
+            if mixer.n_infinite > 1:
+                return np.zeros(len(self.columns))
+            if self.n_infinite or len(include) >= self.columns.shape[1]:
+                return mixer.gains(slice(None))
+        gains = self.first_gains - squared_rows(self.columns @ directions.T)
         gains[include] = np.inf
-        stale = np.flatnonzero(gains < STALE_GAIN * self.first_gains)
+        stale = (gains < STALE_GAIN * self.first_gains).nonzero()[0]
         if len(stale):
+            if mixer is None:
+                mixer = Mixer(self)
+                mixer.absorb_all(include)
             gains[stale] = mixer.gains(stale)
         return gains
+
+    def _plain_directions(self, include: Positions) -> FloatArray | None:
+        """What `Mixer.absorb_all` returns, in one step, if the items are far from dependent."""
+        if self.n_infinite or not 0 < len(include) < self.columns.shape[1]:
+            return None
+        rows, entries = self.columns.take(include, axis=0), self.first_gains.take(include)
+        gram = rows @ rows.T
+        gram.ravel()[:: len(gram) + 1] = entries
+        inverse = cholesky(gram, invert=True)
+        if inverse is None or not absolute_sum(squared_rows(inverse, entries)) < PLAIN_CONDITION:
+            return None
+        return inverse @ rows
 
     def greedy(self, k: int | None) -> list[int]:
         """Up to k items, each with the largest gain; without k, while a gain is above 1."""

@@ -39,7 +39,7 @@ class FeatureKernel(Kernel):
         self.n_items = len(features)
         self._features = read_only(features)
         self._diagonal = read_only(np.zeros(len(features)) if diagonal is None else diagonal)
-        self._has_diagonal = bool(self._diagonal.any())
+        self._has_diagonal = bool(np.count_nonzero(self._diagonal))
         self.avoids_spectrum = self._has_diagonal and self.n_items > MOST_ITEMS_TO_DECOMPOSE
 
     @lazy

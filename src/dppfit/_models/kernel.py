@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
+from dpp_ext.linalg import symmetric
 from dpp_ext.sampling import counts
 from dpp_ext.sampling.samplers import CoinRow, Eigenvectors, SequentialSampler, SpectralSampler
 from dppfit._lazy import lazy
@@ -176,17 +177,7 @@ class Kernel(Law):
 
     def components(self, tolerance: float) -> NDArray[Any]:
         """A number for each item, shared by the items that K's entries join."""
-        roots = np.sqrt(self.marginals)
-        joined = np.abs(self.K) > tolerance * roots * roots[:, None]
-        joined &= np.outer(roots > 0, roots > 0)
-        numbers = np.arange(self.n_items)
-        unseen = np.ones(self.n_items, bool)
-        for first in range(self.n_items):
-            frontier = np.array([first] if unseen[first] else [], np.intp)
-            while len(frontier):
-                numbers[frontier], unseen[frontier] = first, False
-                frontier = np.flatnonzero(joined[frontier].any(axis=0) & unseen)
-        return numbers
+        return symmetric.components(self.K, np.sqrt(self.marginals), tolerance)
 
     def methods(self, nonempty: bool = False) -> list[Method]:
         """With `nonempty`, the ways to sample given Y ≠ ∅, but for the table."""

@@ -34,7 +34,7 @@ class Law(ABC):
 
     @lazy
     def marginals(self) -> FloatArray:
-        return np.clip(self.find_marginals(), 0, 1)
+        return np.minimum(np.maximum(self.find_marginals(), 0.0), 1.0)
 
     def mean_size(self) -> float:
         return float(self.marginals.sum())

@@ -14,14 +14,16 @@ Links: TypeAlias = tuple[Positions, Positions, FloatArray]
 # Of a larger low-rank kernel, only this many of the most strongly linked items are searched.
 MAX_SEARCHED_ITEMS = 20_000
 _ROWS_AT_ONCE = 128
+_FEW_TO_SORT = 128
 
 
 def largest(values: FloatArray, count: int, floor: float) -> Positions:
-    """The places of the largest values above `floor`, in falling order."""
-    places = np.flatnonzero(values > floor)
-    if len(places) > count:
-        places = np.sort(places[np.argpartition(-values[places], count)[:count]])
-    return places[np.argsort(-values[places], kind="stable")]
+    """The places of the largest values above `floor`, in falling order; of ties, the first."""
+    is_leader = values > floor
+    if count and np.count_nonzero(is_leader) > max(count, _FEW_TO_SORT):
+        is_leader = values >= np.partition(values, -count)[-count]
+    places = is_leader.nonzero()[0]
+    return places[(-values[places]).argsort(kind="stable")[:count]]
 
 
 def largest_products(vectors: FloatArray, count: int) -> Links:

@@ -33,7 +33,7 @@ def nearest_kernel(matrix: ArrayLike, kernel: Literal["L", "K"] = "L") -> FloatA
     """
     check_kernel_name(kernel)
     values, vectors = decompose.eigh(validation.square_matrix(matrix, "matrix")[0])
-    factor = vectors * np.sqrt(np.clip(values, 0, 1 if kernel == "K" else np.inf))
+    factor = vectors * np.sqrt(np.maximum(np.minimum(values, 1.0) if kernel == "K" else values, 0.0))
     return decompose.product(factor, factor.T)
 
 
@@ -83,7 +83,8 @@ def _rbf(X: FloatArray, bandwidth: float | None) -> FloatArray:
         )
     if bandwidth is not None and not finite_number(bandwidth, "bandwidth") > 0:
         raise ValueError(f"bandwidth must be positive; got {bandwidth}")
-    X = X / 2 - np.median(X[_spread(len(X))], axis=0) / 2
+    ordered = np.sort(X[_spread(len(X))], axis=0)
+    X = X / 2 - ordered[len(ordered) // 2] / 2
     extent = float(np.abs(X).max()) or 1.0
     X /= extent
     width = _usual_bandwidth(X) if bandwidth is None else float(bandwidth) / 2 / extent

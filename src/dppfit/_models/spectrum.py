@@ -43,4 +43,4 @@ class Spectrum(NamedTuple):
         return decompose.product(factor, factor.T)
 
     def weighted_diagonal(self, weights: FloatArray) -> FloatArray:
-        return np.asarray(np.einsum("ij,ij,j->i", self.vectors, self.vectors, weights))
+        return decompose.squared_rows(self.vectors, np.ascontiguousarray(weights))

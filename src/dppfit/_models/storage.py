@@ -162,7 +162,7 @@ def restored(arrays: Arrays) -> Kernel:
         case ["diagonal", "features"]:
             _require(arrays["diagonal"].ndim == 1, "its diagonal has the wrong shape")
             _require(arrays["diagonal"].shape == arrays["features"].shape[:1], "its shapes differ")
-            return validation.from_features(arrays["features"], arrays["diagonal"])
+            return validation.from_features(arrays["features"], arrays["diagonal"], copy=False)
         case ["chances", "complements", "eigenvectors"]:
             return _spectral(_coins(arrays), arrays["eigenvectors"])
         case ["chances", "complements", "cosines", "partners", "sines"]:

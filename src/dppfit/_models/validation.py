@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dpp_ext.linalg.symmetric import absolute_sum
 from dppfit._checks import real_array, require_finite, symmetric_matrix
 from dppfit._models import decompose
 from dppfit._models.cholesky import (
@@ -44,14 +45,14 @@ def from_marginal(value: ArrayLike) -> Kernel:
     if not above_zero:
         _require_semidefinite(K, precision, "K", repair)
     below_one = is_plainly_below(K, 1)
-    if not below_one and not is_definite(K, -1, 1 + _tolerance(len(K), precision) - K.diagonal()):
+    if not below_one and not is_definite(K, -1, 1 + _tolerance(len(K), precision)):
         largest = decompose.eigenvalues(K)[-1]
         raise ValueError(
             f"K's eigenvalues must lie between 0 and 1, but it has {largest:.12g}; "
             f"pass a similarity matrix as L=, or repair K with {repair}"
         )
     if precision > EPSILON and not (
-        above_zero and is_definite(K, -1, 1 - 4 * precision - K.diagonal())
+        above_zero and is_definite(K, -1, 1 - 4 * precision)
     ):
         return SpectralKernel(
             Spectrum.from_chances(*decompose.of_symmetric(K, precision), precision)
@@ -59,12 +60,12 @@ def from_marginal(value: ArrayLike) -> Kernel:
     return MarginalKernel(K, above_zero and below_one)
 
 
-def from_features(features: ArrayLike, diagonal: ArrayLike | None) -> Kernel:
+def from_features(features: ArrayLike, diagonal: ArrayLike | None, copy: bool = True) -> Kernel:
+    """Without `copy`, the kernel may keep the caller's array."""
     B = rows_of_items(features, "features")
     d = None if diagonal is None else per_item(diagonal, "diagonal", len(B))
-    with np.errstate(over="ignore"):
-        check_trace(decompose.squared_rows(B) + (0 if d is None else d))
-    is_new = isinstance(features, np.ndarray) and not np.may_share_memory(B, features)
+    check_trace(decompose.squared_rows(B), *([] if d is None else [d]))
+    is_new = not copy or isinstance(features, np.ndarray) and not np.may_share_memory(B, features)
     return FeatureKernel(B if is_new else B.copy(), d)
 
 
@@ -95,16 +96,15 @@ def per_item(value: ArrayLike, name: str, n_items: int) -> FloatArray:
             f"{name} must be one number, or one for each of the {n_items} items; "
             f"got shape {numbers.shape}"
         )
-    numbers = np.full(n_items, numbers)
+    numbers = numbers.copy() if numbers.ndim else np.full(n_items, numbers)
     require_finite(numbers, name)
-    if numbers.min(initial=0) < 0:
-        where = numbers.argmin()
+    if n_items and numbers[where := numbers.argmin()] < 0:
         raise ValueError(f"{name} must not be negative, but {name}[{where}] is {numbers[where]}")
     return numbers
 
 
-def check_trace(diagonal: FloatArray) -> None:
-    if (np.abs(diagonal) * 1e-10).sum() > MAX_TRACE * 1e-10:
+def check_trace(*diagonals: FloatArray) -> None:
+    if sum(map(absolute_sum, diagonals)) > MAX_TRACE:
         raise ValueError(f"the kernel's trace is past the limit of {MAX_TRACE:g}; scale it down")
 
 
@@ -114,10 +114,8 @@ def _tolerance(n_items: int, precision: float) -> float:
 
 def _require_semidefinite(A: FloatArray, precision: float, name: str, repair: str) -> None:
     """Each row may be off by its own rounding, and by that of the largest in double precision."""
-    sizes = np.abs(A.diagonal())
-    floor = 8 * len(A) * EPSILON * sizes.max(initial=0)
-    raised = A.diagonal() + _tolerance(len(A), precision) * sizes + floor
-    if not is_definite(A, 1, raised) and A.any():
+    floor = 8 * len(A) * EPSILON * np.abs(A.diagonal()).max(initial=0)
+    if not is_definite(A, 1, floor, 1 + _tolerance(len(A), precision)) and A.any():
         raise ValueError(
             f"{name} must be positive semidefinite, but it has the eigenvalue "
             f"{decompose.eigenvalues(A)[0]:.4g}; {repair} is an explicit repair"

@@ -1,0 +1,120 @@
+"""Factorisations for Python. Unlike SciPy's wrappers they release the GIL, and they cost a small
+matrix next to nothing."""
+
+cimport numpy as cnp
+from libc.math cimport INFINITY, fabs
+from libc.string cimport memset
+
+from dpp_ext.linalg cimport dense, lapack
+from dpp_ext.linalg.arrays cimport new_matrix, new_vector, square_size, start_of
+
+cnp.import_array()
+
+
+def is_definite(const double[:, ::1] matrix not None, double sign, double shift, double scale=1):
+    """Whether sign A + shift I is positive definite, once its diagonal is multiplied by `scale`."""
+    cdef int n = square_size(matrix)
+    cdef bint definite
+    copy = new_matrix(n, n)
+    cdef double* work = start_of(copy)
+    with nogil:
+        definite = n == 0 or dense.is_definite(n, sign, &matrix[0, 0], shift, scale, work)
+    return definite
+
+
+def is_plainly_definite(const double[:, ::1] matrix not None, double sign, double shift):
+    """`is_definite` in single precision, with a margin that covers the rounding; it may miss."""
+    cdef Py_ssize_t i, j, n = square_size(matrix)
+    cdef double least = INFINITY, largest = 0, scale
+    cdef bint definite
+    for i in range(n):
+        least = min(least, sign * matrix[i, i] + shift)
+        largest = max(largest, sign * matrix[i, i] + shift)
+    if n == 0 or not least > max(1e-4 * largest, 1e-300):
+        return False
+    copy = new_vector(n * n // 2 + 1)
+    cdef float* single = <float*> start_of(copy)
+    with nogil:
+        scale = sign / largest
+        for i in range(n):
+            for j in range(i):
+                # Far below the margin, the addition keeps the factor from slow subnormals.
+                single[i * n + j] = <float> (scale * matrix[i, j] + 1e-14)
+            single[i * n + i] = (1 - n * 2.0**-23) * (sign * matrix[i, i] + shift) / largest
+        definite = lapack.single_potrf(n, single) == 0 and single[n * n - 1] > 0
+    return definite
+
+
+def cholesky(const double[:, ::1] matrix not None, double shift=0, bint invert=False):
+    """The lower factor of A + shift I, or its inverse; None unless that is positive definite."""
+    cdef Py_ssize_t i, n = square_size(matrix)
+    cdef bint definite = True
+    factor = new_matrix(n, n)
+    cdef double* lower = start_of(factor)
+    with nogil:
+        if n:
+            definite = dense.is_definite(n, 1, &matrix[0, 0], shift, 1, lower)
+        if n and definite and invert:
+            lapack.trtri(n, lower, n)
+        for i in range(n - 1):
+            memset(lower + i * n + i + 1, 0, (n - 1 - i) * sizeof(double))
+    return factor if definite else None
+
+
+def pivoted_cholesky(const double[:, ::1] matrix not None, double tolerance):
+    """F with F F^T = A but for pivots below `tolerance`, or None past half of the full rank."""
+    cdef Py_ssize_t i, j, n = square_size(matrix)
+    cdef int rank = 0
+    copy = new_vector(n * n + 3 * n)
+    cdef double* lower = start_of(copy)
+    cdef int* pivots = <int*> (lower + n * n + 2 * n)
+    with nogil:
+        if n:
+            dense.shift_diagonal(n, 1, &matrix[0, 0], 0, lower)
+            rank = lapack.transposed_pstrf(n, lower, pivots, tolerance, lower + n * n)
+    if 2 * rank > n:
+        return None
+    factor = new_matrix(n, rank)
+    cdef double* out = start_of(factor)
+    for i in range(n):
+        for j in range(rank):
+            out[(pivots[i] - 1) * <Py_ssize_t> rank + j] = lower[j * n + i] if j <= i else 0
+    return factor
+
+
+def resolvent_ratio(const double[:, ::1] matrix not None, const double[:, ::1] factor not None):
+    """A (I + A)^-1 from the factor of I + A, accurate also where A is tiny beside I."""
+    cdef Py_ssize_t i, j, n = square_size(matrix)
+    cdef double by_difference
+    if square_size(factor) != n:
+        raise ValueError("the factor must have the shape of the matrix")
+    result = new_matrix(n, n)
+    cdef double* ratio = start_of(result)
+    with nogil:
+        if n:
+            dense.shift_diagonal(n, 1, &factor[0, 0], 0, ratio)
+            lapack.potri(n, ratio, n)
+            dense.mirror(n, ratio)
+        for i in range(n):
+            by_difference = 1 - ratio[i * n + i]
+            if fabs(by_difference) < 0.01:
+                by_difference = dense.dot(n, &matrix[i, 0], ratio + i * n)
+            # These forms leave no negative zeros.
+            for j in range(n):
+                ratio[i * n + j] = 0 - ratio[i * n + j]
+            ratio[i * n + i] = by_difference + 0
+    return result
+
+
+def eigh(const double[:, ::1] matrix not None):
+    """Ascending eigenvalues, and eigenvectors as rows."""
+    cdef int info = 0, n = square_size(matrix)
+    values, vectors, work = new_vector(n), new_matrix(n, n), new_vector(lapack.syevd_workspace(n))
+    cdef (double*, double*, double*) at = (start_of(vectors), start_of(values), start_of(work))
+    with nogil:
+        if n:
+            dense.shift_diagonal(n, 1, &matrix[0, 0], 0, at[0])
+            info = lapack.syevd(n, at[0], at[1], at[2])
+    if info:
+        raise ValueError("the eigenvalues did not converge")
+    return values, vectors
