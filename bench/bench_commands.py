@@ -1,4 +1,4 @@
-"""The commands, and saved models, each beside the script one would write. No side pays to import."""
+"""The commands, and saved models, beside the script one would write. Imports are not timed."""
 
 import contextlib
 import io

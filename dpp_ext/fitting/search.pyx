@@ -178,7 +178,7 @@ cdef void run_search(
     cdef int attempt = 0, n = search.moments.data.n_items
     cdef double shake, idle = 0, allowed = INFINITY, best = -INFINITY, same = resolution(search)
     cdef double step_seconds = 1e-9 * (
-        sums_nanoseconds(search.moments.data, GRADIENT) + (0.2 * n + 30) * n * n
+        sums_nanoseconds(search.moments.data, GRADIENT, 0) + (0.2 * n + 30) * n * n
     )
     memset(search.tried, 0, tried_slots(n) * sizeof(uint64_t))
     factor.ascent.max_iter = settings.max_iter

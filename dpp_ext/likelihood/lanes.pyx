@@ -44,12 +44,12 @@ cdef Py_ssize_t lanes_workspace(Py_ssize_t largest, Order order) noexcept nogil:
 cdef double set_nanoseconds(double size, Order order) noexcept nogil:
     cdef double arithmetic = size * size * size / lane_count()
     if order == VALUE:
-        return 4 + 0.35 * size * size + 0.06 * arithmetic
+        return 5 + 0.33 * size * size + 0.022 * arithmetic
     if order == GRADIENT:
-        return 5 + 0.8 * size * size + 0.18 * arithmetic
+        return 6 + 0.7 * size * size + 0.06 * arithmetic
     if order == PRODUCT:
-        return 8 + 2 * size * size + 0.7 * arithmetic
-    return 10 + 3 * size * size + 0.12 * size * size * size * size
+        return 6 + 1.4 * size * size + 0.48 * arithmetic
+    return 7 + 2.2 * size * size + 0.087 * size * size * size * size
 
 
 cdef double lane_sums(const Sums* sums, const Sets* sets, double* work) noexcept nogil:

@@ -31,7 +31,7 @@ cdef void average_sums(const Observations* data, const Sums* sums) noexcept nogi
 cdef Py_ssize_t count_pieces(const Observations* data) noexcept nogil
 
 # Rough time of one `mean_sums`.
-cdef double sums_nanoseconds(const Observations* data, Order order) noexcept nogil
+cdef double sums_nanoseconds(const Observations* data, Order order, int rank) noexcept nogil
 
 
 cdef class Prepared:

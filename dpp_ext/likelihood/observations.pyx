@@ -83,13 +83,17 @@ cdef double mean_sums(
     return total / data.total
 
 
-cdef double sums_nanoseconds(const Observations* data, Order order) noexcept nogil:
+cdef inline double piece_nanoseconds(double size, Order order, int rank) noexcept nogil:
+    return 0.2 * rank * size * (min(size, rank) + 10) if rank else set_nanoseconds(size, order)
+
+
+cdef double sums_nanoseconds(const Observations* data, Order order, int rank) noexcept nogil:
     cdef Py_ssize_t s
     cdef double total = 0
     if data.table != NULL:
         return tree_nanoseconds(data.n_items, order)
     for s in range(data.sets.count):
-        total += set_nanoseconds(size_of(&data.sets, s), order)
+        total += piece_nanoseconds(size_of(&data.sets, s), order, rank)
     return total
 
 
@@ -180,21 +184,22 @@ cdef class Prepared:
     def n_items(self):
         return self.data.n_items
 
-    def nanoseconds(self, Order order):
+    def nanoseconds(self, Order order, int rank=0):
         """Rough time of one evaluation."""
-        return sums_nanoseconds(&self.data, order)
+        return sums_nanoseconds(&self.data, order, rank)
 
-    def cut(self, Order order, Py_ssize_t n_chunks):
-        """The bounds of at most n_chunks runs of pieces that cost about the same."""
+    def cut(self, Order order, Py_ssize_t n_chunks, int rank=0):
+        """The bounds of at most n_chunks runs of pieces that cost about the same, for a matrix or
+        for features of this rank."""
         cdef Py_ssize_t s, count = count_pieces(&self.data)
         n_chunks = max(min(n_chunks, count), 1)
         if self.data.table != NULL or n_chunks == 1:
             return [count * s // n_chunks for s in range(n_chunks + 1)]
-        cdef double spent = 0, share = sums_nanoseconds(&self.data, order) / n_chunks
+        cdef double spent = 0, share = self.nanoseconds(order, rank) / n_chunks
         bounds = [0]
         for s in range(count):
             if spent >= share:
                 bounds.append(s)
                 spent = 0
-            spent += set_nanoseconds(size_of(&self.data.sets, s), order)
+            spent += piece_nanoseconds(size_of(&self.data.sets, s), order, rank)
         return [*bounds, count]

@@ -27,15 +27,15 @@ cdef double tree_sums(
 
 
 cdef double tree_nanoseconds(int n_items, Order order) noexcept nogil:
-    cdef double per_vector = 75
+    cdef double per_vector = 70
     if n_items > MAX_TABLE_ITEMS:
         return INFINITY
     if order == VALUE:
-        per_vector = 6
+        per_vector = 7
     elif order == GRADIENT:
         per_vector = 10
     elif order == PRODUCT:
-        per_vector = 35
+        per_vector = 19
     return ldexp(per_vector, n_items) / lane_count()
 
 

@@ -78,6 +78,8 @@ cdef void count_through(const Minors* minors, int v, double* counts) noexcept no
     cdef int i, j, size, n = data.n_items, bit = 0
     cdef const int* members
     cdef Py_ssize_t s
+    cdef double weight
+    cdef double* row
     if minors.table != NULL:
         bit = 0 if v < 0 else 1 << v
         for i in range(n):
@@ -90,9 +92,13 @@ cdef void count_through(const Minors* minors, int v, double* counts) noexcept no
         members = members_at(data, s, &size, NULL)
         if not minors.of_marginal and (size > 2 if v < 0 else size != 3):
             continue
-        for i in range(size if v < 0 or holds(data, s, v) else 0):
+        if v >= 0 and not holds(data, s, v):
+            continue
+        weight = weight_at(data, s)
+        for i in range(size):
+            row = counts + members[i] * n
             for j in range(i + (minors.of_marginal or size == 1)):
-                counts[members[i] * n + members[j]] += weight_at(data, s)
+                row[members[j]] += weight
 
 
 cdef void measure_sizes(Minors* minors, double* A) noexcept nogil:

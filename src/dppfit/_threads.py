@@ -38,25 +38,41 @@ class _BlasLimit:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._users = 0
-        self._limit: Any = None
+        self._lowered: list[tuple[Any, int]] = []
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
-                self._limit = _blas_libraries().limit(limits=1)
+                counts = [(library, library.get_num_threads()) for library in _blas_libraries()]
+                self._lowered = [
+                    (library, count)
+                    for library, count in counts
+                    if count != 1 and _set_blas_threads(library, 1)
+                ]
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._users -= 1
             if not self._users:
-                self._limit.restore_original_limits()
+                self._restore()
+
+    def _restore(self) -> None:
+        while self._lowered:
+            _set_blas_threads(*self._lowered.pop())
 
     def reset_in_child(self) -> None:
-        self._lock = threading.Lock()
-        if self._users:
-            self._users = 0
-            self._limit.restore_original_limits()
+        self._lock, self._users = threading.Lock(), 0
+        self._restore()
+
+
+def _set_blas_threads(library: Any, count: int) -> bool:
+    """Whether it took effect. threadpoolctl lets only one thread at a time set OpenBLAS's count,
+    so that right is given back at once: another thread may be the one to restore it."""
+    library.set_num_threads(count)
+    if hasattr(library, "clear_controlling_thread"):
+        library.clear_controlling_thread()
+    return bool(library.get_num_threads() == count)
 
 
 class _Errand(threading.local):
@@ -76,7 +92,7 @@ def _blas_libraries() -> Any:
     import scipy.linalg  # noqa: F401  (loaded first, so that its BLAS is found)
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 @functools.cache

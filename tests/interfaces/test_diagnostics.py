@@ -22,6 +22,7 @@ def models():
         "dense": DPP(L=random_kernel(5, rng)),
         "features": DPP(features=rng.standard_normal((5, 2)), diagonal=rng.random(5)),
         "blocks": DPP._from_blocks(*blocks, Items.coerce(5)),
+        "conditional": DPP(L=random_kernel(5, rng)).given(exclude=[3]),
     }
 
 
@@ -85,7 +86,7 @@ def test_pairs_match_enumeration(model):
     assert model._law.L_on(rows) == pytest.approx(model.L[np.ix_(rows, rows)])
 
     covariance = np.cov(X.T, aweights=table, ddof=0)
-    exact = covariance / np.sqrt(np.outer(covariance.diagonal(), covariance.diagonal()))
+    exact = covariance / np.sqrt(np.outer(covariance.diagonal(), covariance.diagonal()) + 1e-99)
     first, second, correlations = _diagnostics.strongest_repulsions(model, 2)
     assert correlations == pytest.approx(exact[first, second])
     assert correlations == pytest.approx(np.sort(exact[np.triu_indices(5, 1)])[:2])

@@ -194,3 +194,14 @@ def test_greedy_on_more_items_than_a_vector_holds(n_items):
     assert DPP(L=L).greedy_map(20).tolist() == expected
     assert DPP(features=B, diagonal=0.5).greedy_map(20).tolist() == expected
     assert DPP(L=2 * np.eye(n_items)).greedy_map().tolist() == list(range(n_items))
+
+
+@pytest.mark.parametrize("nearness", [1, 1e-2, 1e-5])
+def test_completions_from_features_stay_accurate_as_the_items_near_dependence(nearness):
+    B = np.random.default_rng(0).standard_normal((300, 5))
+    B[1] = B[0] + nearness * B[1]
+    B[3] = B[0] + 1e-4 * B[3]
+    gains = ((B @ np.linalg.qr(B[:3].T, "complete")[0][:, 3:]) ** 2).sum(axis=1)[3:]
+    items, chances = DPP(features=B).complete([0, 1, 2], None)
+    assert_allclose(chances[np.argsort(items)], gains / gains.sum(), rtol=1e-6)
+    assert DPP(features=B).complete([0, 1, 2], 4).items.tolist() == items[:4].tolist()

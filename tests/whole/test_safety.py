@@ -92,6 +92,63 @@ def test_ctrl_c_stops_calls_that_would_not_end():
     """)
 
 
+def test_ctrl_c_is_heard_during_a_long_factorisation():
+    """The signal is sent from Python, which can run only if LAPACK has let go of the GIL."""
+    run_script("""
+        from dppfit import _threads
+        from dppfit._models import cholesky
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        _threads.OPERATIONS_BEFORE_A_THREAD, factor = 0, cholesky.factors.cholesky
+        entered, left, still_inside = threading.Event(), threading.Event(), []
+
+        def watched(*arguments):
+            entered.set()
+            factor(*arguments)
+            left.set()
+
+        def interrupt():
+            entered.wait()
+            still_inside.append(not left.is_set())
+            os.kill(os.getpid(), signal.SIGINT)
+
+        model, cholesky.factors.cholesky = DPP(L=np.eye(3000) + 1), watched
+        threading.Thread(target=interrupt).start()
+        try:
+            model.K
+        except KeyboardInterrupt:
+            assert still_inside == [True] and left.wait()
+        else:
+            raise AssertionError
+    """)
+
+
+def test_blas_gets_its_threads_back_whichever_thread_leaves_last():
+    run_script("""
+        from threadpoolctl import threadpool_info, threadpool_limits
+        from dppfit._threads import single_blas_thread
+
+        def counts():
+            return [library["num_threads"] for library in threadpool_info()]
+
+        def outlast():
+            with single_blas_thread:
+                entered.set()
+                released.wait()
+
+        entered, released = threading.Event(), threading.Event()
+        DPP(L=np.eye(2))
+        threadpool_limits(2)
+        before = counts()
+        with single_blas_thread:
+            (other := threading.Thread(target=outlast)).start()
+            entered.wait()
+        inside = counts()
+        released.set()
+        other.join()
+        assert set(inside) == {1} and counts() == before != inside, (before, inside, counts())
+    """)
+
+
 def test_a_child_forked_after_threads_were_used_can_use_them():
     run_script("""
         tables = np.random.default_rng(0).integers(1, 99, (3000, 16))

@@ -98,7 +98,8 @@ def _parser(chosen: str | None) -> _Parser:
     )
     parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, (module_name, purpose) in COMMANDS.items():
+    for name in [chosen] if chosen in COMMANDS else COMMANDS:
+        module_name, purpose = COMMANDS[name]
         command = commands.add_parser(
             name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}."
         )

@@ -6,6 +6,7 @@ import numpy as np
 
 from dpp_ext.data.packed import add_to_pairs
 from dppfit._data import Samples
+from dppfit._models.law import subset_sizes
 from dppfit._typing import FloatArray, Positions
 
 # Ctrl-C is noticed between chunks.
@@ -14,14 +15,29 @@ _PAIRS_AT_ONCE = 2**28
 
 def item_frequencies(samples: Samples) -> FloatArray:
     """The share of the sets that hold each item."""
+    if samples._table is not None:
+        return _frequencies_in_table(samples._table, samples.n_items)
     indptr, indices, weights = samples._distinct()
     counts = np.bincount(indices, weights.repeat(np.diff(indptr)), samples.n_items)
     # Summed in the same order as the counts, so that an item in every set gets exactly 1.
     return np.asarray(counts / weights.cumsum()[-1])
 
 
+def _frequencies_in_table(table: FloatArray, n_items: int) -> FloatArray:
+    """Each item halves the table, as its halves are the sets without it and with it."""
+    weights = np.empty((n_items, 2))
+    for item in reversed(range(n_items)):
+        halves = table.reshape(2, -1)
+        weights[item] = np.add.reduce(halves, axis=1)
+        table = halves[0] + halves[1]
+    return weights[:, 1] / (weights[:, 0] + weights[:, 1])
+
+
 def size_frequencies(samples: Samples) -> FloatArray:
     """The share of the sets of each size, from 0 to the largest seen."""
+    if samples._table is not None:
+        totals = np.bincount(subset_sizes(samples.n_items), samples._table)
+        return np.asarray(totals[: totals.nonzero()[0].max(initial=-1) + 1] / samples.n_samples)
     indptr, _, weights = samples._distinct()
     return np.asarray(np.bincount(np.diff(indptr), weights) / samples.n_samples)
 

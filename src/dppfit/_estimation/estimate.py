@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from dpp_ext.fitting.fitter import OUTCOME, ensemble_kernels
 from dppfit._data import Items
 from dppfit._models import DPP
+from dppfit._models.decompose import eigh
 from dppfit._typing import FloatArray
 
 
@@ -67,16 +68,21 @@ class Estimate(NamedTuple):
 
 def model_of(K: FloatArray, n_zeros: int, n_ones: int, items: Items) -> DPP:
     """The DPP of a valid K, with the eigenvalues known to be 0 or 1 made exactly so."""
-    # Items with no links are their own eigenvectors, which keeps "never" and "always" exact.
+    chances, vectors = eigh(K) if np.count_nonzero(K) == K.size else _eigh_of_linked(K)
+    chances = np.minimum(np.maximum(chances, 0.0), 1.0)
+    chances[:n_zeros] = 0
+    chances[len(K) - n_ones :] = 1
+    return DPP._from_spectrum(chances, 1 - chances, vectors, items)
+
+
+def _eigh_of_linked(K: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Items with no links are their own eigenvectors, which keeps "never" and "always" exact."""
     linked = np.flatnonzero(np.count_nonzero(K, axis=1) > (K.diagonal() != 0))
     chances, vectors = K.diagonal().copy(), np.eye(len(K))
     block = np.ix_(linked, linked)
-    chances[linked], vectors[block] = np.linalg.eigh(K[block])
+    chances[linked], vectors[block] = eigh(K[block])
     order = np.argsort(chances, kind="stable")
-    chances = chances[order].clip(0, 1)
-    chances[:n_zeros] = 0
-    chances[len(K) - n_ones :] = 1
-    return DPP._from_spectrum(chances, 1 - chances, vectors[:, order], items)
+    return chances[order], vectors[:, order]
 
 
 class Estimates(NamedTuple):

@@ -52,12 +52,16 @@ def estimate_many_tables(
 ) -> Estimates:
     """`estimate_tables` on a whole batch; `advance` hears how many more tables are done."""
     count, n_items = len(tables), tables.shape[1].bit_length() - 1
-    found = Estimates.empty(count, n_items, _has_raw(options))
     seconds = seconds_for_a_table(n_items, options)
     length = chunk_length(count, seconds, executor)
+    found = Estimates.empty(count, n_items, _has_raw(options))
 
     def collect(chunk: int, part: Estimates) -> None:
-        found.put(chunk * length, part)
+        nonlocal found
+        if length >= count and executor is None:
+            found = part
+        else:
+            found.put(chunk * length, part)
         if advance is not None:
             advance(len(part.K))
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from dpp_ext.likelihood.determinants import add_feature_sums
 from dpp_ext.likelihood.features import largest_direct_set, padded_rank
-from dpp_ext.likelihood.observations import LEAST_NONEMPTY_CHANCE, Prepared
+from dpp_ext.likelihood.observations import LEAST_NONEMPTY_CHANCE, ORDERS, Prepared
 from dppfit._data import Samples
 from dppfit._likelihood.engines import count_chunks, prepare
 from dppfit._threads import map_chunks, thread_count
@@ -40,10 +40,10 @@ class LowRankLikelihood:
             indices[indptr[sizes.searchsorted(largest_direct_set(rank), "right")] :]
         ] = True
 
-        products = rank * sizes * (np.minimum(sizes, rank) + 10)
-        self.seconds = float(products.sum() + n_items * rank * (rank + 100)) * SECONDS_FOR_A_PRODUCT
+        self.seconds = 1e-9 * self._sets.nanoseconds(ORDERS["gradient"], rank)
+        self.seconds += n_items * rank * (rank + 100) * SECONDS_FOR_A_PRODUCT
         n_chunks = min(count_chunks(self.seconds, n_items * rank), MOST_CHUNKS)
-        self._bounds = _equal_shares(products, n_chunks)
+        self._bounds = self._sets.cut(ORDERS["gradient"], n_chunks, rank)
         # Kept, since fresh pages cost more than the sums that go into them.
         self._padded = np.zeros((n_items, padded_rank(rank)))
         self._in_B = np.empty((len(self._bounds), *self._padded.shape))
@@ -91,9 +91,3 @@ class LowRankLikelihood:
         normaliser_in_B /= nonempty_chance
         in_B -= normaliser_in_B
         return total / self._total - normaliser - math.log(nonempty_chance), in_B[:, :rank], in_d
-
-
-def _equal_shares(costs: FloatArray, n_chunks: int) -> list[int]:
-    spent = costs.cumsum()
-    inner = np.searchsorted(spent, spent[-1] * np.arange(1, n_chunks) / max(n_chunks, 1))
-    return [0, *inner.tolist(), len(costs)]

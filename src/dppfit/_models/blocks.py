@@ -48,18 +48,24 @@ class BlockKernel(Kernel):
         n_items = 2 * len(pairs) + len(singles)
         partners, chances = np.arange(n_items), np.empty(n_items)
         cosines, sines = np.ones(n_items), np.zeros(n_items)
-        first, second = pairs.T
-        a, b, c = kernels[:, 0, 0], kernels[:, 0, 1], kernels[:, 1, 1]
-        # Jacobi's rotation, through the smaller angle.
-        reach = (a - c) / 2 + np.copysign(np.hypot((a - c) / 2, b), a - c)
-        tangents = b / np.where(reach == 0, 1, reach)
-        partners[first], partners[second] = second, first
-        cosines[first] = cosines[second] = 1 / np.hypot(1, tangents)
-        sines[first], sines[second] = tangents * cosines[first], -tangents * cosines[first]
         chances[singles] = single_chances
-        for items, own, moved in (first, a, tangents * b), (second, c, -tangents * b):
-            chances[items] = np.where(own + moved > 8 * EPSILON * np.abs(moved), own + moved, 0)
-        chances[chances > 1 - 8 * EPSILON * (sines != 0)] = 1
+        if len(pairs):
+            first, second = pairs.T
+            a, b, c = kernels[:, 0, 0], kernels[:, 0, 1], kernels[:, 1, 1]
+            # Jacobi's rotation, through the smaller angle.
+            half = (a - c) / 2
+            reach = half + np.copysign(np.hypot(half, b), half)
+            tangents = b / (reach + (reach == 0))
+            partners[first], partners[second] = second, first
+            cosines[first] = cosines[second] = cosine = 1 / np.hypot(1, tangents)
+            sines[first] = sine = tangents * cosine
+            sines[second] = -sine
+            moved = tangents * b
+            both = np.array([a + moved, c - moved])
+            both[both <= 8 * EPSILON * np.abs(moved)] = 0
+            both[both > 1 - 8 * EPSILON * (sine != 0)] = 1
+            chances[pairs.T] = both
+        np.minimum(chances, 1.0, out=chances)
         return BlockKernel(partners, Coins(chances, 1 - chances), cosines, sines)
 
     def arrays(self) -> Arrays:

@@ -30,7 +30,7 @@ FEWEST_ROWS_TO_PIVOT = 100
 
 
 def eigh(A: FloatArray) -> tuple[FloatArray, FloatArray]:
-    values, rows = interruptible(8 * len(A) ** 3, lambda: factors.eigh(A))
+    values, rows = interruptible(8 * len(A) ** 3, lambda: factors.eigh(np.ascontiguousarray(A)))
     return values, rows.T
 
 

@@ -36,7 +36,11 @@ class EnsembleKernel(Kernel):
 
     @lazy
     def _is_tame(self) -> bool:
-        return self._is_known_definite or self._matrix.trace() < LARGEST_TAME_TRACE or self._is_definite
+        return (
+            self._is_known_definite
+            or self._matrix.trace() < LARGEST_TAME_TRACE
+            or self._is_definite
+        )
 
     @lazy
     def _resolvent(self) -> cholesky.Resolvent:

@@ -33,7 +33,9 @@ def nearest_kernel(matrix: ArrayLike, kernel: Literal["L", "K"] = "L") -> FloatA
     """
     check_kernel_name(kernel)
     values, vectors = decompose.eigh(validation.square_matrix(matrix, "matrix")[0])
-    factor = vectors * np.sqrt(np.maximum(np.minimum(values, 1.0) if kernel == "K" else values, 0.0))
+    factor = vectors * np.sqrt(
+        np.maximum(np.minimum(values, 1.0) if kernel == "K" else values, 0.0)
+    )
     return decompose.product(factor, factor.T)
 
 

@@ -33,6 +33,7 @@ MAX_SAVED_BYTES = 2**33
 MAX_EXPANSION = 20
 USUAL_BYTES = 2**27
 MAX_ARRAYS = 16
+BYTES_AT_ONCE = 2**18
 TOLERANCE = 1e-7
 
 _TYPES = {"dppfit_format": "i8", "items": "u1", "pins": "i1", "partners": "i8"}
@@ -103,7 +104,7 @@ def _read_archive(file: IO[bytes]) -> Arrays:
 
 
 def _read_array(archive: ZipFile, info: ZipInfo) -> NDArray[Any]:
-    """NumPy allocates what a header claims, so the claim is checked first."""
+    """`numpy.load` would allocate whatever a header claims, so the claim is checked first."""
     import zipfile
 
     name = info.filename.removesuffix(".npy")
@@ -111,14 +112,18 @@ def _read_array(archive: ZipFile, info: ZipInfo) -> NDArray[Any]:
     _require(is_plain, f"{name} is compressed by an unknown method")
     with archive.open(info) as member:
         _require(np.lib.format.read_magic(member) == (1, 0), f"{name} has an unknown header")
-        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+        shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(member)
         expected = _TYPES.get(name, "f8")
         _require(dtype.str[1:] == expected, f"{name} holds values of type {dtype}")
         n_bytes = math.prod(shape) * dtype.itemsize
         is_whole = n_bytes == info.file_size - member.tell() and max(shape, default=0) < 2**31
         _require(is_whole, f"{name} does not have its stated shape")
-        member.seek(0)
-        return np.lib.format.read_array(member).astype(expected, order="C", copy=False)
+        entries = np.empty(n_bytes, np.uint8)
+        for first in range(0, n_bytes, BYTES_AT_ONCE):
+            chunk = entries[first : first + BYTES_AT_ONCE]
+            chunk.data[:] = member.read(len(chunk))
+    array = entries.view(dtype).reshape(shape, order="F" if is_fortran else "C")
+    return array.astype(expected, order="C", copy=False)
 
 
 def _encoded(labels: list[Any]) -> NDArray[np.uint8]:

@@ -51,9 +51,7 @@ def from_marginal(value: ArrayLike) -> Kernel:
             f"K's eigenvalues must lie between 0 and 1, but it has {largest:.12g}; "
             f"pass a similarity matrix as L=, or repair K with {repair}"
         )
-    if precision > EPSILON and not (
-        above_zero and is_definite(K, -1, 1 - 4 * precision)
-    ):
+    if precision > EPSILON and not (above_zero and is_definite(K, -1, 1 - 4 * precision)):
         return SpectralKernel(
             Spectrum.from_chances(*decompose.of_symmetric(K, precision), precision)
         )
@@ -65,7 +63,7 @@ def from_features(features: ArrayLike, diagonal: ArrayLike | None, copy: bool = 
     B = rows_of_items(features, "features")
     d = None if diagonal is None else per_item(diagonal, "diagonal", len(B))
     check_trace(decompose.squared_rows(B), *([] if d is None else [d]))
-    is_new = not copy or isinstance(features, np.ndarray) and not np.may_share_memory(B, features)
+    is_new = not copy or (isinstance(features, np.ndarray) and not np.may_share_memory(B, features))
     return FeatureKernel(B if is_new else B.copy(), d)
 
 
