@@ -213,12 +213,14 @@ def test_greedy(race, seed, n_items, k, goal):
 
 
 @pytest.mark.parametrize(("n_items", "rank"), [(53, 5), (16_001, 20), (200_003, 30)])
-@pytest.mark.parametrize("name", ["marginals", "complete", "greedy_map(20)"])
+@pytest.mark.parametrize("name", ["marginals, from features", "complete", "greedy_map(20)"])
 def test_features(race, seed, name, n_items, rank):
     B, d = catalogue(n_items, rank, seed)
     model, shape = DPP(features=B, diagonal=d), f"{n_items:,} items of rank {rank}"
 
     def marginals():
+        if not (np.isfinite(B).all() and np.isfinite(d).all() and d.min() >= 0):
+            raise ValueError
         scaled = B / np.sqrt(1 + d)[:, None]
         vectors, singular, _ = np.linalg.svd(scaled, full_matrices=False)
         return (d + vectors**2 @ (singular**2 / (1 + singular**2))) / (1 + d)
@@ -234,7 +236,7 @@ def test_features(race, seed, name, n_items, rank):
 
     diagonal = d + (B**2).sum(axis=1)
     calls = {
-        "marginals": (lambda: DPP(features=B, diagonal=d).marginals, marginals),
+        "marginals, from features": (lambda: DPP(features=B, diagonal=d).marginals, marginals),
         "complete": (lambda: model.complete([1, 4, 9]).items, complete),
         "greedy_map(20)": (
             lambda: model.greedy_map(20),

@@ -81,12 +81,23 @@ def test_newton_raphson(race, seed, n_items):
     data = dppfit.DPP(L=L).sample(3000, rng=rng)
     likelihood = baseline.Likelihood(data.to_sets(), n_items)
     upper, both = np.triu_indices(n_items), 2 - np.eye(n_items)
-    ours, theirs = race(
+
+    def step_from(A):
+        step = np.zeros_like(A)
+        step[upper] = np.linalg.solve(likelihood.hessian(A), (likelihood.gradient(A) * both)[upper])
+        return step + np.triu(step, 1).T
+
+    def by_numpy():
+        """The check is whether a further step would be nothing."""
+        moved = L - step_from(L)
+        return moved, np.abs(step_from(moved)).max() < 1e-9
+
+    ours, (moved, _) = race(
         f"Newton-Raphson, N = {n_items}, one step and its check",
         lambda: dppfit.fit(data, "newton-raphson", start=L, max_iter=1),
-        lambda: np.linalg.solve(likelihood.hessian(L), (likelihood.gradient(L) * both)[upper]),
+        by_numpy,
     )
-    assert_allclose(ours.raw_estimate[upper], L[upper] - theirs, rtol=1e-5, atol=1e-8)
+    assert_allclose(ours.raw_estimate, moved, rtol=1e-5, atol=1e-8)
 
 
 def closed_form_in_numpy(X):

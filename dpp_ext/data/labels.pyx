@@ -1,5 +1,6 @@
-"""Numbers the labels in rows of Python objects."""
+"""Between rows of Python objects and packed sets."""
 
+cimport cython
 from cpython.dict cimport PyDict_GetItemWithError
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject
@@ -61,3 +62,21 @@ def encode_rows(rows):
         if n_rows % 256 == 0:
             PyErr_CheckSignals()
     return indptr.base[:n_rows + 1], cells.base[:n_cells], list(codes)
+
+
+@cython.boundscheck(True)
+def decode_sets(const int64_t[::1] indptr not None, list members not None):
+    """The sets of `members[indptr[i]:indptr[i + 1]]`."""
+    cdef Py_ssize_t row, at
+    cdef list sets = []
+    cdef set one
+    for row in range(indptr.shape[0] - 1):
+        if not 0 <= indptr[row] <= indptr[row + 1] <= len(members):
+            raise ValueError(f"set {row} lies outside the members")
+        one = set()
+        for at in range(indptr[row], indptr[row + 1]):
+            one.add(members[at])
+        sets.append(one)
+        if row % 256 == 0:
+            PyErr_CheckSignals()
+    return sets

@@ -114,6 +114,7 @@ def use_the_library():
     dppfit.Samples.from_indicator(data.to_indicator()).write("sets.csv")
     dppfit.read_samples("sets.csv")
     dppfit.Samples.from_sets([["a"], ["b", "a"]]).to_table()
+    data.to_sets()
 
 
 def spoilt(value):

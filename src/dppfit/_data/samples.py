@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import operator
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,12 +10,15 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from dpp_ext.data.labels import decode_sets
 from dpp_ext.data.packed import mark_sets
 from dppfit._data import inputs, packed, selection
 from dppfit._data.items import Items, ItemsLike
 from dppfit._data.limits import MAX_EXPANDED_ENTRIES, MAX_INDICATOR_CELLS, check_table_size
 from dppfit._data.packed import CountedSets, PackedSets
 from dppfit._typing import Ends, FloatArray, Members
+
+_INTEGERS = (int, np.integer)
 
 
 class Samples:
@@ -211,7 +213,7 @@ class Samples:
         sets = self._packed()
         if sets.weights is not None and self._ends is None:
             self._ends = sets.weights.astype(np.int64).cumsum()
-        if isinstance(key, int | np.integer):
+        if isinstance(key, _INTEGERS):
             row = selection.stored_row(operator.index(key), n_sets, self._ends)
             return self._items.take(sets.indices[sets.indptr[row] : sets.indptr[row + 1]])
         chosen = Samples._from_packed(selection.select(sets, key, n_sets, self._ends), self._items)
@@ -236,7 +238,7 @@ class Samples:
             members = indices.tolist()
         else:
             members = np.fromiter(self.items, object, self.n_items)[indices].tolist()
-        return [set(members[a:b]) for a, b in itertools.pairwise(indptr.tolist())]
+        return decode_sets(indptr, members)
 
     def to_indicator(self, sparse: bool = False) -> Any:
         """An n by N array of int32 zeros and ones, or a SciPy `csr_array` if `sparse`."""

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dppfit._checks import check_kernel_name, finite_number
+from dppfit._checks import check_kernel_name, finite_number, require_finite
 from dppfit._models import decompose, validation
 from dppfit._models.dense import EnsembleKernel
 from dppfit._models.features import FeatureKernel
@@ -45,6 +45,7 @@ def from_points(
     if similarity not in ("rbf", "cosine"):
         raise ValueError(f'similarity must be "rbf" or "cosine", not {similarity!r}')
     X = validation.rows_of_items(points, "points")
+    require_finite(X, "points")
     if not X.size:
         raise ValueError(f"points must have a row and a column; got shape {X.shape}")
     qualities = _qualities(quality, len(X))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -61,8 +62,11 @@ def from_marginal(value: ArrayLike) -> Kernel:
 def from_features(features: ArrayLike, diagonal: ArrayLike | None, copy: bool = True) -> Kernel:
     """Without `copy`, the kernel may keep the caller's array."""
     B = rows_of_items(features, "features")
+    squares = decompose.squared_rows(B)
+    if not math.isfinite(absolute_sum(squares)):
+        require_finite(B, "features")
     d = None if diagonal is None else per_item(diagonal, "diagonal", len(B))
-    check_trace(decompose.squared_rows(B), *([] if d is None else [d]))
+    check_trace(squares, *([] if d is None else [d]))
     is_new = not copy or (isinstance(features, np.ndarray) and not np.may_share_memory(B, features))
     return FeatureKernel(B if is_new else B.copy(), d)
 
@@ -75,14 +79,13 @@ def square_matrix(value: ArrayLike, name: str) -> tuple[FloatArray, float]:
 
 
 def rows_of_items(value: ArrayLike, name: str) -> FloatArray:
-    """A finite matrix, which may be the caller's own."""
+    """A matrix, which may be the caller's own."""
     matrix, _ = real_array(value, name)
     if matrix.ndim != 2:
         raise ValueError(
             f"{name} must be a matrix with one row for each item; got shape {matrix.shape}. "
             "For a single column, pass x[:, None]"
         )
-    require_finite(matrix, name)
     return matrix
 
 
