@@ -102,7 +102,8 @@ class Factors:
                 return np.zeros(len(self.columns))
             if self.n_infinite or len(include) >= self.columns.shape[1]:
                 return mixer.gains(slice(None))
-        gains = self.first_gains - squared_rows(self.columns @ directions.T)
+        explained = directions @ self.columns.T
+        gains: FloatArray = self.first_gains - np.einsum("ij,ij->j", explained, explained)
         gains[include] = np.inf
         stale = (gains < STALE_GAIN * self.first_gains).nonzero()[0]
         if len(stale):
