@@ -5,6 +5,8 @@ cimport numpy as cnp
 from libc.math cimport INFINITY, fabs
 from libc.string cimport memset
 
+import numpy as np
+
 from dpp_ext.linalg cimport dense, lapack
 from dpp_ext.linalg.arrays cimport new_matrix, new_vector, square_size, start_of
 
@@ -118,3 +120,22 @@ def eigh(const double[:, ::1] matrix not None):
     if info:
         raise ValueError("the eigenvalues did not converge")
     return values, vectors
+
+
+def graded_svd(const double[:, ::1] matrix not None):
+    """As `numpy.linalg.svd`, but the small singular values of a lower triangular matrix with its
+    large entries first keep their digits."""
+    cdef int info = 0, n = square_size(matrix), n_work = 128 * n
+    if not np.isfinite(matrix).all():
+        raise ValueError("the matrix must be finite")
+    left, values, right = new_matrix(n, n), new_vector(n), new_matrix(n, n)
+    work = new_vector(<Py_ssize_t> n * n + n_work)
+    cdef (double*, double*, double*) out = (start_of(values), start_of(left), start_of(right))
+    cdef double* copy = start_of(work)
+    with nogil:
+        if n:
+            dense.shift_diagonal(n, 1, &matrix[0, 0], 0, copy)
+            info = lapack.gesvd(n, copy, out[0], out[1], out[2], copy + <Py_ssize_t> n * n, n_work)
+    if info:
+        raise ValueError("the singular values did not converge")
+    return left, values, right

@@ -5,6 +5,7 @@
 
 from scipy.linalg.cython_blas cimport dgemm, dgemv, dsyrk, dtrsm
 from scipy.linalg.cython_lapack cimport (
+    dgesvd,
     dgetrf,
     dgetri,
     dgetrs,
@@ -127,4 +128,13 @@ cdef inline int syevd(int n, double* a, double* eigenvalues, double* work) noexc
     cdef int info, n_work = 2 * n * n + 6 * n + 1, n_integers = 5 * n + 3
     dsyevd(b"V", b"U", &n, a, &n, eigenvalues, work, &n_work, <int*> (work + n_work),
            &n_integers, &info)
+    return info
+
+
+cdef inline int gesvd(
+    int n, double* a, double* values, double* left, double* right, double* work, int n_work
+) noexcept nogil:
+    """a = left diag(values) right, by the QR iteration; work holds at least 5n."""
+    cdef int info
+    dgesvd(b"A", b"A", &n, &n, a, &n, values, right, &n, left, &n, work, &n_work, &info)
     return info

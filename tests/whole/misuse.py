@@ -92,8 +92,8 @@ def use_the_library():
         model.greedy_map(2)
         model.size_distribution()
         model.blocks()
-    for wide_L in np.eye(200), np.ones((100, 100)):
-        dppfit.DPP(L=wide_L).size_distribution()
+    for unusual in np.eye(200), np.ones((100, 100)), np.diag([1e30, 1, 1e-30]):
+        dppfit.DPP(L=unusual).size_distribution()
     data, wide = models[0].sample(300, rng=0), models[1].sample(50, rng=0)
     for samples in data, wide:
         dppfit.Likelihood(samples).hessian_vector(*[np.eye(samples.n_items)] * 2)

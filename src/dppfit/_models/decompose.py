@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.linalg import qr, svd
+from scipy.linalg import qr
 
 from dpp_ext.linalg import factors, symmetric
 from dppfit._threads import interruptible
@@ -167,7 +167,10 @@ def _graded_svd(R: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
     """Left vectors, singular values and right vectors, of rows in decreasing size."""
     sizes = np.abs(R).max(axis=1)
     is_wide = sizes.max() / WIDEST_PLAIN_SINGULAR_VALUES > sizes.min()
-    right, singular, left = _wide_svd(R.T) if is_wide else thin_svd(R.T)
+    if is_wide:
+        right, singular, left = interruptible(100 * R.size * len(R), lambda: _wide_svd(R.T))
+    else:
+        right, singular, left = thin_svd(R.T)
     kept = singular**2 > 0
     return left[kept].T, singular[kept], right[:, kept]
 
@@ -175,8 +178,8 @@ def _graded_svd(R: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
 def _wide_svd(A: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
     """A second factorisation makes the matrix nearly diagonal, with its large entries first."""
     Q, triangle = np.linalg.qr(A)
-    left, singular, right = svd(np.asarray(triangle, np.float64), lapack_driver="gesvd")
-    return np.asarray(Q @ left, np.float64), singular, right
+    right, singular, left = factors.graded_svd(np.ascontiguousarray(triangle.T, np.float64))
+    return np.asarray(Q @ left.T, np.float64), singular, right.T
 
 
 def _equilibrated_rank(F: FloatArray) -> int:
