@@ -43,7 +43,7 @@ def test_lanes(record, peak, seed, size):
     rng = np.random.default_rng(seed)
     likelihood = dppfit.Likelihood(random_sets(100, size, 20_000, rng), 1)
     L = random_kernel(100, rng)
-    operations = 20_000 * (size**3 + 2 * size**2 + 26 * size)
+    operations = 20_000 * (size**3 + 2 * size**2 + 4 * size + 22)
     record_share(record, peak, f"lanes, sets of {size}", operations, lambda: likelihood.gradient(L))
 
 

@@ -322,3 +322,13 @@ def test_arbitrary_text_is_read_or_refused_by_name(read):
             assert any(word in str(error) for word in ("line ", "no sets", "header", "items")), text
         else:
             assert all(set(row) <= set(samples.items) for row in samples)
+
+
+def test_words_that_differ_only_in_case_are_named_but_codes_are_not(tmp_path):
+    path = tmp_path / "sets.csv"
+    path.write_text("m,17a,tea\nM,17A\ntea\n")
+    assert read_samples(path).n_items == 5
+    path.write_text("green tea,milk\nGreen Tea\nmilk\n")
+    with pytest.warns(UserWarning, match="'Green Tea' and 'green tea' differ") as caught:
+        assert read_samples(path).n_items == 3
+    assert caught[0].filename == __file__

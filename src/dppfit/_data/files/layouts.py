@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+
 from dppfit._data.files import declared, indicator, joined, long, sets
 from dppfit._data.files.grid import Grid, Source
 from dppfit._data.files.options import Options
@@ -10,6 +12,7 @@ from dppfit._data.items import Items
 from dppfit._data.packed import PackedSets
 
 _READERS = {"sets": sets.read, "indicator": indicator.read, "long": long.read}
+_SHORTEST_WORD = 3
 
 
 def read_file(path: str, encoding: str | None, options: Options) -> tuple[PackedSets, Items]:
@@ -31,7 +34,26 @@ def read_file(path: str, encoding: str | None, options: Options) -> tuple[Packed
         raise ValueError("there are no sets in the file")
     layout = options.layout or _inferred_layout(grid, options)
     found = _READERS[layout](grid, options)
-    return found if options.layout or layout == "indicator" else joined.split_cells(*found, grid)
+    if layout == "indicator":
+        return found
+    found = found if options.layout else joined.split_cells(*found, grid)
+    _warn_of_case(path, found[1])
+    return found
+
+
+def _warn_of_case(path: str, items: Items) -> None:
+    """Only words are suspect: codes such as "m" and "M", or "17a" and "17A", do differ."""
+    spellings: dict[str, str] = {}
+    for label in items.labels:
+        if len(label) >= _SHORTEST_WORD and label.replace(" ", "").isalpha():
+            first = spellings.setdefault(label.casefold(), label)
+            if first != label:
+                message = (
+                    f"{path}: {first!r} and {label!r} differ only in letter case, and are read as "
+                    "two items; if they are one, spell them alike"
+                )
+                warnings.warn(message, stacklevel=4)
+                return
 
 
 def _inferred_layout(grid: Grid, options: Options) -> str:
