@@ -295,7 +295,8 @@ cdef double woodbury_sums(
     cdef vec* full = <vec*> whitened + apart
     cdef vec* C = full + square
     cdef vec* rest = C + triangle(rank)
-    cdef Py_ssize_t* square_starts = <Py_ssize_t*> (rest + sweep_workspace(rank))
+    # C's rows are written in whole vectors' worth, so the last spills into what follows.
+    cdef Py_ssize_t* square_starts = <Py_ssize_t*> (rest + max(sweep_workspace(rank), LANES))
     cdef Py_ssize_t* starts = square_starts + LANES * rank
     cdef const int* items
     cdef double* scales

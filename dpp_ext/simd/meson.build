@@ -9,6 +9,10 @@ if host_machine.cpu_family() == 'x86_64'
     'avx2': ['-mavx2', '-mfma'],
     'avx512': ['-mavx512f', '-mavx512dq', '-mavx2', '-mfma'],
   }
+  # For tests on a CPU without AVX-512: its eight lanes, in pairs of AVX2 registers.
+  if '-DDPP_EMULATE_AVX512' in get_option('c_args')
+    instruction_sets += {'avx512': ['-DDPP_EIGHT_LANES', '-Wno-psabi', '-mavx2', '-mfma']}
+  endif
 endif
 
 # gcc stops unrolling loops of constant length well before it stops paying, and turns short loops

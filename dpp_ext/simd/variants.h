@@ -14,8 +14,12 @@ void fill_kernels_baseline(void *kernels);
 void fill_kernels_avx2(void *kernels);
 void fill_kernels_avx512(void *kernels);
 #define DPP_HAS_AVX2 (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+#ifdef DPP_EMULATE_AVX512
+#define DPP_HAS_AVX512 DPP_HAS_AVX2
+#else
 #define DPP_HAS_AVX512 \
     (DPP_HAS_AVX2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq"))
+#endif
 #else
 #define fill_kernels_avx2 fill_kernels_baseline
 #define fill_kernels_avx512 fill_kernels_baseline

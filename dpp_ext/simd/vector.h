@@ -2,7 +2,7 @@
 #ifndef DPP_VECTOR_H
 #define DPP_VECTOR_H
 
-#if defined(__AVX512F__)
+#if defined(__AVX512F__) || defined(DPP_EIGHT_LANES)
 #define LANE_BITS 3
 #define PICKS PICKS_3
 #elif defined(__AVX2__)

@@ -18,11 +18,11 @@ def random_sets(n_items, sizes, rng):
     return Samples.from_sets([rng.choice(n_items, k, replace=False) for k in sizes], n_items)
 
 
-@pytest.mark.parametrize("rank", [1, 3, 6, 13])
+@pytest.mark.parametrize("rank", [*range(1, 19), 24, 31, 48, 49])
 def test_low_rank_likelihood_matches_the_dense_one(rank):
     rng = np.random.default_rng(rank)
-    samples = random_sets(45, [0, 1, 1, 2, 2, 2, 2, 2, 5, 9, 17, 30, 45], rng)
-    B, d = rng.standard_normal((45, rank)), rng.random(45)
+    samples = random_sets(60, [*range(61), *[2, 5, rank + 3] * 9], rng)
+    B, d = rng.standard_normal((60, rank)), rng.random(60)
     value, gradient = Likelihood(samples).value_and_gradient(B @ B.T + np.diag(d))
     found = LowRankLikelihood(samples, rank).value_and_gradient(B, d)
     assert found[0] == pytest.approx(value)

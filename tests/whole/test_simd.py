@@ -13,6 +13,7 @@ TESTS = Path(__file__).parents[1]
 KERNEL_TESTS = [
     "likelihood",
     "fitting/test_local.py",
+    "fitting/test_structured.py::test_low_rank_likelihood_matches_the_dense_one",
     "sampling/test_methods.py",
     "models/test_known_cases.py",
     "whole/test_properties.py",
