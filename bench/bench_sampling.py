@@ -139,10 +139,10 @@ def test_choice_of_method(record, seed, n_items, mean_size):
     K, stream = vectors * chances @ vectors.T, np.random.PCG64(seed)
     costs = {}
     for place, method in enumerate(dppfit.DPP(K=K)._law.methods()):
-        fresh = [dppfit.DPP(K=K)._law.methods()[place] for _ in range(3)]
+        fresh = [dppfit.DPP(K=K)._law.methods()[place] for _ in range(9)]
         setup = min(seconds_for(method.build) for method in fresh)
         sampler, n = fresh[0].build(), int(0.004 / method.draw_seconds) + 1
-        draw = min(seconds_for(lambda s=sampler, n=n: s.draw_many(n, stream)) for _ in "123") / n
+        draw = min(seconds_for(lambda s=sampler, n=n: s.draw_many(n, stream)) for _ in fresh) / n
         costs[method.name] = setup, draw
     worst, plan = 1, dppfit.DPP(K=K)._law.plan
     for n in np.geomspace(1, 1e7, 100).astype(int):

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from threadpoolctl import threadpool_limits
 
+LONGEST_REPEATED_SECONDS = 1
 ROWS = []
 FIGURES = []
 
@@ -72,7 +73,12 @@ def race(benchmark):
         expected, yardstick_time = median_time(yardstick, seconds)
         result, _, calls, rounds = plan(ours, seconds)
         benchmark.pedantic(ours, iterations=calls, rounds=max(rounds, 1))
-        our_time = benchmark.stats.stats.median / per[0]
+        our_time = benchmark.stats.stats.median
+        # A shared machine has slow spells, which should not fall on one side alone.
+        for _ in range(2 if our_time + yardstick_time < LONGEST_REPEATED_SECONDS else 0):
+            yardstick_time = min(yardstick_time, median_time(yardstick, seconds / 2)[1])
+            our_time = min(our_time, median_time(ours, seconds / 2)[1])
+        our_time /= per[0]
         others = ", ".join(
             f"{median_time(call, seconds)[1] / units / our_time:.1f}x {name}"
             for name, (call, units) in (peers or {}).items()
