@@ -1,4 +1,5 @@
 import tracemalloc
+from functools import partial
 
 import baseline
 import numpy as np
@@ -140,7 +141,8 @@ def test_automatic_engine_is_near_the_best(record, seed, call):
                 getattr(dppfit.Likelihood(samples, 1, engine=engine), call)
                 for engine in (None, "tree", "lanes")
             ]
-            automatic, *forced = [median_time(lambda: f(*arguments), 0.03)[1] for f in calls]  # noqa: B023
+            rounds = [[median_time(partial(f, *arguments), 0.02)[1] for f in calls] for _ in "123"]
+            automatic, *forced = np.min(rounds, axis=0)
             worst = max(worst, automatic / min(forced))
     record(f"`{call}`: automatic engine over the best forced one, worst", f"{worst:.2f}", "1.3")
 

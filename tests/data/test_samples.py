@@ -209,3 +209,12 @@ def test_the_compiled_loops_refuse_a_broken_indptr(indptr):
     ]:
         with pytest.raises(ValueError, match=r"indptr|set"):
             loop(*sets, *rest)
+
+
+@pytest.mark.parametrize("form", ["csr", "csc", "coo"])
+def test_a_sparse_cell_stored_twice_is_summed_and_so_refused(form):
+    import scipy.sparse
+
+    stored = (np.ones(2), ([0, 0], [0, 0])) if form == "coo" else (np.ones(2), [0, 0], [0, 2, 2])
+    with pytest.raises(ValueError, match="row 0 has 2"):
+        Samples.from_indicator(getattr(scipy.sparse, f"{form}_array")(stored, (2, 2)))

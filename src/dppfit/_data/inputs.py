@@ -166,7 +166,8 @@ def _pack_sparse(X: Any, items: Items) -> PackedSets:
     if X.format == "csr":
         # The others come from SciPy's own conversion.
         rows.check_format()
-    rows.sum_duplicates()
+    if not (X.format == "csc" and X.has_canonical_format):
+        rows.sum_duplicates()
     if (rows.data != 1).any():
         rows.eliminate_zeros()
         for entry in np.flatnonzero(rows.data != 1)[:1]:

@@ -248,7 +248,8 @@ class Samples:
 
             indptr, indices, _ = self._expanded()
             ones = np.ones(len(indices), dtype=np.int32)
-            return csr_array((ones, indices.copy(), indptr.copy()), shape=shape)
+            ends = indptr.astype(np.int32 if len(indices) < 2**31 else np.int64)
+            return csr_array((ones, indices.copy(), ends), shape=shape)
         if shape[0] * shape[1] > MAX_INDICATOR_CELLS:
             raise ValueError(
                 f"a dense indicator of {shape[0]:,} by {shape[1]:,} is past the limit of "
