@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import qr
 
 from dpp_ext.linalg import factors, symmetric
-from dppfit._threads import interruptible
+from dppfit._threads import LARGEST_WITHOUT_BLAS_THREADS, interruptible
 from dppfit._typing import FloatArray
 
 EPSILON = 2.0**-52
@@ -30,6 +30,15 @@ FEWEST_ROWS_TO_PIVOT = 100
 
 
 def eigh(A: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """NumPy and SciPy may each have a BLAS, whose idle threads spin and slow the other's. So this
+    stays with NumPy, like the products around it, unless no threads are involved."""
+    if len(A) <= LARGEST_WITHOUT_BLAS_THREADS:
+        return _eigh_after_cholesky(A)
+    return interruptible(8 * len(A) ** 3, lambda: np.linalg.eigh(A))
+
+
+def _eigh_after_cholesky(A: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """With SciPy's LAPACK, which the Cholesky factors use."""
     values, rows = interruptible(8 * len(A) ** 3, lambda: factors.eigh(np.ascontiguousarray(A)))
     return values, rows.T
 
@@ -63,7 +72,7 @@ def of_symmetric(A: FloatArray, precision: float = EPSILON) -> tuple[FloatArray,
     """Of a matrix that is positive semidefinite but for rounding."""
     diagonal = A.diagonal()
     if len(A) and not _is_graded(diagonal):
-        return _above_rounding(*eigh(A), precision)
+        return _above_rounding(*_eigh_after_cholesky(A), precision)
     live = diagonal > 0
     if not live.any():
         return np.empty(0), np.empty((len(A), 0))
