@@ -218,3 +218,12 @@ def test_a_sparse_cell_stored_twice_is_summed_and_so_refused(form):
     stored = (np.ones(2), ([0, 0], [0, 0])) if form == "coo" else (np.ones(2), [0, 0], [0, 2, 2])
     with pytest.raises(ValueError, match="row 0 has 2"):
         Samples.from_indicator(getattr(scipy.sparse, f"{form}_array")(stored, (2, 2)))
+
+
+def test_a_sparse_matrix_with_a_column_out_of_range_is_refused():
+    import scipy.sparse
+
+    X = scipy.sparse.coo_array(np.eye(3))
+    X.col[0] = 99
+    with pytest.raises(ValueError, match="must be < 3"):
+        Samples.from_indicator(X)

@@ -163,10 +163,9 @@ def _pack_sparse(X: Any, items: Items) -> PackedSets:
     if X.dtype.kind == "c":
         raise TypeError("X is complex, and an indicator holds only 0 and 1")
     rows = X.tocsr(copy=True)
-    if X.format == "csr":
-        # The others come from SciPy's own conversion.
-        rows.check_format()
+    # Converting canonical columns gives rows that are canonical and in range.
     if not (X.format == "csc" and X.has_canonical_format):
+        rows.check_format()
         rows.sum_duplicates()
     if (rows.data != 1).any():
         rows.eliminate_zeros()
