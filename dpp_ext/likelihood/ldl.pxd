@@ -5,7 +5,7 @@
 
 from libc.math cimport INFINITY
 
-from dpp_ext.linalg.packed cimport PIVOT_FLOOR, triangle
+from dpp_ext.linalg.packed cimport PIVOT_FLOOR, border_growth, triangle
 from dpp_ext.simd.logarithm cimport Product, log_product, multiply_by, start_product
 from dpp_ext.simd.vector cimport bits, choose, greater, keep, magnitude, splat, vec
 
@@ -173,7 +173,9 @@ cdef inline void sweep_panel(
         sweep_two_rows(width, factors, first, i, False, inverts, A, W)
     for i in range(max(first + width, n - n_border), n):
         for j in range(width):
-            floors[i] += rounding(W[i * PANEL + j] * (W[i * PANEL + j] * factors[triangle(j) + j]))
+            floors[i] += splat(border_growth(n)) * rounding(
+                W[i * PANEL + j] * (W[i * PANEL + j] * factors[triangle(j) + j])
+            )
     if inverts:
         invert(width, factors)
         for i in range(width):

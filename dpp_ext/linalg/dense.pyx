@@ -7,7 +7,7 @@ from libc.math cimport INFINITY, log
 
 from dpp_ext.linalg cimport lapack
 from dpp_ext.linalg.dense_kernels cimport SMALL_CHOLESKY, DenseKernels
-from dpp_ext.linalg.packed cimport PIVOT_FLOOR
+from dpp_ext.linalg.packed cimport PIVOT_FLOOR, border_growth
 from dpp_ext.simd.variants cimport load_kernels
 
 cdef enum:
@@ -121,7 +121,9 @@ cdef double log_det(int n, int n_border, double* a, bint invert, double* work) n
     return total
 
 
-cdef double factor_log_det(int n, double* a, Py_ssize_t stride, double* diagonal) noexcept nogil:
+cdef double factor_log_det(
+    int n, double* a, Py_ssize_t stride, double floor, double* diagonal
+) noexcept nogil:
     cdef double total = 0, root
     cdef Py_ssize_t i
     for i in range(n):
@@ -130,7 +132,7 @@ cdef double factor_log_det(int n, double* a, Py_ssize_t stride, double* diagonal
         return -INFINITY
     for i in range(n):
         root = a[i * stride + i]
-        if not root * root > PIVOT_FLOOR * diagonal[i]:
+        if not root * root > floor * diagonal[i]:
             return -INFINITY
         total += 2 * log(root)
     return total
@@ -142,11 +144,11 @@ cdef double log_det_by_blocks(int n, int m, double* a, bint invert, double* work
     cdef Py_ssize_t i, j, stride = n
     cdef double* V = a + k * stride
     cdef double* S = V + k
-    cdef double total = factor_log_det(k, a, n, work)
+    cdef double total = factor_log_det(k, a, n, PIVOT_FLOOR, work)
     if m and total > -INFINITY:
         lapack.trsm(True, True, m, k, a, n, V, n)
         lapack.syrk(False, m, k, 1, V, n, -1, S, n)
-        total += factor_log_det(m, S, n, work)
+        total += factor_log_det(m, S, n, PIVOT_FLOOR * border_growth(n), work)
     if not invert or total == -INFINITY:
         return total
 

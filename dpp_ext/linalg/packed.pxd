@@ -16,3 +16,8 @@ cdef inline Py_ssize_t triangle(Py_ssize_t n) noexcept nogil:
 
 cdef inline Py_ssize_t place(Py_ssize_t i, Py_ssize_t j) noexcept nogil:
     return triangle(i) + j if i >= j else triangle(j) + i
+
+
+cdef inline double border_growth(Py_ssize_t n) noexcept nogil:
+    """A border's pivot is a sum over all n rows, so its rounding is this many times the usual."""
+    return max(1.0, n / 8.0)

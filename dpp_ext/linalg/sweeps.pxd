@@ -1,9 +1,9 @@
 # Gauss-Jordan elimination of a symmetric bordered matrix, for `dense.log_det`.
 
-from libc.math cimport INFINITY, log
+from libc.math cimport INFINITY, fabs, log
 from libc.string cimport memcpy
 
-from dpp_ext.linalg.packed cimport PIVOT_FLOOR, place, triangle
+from dpp_ext.linalg.packed cimport PIVOT_FLOOR, border_growth, place, triangle
 from dpp_ext.simd.vector cimport LANES, load, splat, store, vec
 
 cdef enum:
@@ -16,11 +16,11 @@ cdef struct Product:
 
 
 cdef inline bint take_pivot(
-    Product* product, double pivot, double diagonal, bint in_border
+    Product* product, double pivot, double scale, bint in_border
 ) noexcept nogil:
-    """False if the pivot has the wrong sign, or is only rounding."""
+    """False if the pivot has the wrong sign, or is only rounding beside `scale`."""
     cdef double size = -pivot if in_border else pivot
-    if not size > (0 if in_border else PIVOT_FLOOR * diagonal):
+    if not size > PIVOT_FLOOR * scale:
         return False
     if not 1e-100 < size < 1e100:
         product.logarithm += log(size)
@@ -52,7 +52,8 @@ cdef inline bint invert_in_registers(
     for k in range(n):
         for i in range(n):
             column[i] = A[place(i, k)]
-        if not take_pivot(product, column[k], a[k * n + k], k >= n - n_border):
+        scale = a[k * n + k] if k < n - n_border else 0
+        if not take_pivot(product, column[k], scale, k >= n - n_border):
             return False
         inverse = 1 / column[k]
         for i in range(n):
@@ -104,7 +105,7 @@ cdef inline double sweep_rows(int n, int n_border, double* a, double* work) noex
     cdef Product product = Product(0, 1)
     cdef int k
     for k in range(n):
-        diagonal[k] = a[k * n + k]
+        diagonal[k] = a[k * n + k] if k < n - n_border else 0
     for k in range(n):
         if not take_pivot(&product, source[k * n + k], diagonal[k], k >= n - n_border):
             return -INFINITY
@@ -157,7 +158,7 @@ cdef inline double sweep_panels(
     cdef double inverse, scale
     cdef int i, j, k, m, panel, other, width, first
     for k in range(n):
-        diagonal[k] = a[k * n + k]
+        diagonal[k] = a[k * n + k] if k < n - n_border else 0
     for panel in range((n + PANEL - 1) // PANEL):
         k = panel * PANEL
         width, first = min(n - k, <int> PANEL), 0 if invert else k
@@ -175,6 +176,9 @@ cdef inline double sweep_panels(
             for j in range(first, n):
                 W[m * n + j] = rows[m * n + j]
                 Y[m * n + j] = rows[m * n + j] = rows[m * n + j] * inverse
+            # As in ldl.pxd, a border's floor grows with each term taken from it.
+            for j in range(max(k + m + 1, n - n_border), n):
+                diagonal[j] += border_growth(n) * fabs(W[m * n + j] * Y[m * n + j])
             rows[m * n + k + m] = -inverse
             for other in range(0 if invert else m, width):
                 if other != m:

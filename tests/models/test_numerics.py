@@ -151,3 +151,17 @@ def test_tails_of_the_size_distribution_are_accurate():
     chances = DPP(L=np.eye(300) / 3).size_distribution()
     exact = [float(Fraction(math.comb(300, k) * 3 ** (300 - k), 4**300)) for k in range(301)]
     assert_allclose(chances, exact, rtol=1e-11)
+
+
+@pytest.mark.parametrize("size", [4, 12, 30, 120, 170])
+def test_a_set_that_cannot_hold_two_certain_directions_is_impossible(size):
+    rng = np.random.default_rng(size)
+    for _ in range(10):
+        certain = rng.standard_normal((size + 6, 2))
+        certain[:size, 1] = certain[:size, 0] * rng.random()
+        Q = np.linalg.qr(np.hstack([certain, rng.standard_normal((size + 6, size + 4))]))[0]
+        K = Q * np.append([1, 1], rng.uniform(0.3, 0.7, size + 4)) @ Q.T
+        impossible, possible = DPP(K=K).log_prob([range(size), range(size + 1)])
+        assert impossible == -np.inf
+        absent = np.diag(np.arange(size + 6) > size)
+        assert possible == pytest.approx(np.linalg.slogdet(K - absent)[1])
