@@ -22,6 +22,7 @@ from dpp_ext.fitting.spectrum cimport ensemble_kernel, marginal_kernel
 from dpp_ext.likelihood.observations cimport Observations, Prepared
 from dpp_ext.likelihood.tree cimport count_parts
 from dpp_ext.likelihood.walk cimport take_table
+from dpp_ext.linalg.arrays cimport new_matrix, new_vector, start_of
 from dpp_ext.watch cimport Watcher, should_stop
 
 cnp.import_array()
@@ -37,16 +38,6 @@ OUTCOME = np.dtype(
     [("value", float)]
     + [(name, np.intc) for name in ("stop", "n_iter", "n_zeros", "n_ones", "n_fits", "n_best")]
 )
-
-
-cdef cnp.ndarray new_array(int n_dimensions, Py_ssize_t side):
-    """Memoryviews and np.empty would be a fifth of a small fit's time."""
-    cdef cnp.npy_intp[2] shape = [side, side]
-    return cnp.PyArray_EMPTY(n_dimensions, shape, cnp.NPY_DOUBLE, 0)
-
-
-cdef inline double* start_of(cnp.ndarray array) noexcept:
-    return <double*> cnp.PyArray_DATA(array)
 
 
 cdef class Fitter:
@@ -78,8 +69,8 @@ cdef class Fitter:
         for i in range(n * n):
             if not -INFINITY < (&start[0, 0])[i] < INFINITY:
                 raise ValueError("the start must be finite")
-        self.start = new_array(2, n)
-        work = new_array(1, 3 * n * n + n)
+        self.start = new_matrix(n, n)
+        work = new_vector(3 * n * n + n)
         if is_marginal:
             memcpy(start_of(self.start), &start[0, 0], n * n * sizeof(double))
         elif not marginal_kernel(n, &start[0, 0], start_of(self.start), start_of(work)):
@@ -97,7 +88,7 @@ cdef class Fitter:
         objective[0] = Objective(data, self.nonempty, NULL, weight)
         if self.penalty > 0:
             objective.term = shrinkage_term
-        work = new_array(1, maximiser_workspace(objective))
+        work = new_vector(maximiser_workspace(objective))
         cdef double* cursor = start_of(work)
         carve_maximiser(maximiser, objective, &cursor)
         return work
@@ -120,9 +111,9 @@ cdef class Fitter:
             shared.keep_alive = _keep_alive
             maximiser.search.factor.delegate = shared_mean_sums
             maximiser.search.factor.delegate_context = <void*> shared
-        K = new_array(2, n) if self.start is None else cnp.PyArray_Copy(self.start)
+        K = new_matrix(n, n) if self.start is None else cnp.PyArray_Copy(self.start)
         cdef double* kernel = start_of(K)
-        trace = new_array(1, LONGEST_TRACE)
+        trace = new_vector(LONGEST_TRACE)
         watcher.watch.trace = start_of(trace)
         watcher.watch.trace_end = watcher.watch.trace + LONGEST_TRACE
         with nogil:

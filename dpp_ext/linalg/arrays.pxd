@@ -1,4 +1,5 @@
-# New arrays without a call into Python. A module that uses them calls `cnp.import_array()`.
+# New arrays without a call into Python, which with memoryviews would be a fifth of a small fit.
+# A module that uses them calls `cnp.import_array()`.
 
 cimport numpy as cnp
 

@@ -11,6 +11,7 @@ from libc.limits cimport INT_MAX
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
+from dpp_ext.linalg.arrays cimport new_vector, start_of
 from dpp_ext.sampling.common cimport INTERRUPTED
 from dpp_ext.watch cimport Watcher, should_stop
 
@@ -29,8 +30,8 @@ cdef class Sampler:
         """The positions of one draw's items."""
         cdef bitgen_t* rng = state_of(bit_generator)
         cdef Watcher watcher = Watcher.__new__(Watcher)
-        workspace = allocate(self.workspace + self.room)
-        cdef double* work = <double*> cnp.PyArray_DATA(workspace)
+        workspace = new_vector(self.workspace + self.room)
+        cdef double* work = start_of(workspace)
         cdef int* out = <int*> (work + self.workspace)
         cdef cnp.npy_intp size, i
         with bit_generator.lock, nogil:
@@ -52,8 +53,9 @@ cdef class Sampler:
         cdef int64_t* ends = <int64_t*> cnp.PyArray_DATA(indptr)
         cdef int* out
         cdef Py_ssize_t done = 0, used = 0, size = 0, last_start
-        workspace = allocate(self.workspace)
-        cdef double* work = <double*> cnp.PyArray_DATA(workspace)
+        # NumPy asks for huge pages, which saves a large draw a tenth of its time.
+        workspace = new_vector(self.workspace)
+        cdef double* work = start_of(workspace)
         ends[0] = 0
         while done < n:
             if used + self.room > len(indices):
@@ -76,11 +78,6 @@ cdef bitgen_t* state_of(bit_generator) except NULL:
     if rng.state == NULL:
         raise ValueError("the bit generator has no state")
     return rng
-
-
-cdef allocate(cnp.npy_intp n):
-    """NumPy asks for huge pages, which saves a large draw a tenth of its time."""
-    return cnp.PyArray_EMPTY(1, &n, cnp.NPY_FLOAT64, 0)
 
 
 cdef int raise_if_failed(Py_ssize_t size, Watcher watcher) except -1:

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dpp_ext.linalg.factors import is_definite
 from dpp_ext.linalg.symmetric import components
 from dpp_ext.paper.alignment import MAX_ITEMS as MAX_SEARCHED_ITEMS
 from dpp_ext.paper.alignment import best_signs
 from dppfit._checks import real_array, require_finite, symmetric_matrix
+from dppfit._models.cholesky import is_definite
 from dppfit._threads import blas_for, raise_if_abandoned
 from dppfit._typing import FloatArray
 

@@ -10,7 +10,7 @@ import numpy as np
 from dppfit import _diagnostics
 from dppfit._data import Data, Samples, as_samples
 from dppfit._data.packed import sum_over_sets
-from dppfit._estimation.scoring import count_empty
+from dppfit._estimation.scoring import count_empty, distinct_log_probs
 from dppfit._likelihood import require_data
 from dppfit._models import DPP
 from dppfit._results import FitResult
@@ -153,12 +153,9 @@ def _compared(
     threads: int | None,
     fairer: Evaluation | None = None,
 ) -> Evaluation:
-    indptr, indices, weights = samples._distinct()
-    distinct = Samples._from_packed((indptr, indices, None), model._items)
-    ours, theirs = (
-        (each.given_nonempty() if nonempty else each).log_prob(distinct, threads=threads)
-        for each in (model, independent)
-    )
+    weights = samples._distinct().weights
+    ours = distinct_log_probs(model, samples, nonempty, threads)
+    theirs = distinct_log_probs(independent, samples, nonempty, threads)
     count = type(samples.n_samples)
     allowed = np.isfinite(ours) & np.isfinite(theirs)
     impossible, unexplained = {}, np.isinf(ours)

@@ -4,14 +4,22 @@ from __future__ import annotations
 
 from dppfit._data import Samples
 from dppfit._models import DPP
+from dppfit._typing import FloatArray
 
 
 def mean_log_likelihood(model: DPP, samples: Samples, nonempty: bool = False) -> float:
     """The samples must have the model's items. Fractional weights are fine."""
-    indptr, indices, weights = samples._distinct()
-    distribution = model.given_nonempty() if nonempty else model
+    shares = samples._distinct().weights / samples.n_samples
+    return float(distinct_log_probs(model, samples, nonempty) @ shares)
+
+
+def distinct_log_probs(
+    model: DPP, samples: Samples, nonempty: bool, threads: int | None = None
+) -> FloatArray:
+    """One for each of `samples._distinct()`."""
+    indptr, indices, _ = samples._distinct()
     distinct = Samples._from_packed((indptr, indices, None), model._items)
-    return float(distribution.log_prob(distinct) @ (weights / samples.n_samples))
+    return (model.given_nonempty() if nonempty else model).log_prob(distinct, threads=threads)
 
 
 def count_empty(samples: Samples) -> float:
