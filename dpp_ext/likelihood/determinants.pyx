@@ -62,7 +62,7 @@ def feature_log_dets(
     cdef Sets sets
     cdef Features features = checked_features(prepared, B, diagonal)
     _keep_alive = choose_range(prepared, first, stop, out, &sets)
-    cdef double[::1] work = np.empty(features_workspace(prepared.data.largest, B.shape[1]))
+    cdef double[::1] work = np.empty(features_workspace(prepared.data.largest, features.rank))
     with nogil:
         feature_sums(&features, &sets, &work[0])
 
@@ -90,7 +90,7 @@ def add_feature_sums(
         raise ValueError("the features must be padded")
     features.rank = rank
     features.B_gradient, features.diagonal_gradient = &B_gradient[0, 0], &diagonal_gradient[0]
-    cdef double[::1] work = np.empty(features_workspace(prepared.data.largest, B.shape[1]))
+    cdef double[::1] work = np.empty(features_workspace(prepared.data.largest, features.rank))
     sets = some_sets(&sets, first, stop)
     with nogil:
         total = feature_sums(&features, &sets, &work[0])
