@@ -6,7 +6,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from dpp_ext.embedding.types cimport Data
-from dpp_ext.likelihood.jobs cimport GRADIENT, Sets, size_of, weight_of
+from dpp_ext.likelihood.sums cimport GRADIENT, Sets, size_of, weight_of
 from dpp_ext.likelihood.lanes cimport set_nanoseconds
 from dpp_ext.likelihood.observations cimport Observations
 from dpp_ext.likelihood.tree cimport ALWAYS_TREE_ITEMS, MAX_TABLE_ITEMS, tree_nanoseconds

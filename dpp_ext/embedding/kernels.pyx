@@ -40,14 +40,14 @@ from dpp_ext.fitting.problem cimport (
     Settings,
 )
 from dpp_ext.likelihood cimport derivatives
-from dpp_ext.likelihood.jobs cimport GRADIENT, MOMENTS, PRODUCT, VALUE, Order, Sets, Sums
+from dpp_ext.likelihood.sums cimport GRADIENT, MOMENTS, PRODUCT, VALUE, Order, Sets, Sums
 from dpp_ext.likelihood.lanes cimport lane_sums
 from dpp_ext.likelihood.minors cimport all_minors, all_probabilities, minors_workspace
 from dpp_ext.likelihood.observations cimport Observations
 from dpp_ext.likelihood.tree cimport MAX_TABLE_ITEMS
 from dpp_ext.likelihood.weights cimport visit_by_size
 from dpp_ext.linalg.dense cimport log_det, shift_diagonal
-from dpp_ext.linalg.packed cimport triangle
+from dpp_ext.linalg.triangle cimport triangle
 from dpp_ext.sampling.common cimport bitgen_t
 from dpp_ext.sampling.sequential cimport sample_sequential, sequential_workspace
 from dpp_ext.workspace cimport carve

@@ -9,7 +9,7 @@ from dpp_ext.likelihood.minors cimport all_probabilities, minors_workspace
 from dpp_ext.linalg.dense cimport transpose
 from dpp_ext.linalg.eigen cimport eigen_workspace
 from dpp_ext.sampling.alias cimport fill_aliases, sample_aliases
-from dpp_ext.sampling.coins cimport Coins, fill_hazards, toss
+from dpp_ext.sampling.bernoulli cimport Coins, fill_hazards, toss
 from dpp_ext.sampling.common cimport bitgen_t
 from dpp_ext.sampling.projection cimport fill_cumulative, projection_workspace, sample_projection
 from dpp_ext.sampling.projection_kernels cimport Basis

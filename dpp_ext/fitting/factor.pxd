@@ -3,7 +3,7 @@ from libc.stdint cimport uint64_t
 from dpp_ext.fitting.lbfgs cimport Ascent, Ending
 from dpp_ext.fitting.problem cimport Objective
 from dpp_ext.fitting.spectrum cimport Spectrum
-from dpp_ext.likelihood.jobs cimport Sums
+from dpp_ext.likelihood.sums cimport Sums
 from dpp_ext.watch cimport Watch
 
 cdef struct Factor:

@@ -16,7 +16,7 @@ from dpp_ext.fitting.lbfgs cimport OUT_OF_STEPS, ascend, lbfgs_workspace
 from dpp_ext.fitting.noise cimport jitter
 from dpp_ext.fitting.problem cimport RADIAL_DAMPING
 from dpp_ext.fitting.spectrum cimport carve_spectrum, count_border, decompose
-from dpp_ext.likelihood.jobs cimport GRADIENT, LEAST_NONEMPTY_CHANCE
+from dpp_ext.likelihood.sums cimport GRADIENT, LEAST_NONEMPTY_CHANCE
 from dpp_ext.likelihood.observations cimport mean_sums, sums_workspace
 from dpp_ext.linalg.dense cimport congruence, gram, log_det, mirror, multiply, scale_and_damp
 from dpp_ext.workspace cimport carve

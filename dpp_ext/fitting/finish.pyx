@@ -3,13 +3,13 @@
 from libc.math cimport INFINITY, fabs
 from libc.string cimport memcpy
 
-from dpp_ext.fitting.chart cimport evaluate
+from dpp_ext.fitting.coordinates cimport evaluate
 from dpp_ext.fitting.problem cimport LARGEST_SLOPE
 from dpp_ext.fitting.spectrum cimport Spectrum, compose, decompose
-from dpp_ext.likelihood.jobs cimport GRADIENT, VALUE
+from dpp_ext.likelihood.sums cimport GRADIENT, VALUE
 from dpp_ext.linalg.dense cimport multiply
 from dpp_ext.linalg.eigen cimport eigen
-from dpp_ext.linalg.packed cimport triangle
+from dpp_ext.linalg.triangle cimport triangle
 
 cdef double LARGEST_WRONG_MULTIPLIER = 2e-3
 # How far an eigenvalue is moved inwards, for each unit of its multiplier.
@@ -27,7 +27,7 @@ cdef void land_on_boundary(Newton* newton, double* K, Outcome* outcome) noexcept
     cdef int a, side, moved, n = spectrum.n
     cdef double value, margin
     decompose(spectrum, K)
-    outcome.value = evaluate(&newton.chart, spectrum, VALUE)
+    outcome.value = evaluate(&newton.local, spectrum, VALUE)
     for side in range(2):
         margin = 1e-4
         while margin > 1e-15:
@@ -39,7 +39,7 @@ cdef void land_on_boundary(Newton* newton, double* K, Outcome* outcome) noexcept
                     moved += 1
             if not moved:
                 break
-            value = evaluate(&newton.chart, spectrum, VALUE)
+            value = evaluate(&newton.local, spectrum, VALUE)
             if value >= outcome.value - 1e-14 * (1 + fabs(outcome.value)):
                 outcome.value = value
                 break
@@ -54,10 +54,10 @@ cdef void land_on_boundary(Newton* newton, double* K, Outcome* outcome) noexcept
 
 cdef bint is_level(Newton* newton) noexcept nogil:
     cdef Py_ssize_t c
-    if not evaluate(&newton.chart, &newton.here, GRADIENT) > -INFINITY:
+    if not evaluate(&newton.local, &newton.here, GRADIENT) > -INFINITY:
         return False
     for c in range(triangle(newton.here.n)):
-        if not fabs(newton.chart.slope[c]) < LARGEST_SLOPE:
+        if not fabs(newton.local.slope[c]) < LARGEST_SLOPE:
             return False
     return True
 
@@ -65,11 +65,11 @@ cdef bint is_level(Newton* newton) noexcept nogil:
 cdef int release_block(Newton* newton, int first, int count, double sign, double* K) noexcept nogil:
     """For the eigenvalues `first` on, which may move only in the direction `sign`."""
     cdef Spectrum* block = &newton.there
-    cdef double* work = newton.chart.work
+    cdef double* work = newton.local.work
     cdef int a, b, i, j, released = 0, n = newton.here.n
     for a in range(count):
         for b in range(count):
-            work[a * count + b] = sign * newton.chart.gradient[(first + a) * n + first + b]
+            work[a * count + b] = sign * newton.local.gradient[(first + a) * n + first + b]
     if count:
         eigen(count, work, NULL, block.chances, block.vectors, block.work)
     for a in range(count):

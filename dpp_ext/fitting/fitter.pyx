@@ -16,7 +16,7 @@ from dpp_ext.fitting.maximise cimport (
     maximiser_workspace,
 )
 from dpp_ext.fitting.problem cimport Objective, Outcome, Settings, fill_with_nan, refuse_data
-from dpp_ext.fitting.sharing cimport SharedSums, shared_mean_sums
+from dpp_ext.fitting.threaded_sums cimport SharedSums, shared_mean_sums
 from dpp_ext.fitting.shrinkage cimport shrinkage_term
 from dpp_ext.fitting.spectrum cimport ensemble_kernel, marginal_kernel
 from dpp_ext.likelihood.observations cimport Observations, Prepared

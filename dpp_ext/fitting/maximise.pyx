@@ -42,7 +42,7 @@ cdef void maximise(
     cdef Search* search = &maximiser.search
     cdef Newton* newton = &maximiser.newton
     cdef int n = newton.here.n
-    cdef bint by_newton = newton_applies(newton.chart.objective)
+    cdef bint by_newton = newton_applies(newton.local.objective)
     outcome[0] = Outcome(NAN, STALLED, 0, 0, 0, 0, 0)
     cdef bint measured = settings.search or not settings.has_start or not by_newton
     if measured:
@@ -70,7 +70,7 @@ cdef void maximise(
         if not measured:
             begin_search(search, settings.seed)
         isolate_certain_items(n, search.factor.frequencies, K)
-    choose_signs(n, K, newton.chart.work)
+    choose_signs(n, K, newton.local.work)
 
 
 cdef void pull_inside(Newton* newton, double* K) noexcept nogil:

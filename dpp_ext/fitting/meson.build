@@ -1,8 +1,8 @@
-py.install_sources('__init__.py', 'ascent.pyi', 'fitter.pyi', 'sharing.pyi', subdir: 'dpp_ext/fitting')
+py.install_sources('__init__.py', 'ascent.pyi', 'fitter.pyi', 'threaded_sums.pyi', subdir: 'dpp_ext/fitting')
 
 modules = [
-  'ascent', 'chart', 'factor', 'finish', 'fitter', 'lbfgs', 'maximise', 'moments', 'moves', 'newton',
-  'search', 'sharing', 'shrinkage', 'spectrum', 'trust_region',
+  'ascent', 'coordinates', 'factor', 'finish', 'fitter', 'lbfgs', 'maximise', 'moments', 'moves', 'newton',
+  'search', 'threaded_sums', 'shrinkage', 'spectrum', 'trust_region',
 ]
 foreach module : modules
   py.extension_module(

@@ -1,4 +1,4 @@
-from dpp_ext.fitting.chart cimport Chart
+from dpp_ext.fitting.coordinates cimport Coordinates
 from dpp_ext.fitting.problem cimport Objective, Outcome
 from dpp_ext.fitting.spectrum cimport Spectrum
 from dpp_ext.watch cimport Watch
@@ -9,7 +9,7 @@ cdef enum:
 
 cdef struct Newton:
     # Also usable by the owner between runs; without Newton it has no room for a Hessian.
-    Chart chart
+    Coordinates local
     Spectrum here
     Spectrum there
     double* trial

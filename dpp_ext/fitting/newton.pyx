@@ -1,21 +1,21 @@
 """Safeguarded Newton ascent over 0 <= K <= I.
 
 Trust-region steps are taken in K's own entries, which is cheap, until one would leave the valid
-kernels. From then on they are taken in the chart of chart.pyx, which has no boundary.
+kernels. From then on they are taken in those of coordinates.pyx, which have no boundary.
 """
 
 from libc.math cimport INFINITY, fabs
 from libc.string cimport memcpy
 
-from dpp_ext.fitting.chart cimport carve_chart, evaluate, retract
+from dpp_ext.fitting.coordinates cimport carve_local, evaluate, retract
 from dpp_ext.fitting.problem cimport INTERRUPTED, LOCAL_MAXIMUM, STALLED, STEP_LIMIT
 from dpp_ext.fitting.spectrum cimport carve_spectrum, compose, decompose
 from dpp_ext.fitting.trust_region cimport Step, solve_step, trust_region_workspace
 from dpp_ext.likelihood.derivatives cimport hessian_from_moments
-from dpp_ext.likelihood.jobs cimport GRADIENT, MOMENTS, VALUE, Sums
+from dpp_ext.likelihood.sums cimport GRADIENT, MOMENTS, VALUE, Sums
 from dpp_ext.likelihood.observations cimport mean_sums
 from dpp_ext.linalg.dense cimport dot, is_definite
-from dpp_ext.linalg.packed cimport triangle
+from dpp_ext.linalg.triangle cimport triangle
 from dpp_ext.watch cimport note, should_stop
 from dpp_ext.workspace cimport carve
 
@@ -24,14 +24,14 @@ cdef double SMALL_GAIN = 1e-10
 cdef double SMALL_STEP = 1e-5
 cdef double ROUNDING = 1e-14
 cdef double FIRST_RADIUS = 0.06
-# Closer than this to the boundary, only the chart can tell whether the maximum is on it.
+# Closer than this to the boundary, only local coordinates tell if the maximum is on it.
 cdef double MARGIN = 1e-7
 
 
 cdef void carve_newton(Newton* newton, const Objective* objective, double** cursor) noexcept nogil:
     cdef int n = objective.data.n_items
     cdef Py_ssize_t p = triangle(n) if newton_applies(objective) else 0
-    carve_chart(&newton.chart, objective, MOMENTS if p else GRADIENT, cursor)
+    carve_local(&newton.local, objective, MOMENTS if p else GRADIENT, cursor)
     carve_spectrum(&newton.here, n, cursor)
     carve_spectrum(&newton.there, n, cursor)
     newton.trial = carve(cursor, n * n)
@@ -43,15 +43,15 @@ cdef bint is_inside(int n, const double* K, double* work) noexcept nogil:
     return is_definite(n, 1, K, -MARGIN, 1, work) and is_definite(n, -1, K, 1 - MARGIN, 1, work)
 
 
-cdef double differentiate_inside(Chart* chart, const double* K) noexcept nogil:
-    """The value, with the chart's slope and Hessian taken in K's own entries."""
-    cdef int i, j, c = 0, n = chart.objective.data.n_items
-    cdef Sums sums = Sums(MOMENTS, n, 0, K, NULL, chart.sums, NULL, chart.moments)
-    cdef double value = mean_sums(chart.objective.data, &sums, True, chart.work)
-    hessian_from_moments(n, chart.moments, chart.hessian)
+cdef double differentiate_inside(Coordinates* local, const double* K) noexcept nogil:
+    """The value, with the slope and Hessian taken in K's own entries."""
+    cdef int i, j, c = 0, n = local.objective.data.n_items
+    cdef Sums sums = Sums(MOMENTS, n, 0, K, NULL, local.sums, NULL, local.moments)
+    cdef double value = mean_sums(local.objective.data, &sums, True, local.work)
+    hessian_from_moments(n, local.moments, local.hessian)
     for i in range(n):
         for j in range(i, n):
-            chart.slope[c] = (1 if i == j else 2) * chart.sums[i * n + j]
+            local.slope[c] = (1 if i == j else 2) * local.sums[i * n + j]
             c += 1
     return value
 
@@ -66,25 +66,25 @@ cdef bint step_inside(Newton* newton, const double* K) noexcept nogil:
     return is_inside(n, newton.trial, newton.work)
 
 
-cdef bint is_level(const Chart* chart, int p) noexcept nogil:
-    return dot(p, chart.slope, chart.slope) < 1e-10
+cdef bint is_level(const Coordinates* local, int p) noexcept nogil:
+    return dot(p, local.slope, local.slope) < 1e-10
 
 
 cdef bint run_newton(
     Newton* newton, double* K, int max_iter, Outcome* outcome, Watch* watch
 ) noexcept nogil:
-    cdef Chart* chart = &newton.chart
+    cdef Coordinates* local = &newton.local
     cdef int n = newton.here.n, p = triangle(n), limit = outcome.n_iter + max_iter
     cdef Step step = Step(0, 0, 0)
     cdef double gained, noise, radius = FIRST_RADIUS
     cdef bint finished, moved, stale = True
-    cdef bint inside = chart.objective.data.table != NULL and not chart.objective.nonempty
+    cdef bint inside = local.objective.data.table != NULL and not local.objective.nonempty
     if not inside:
         decompose(&newton.here, K)
     while True:
         if stale:
             outcome.value = (
-                differentiate_inside(chart, K) if inside else evaluate(chart, &newton.here, MOMENTS)
+                differentiate_inside(local, K) if inside else evaluate(local, &newton.here, MOMENTS)
             )
         if outcome.value == -INFINITY or not radius > 1e-14:
             outcome.stop = STALLED
@@ -93,9 +93,9 @@ cdef bint run_newton(
             outcome.stop = STEP_LIMIT if outcome.n_iter >= limit else INTERRUPTED
             return False
 
-        solve_step(p, chart.hessian, chart.slope, radius, newton.step, &step, newton.work)
+        solve_step(p, local.hessian, local.slope, radius, newton.step, &step, newton.work)
         if not inside:
-            retract(chart, &newton.here, newton.step, &newton.there)
+            retract(local, &newton.here, newton.step, &newton.there)
         elif not step_inside(newton, K):
             decompose(&newton.here, K)
             inside, stale, radius, step.shift = False, True, 2 * radius, 0
@@ -108,11 +108,11 @@ cdef bint run_newton(
         )
         # Most steps succeed, so the derivatives are taken along with the trial's value.
         if not inside:
-            gained = evaluate(chart, &newton.there, VALUE if finished else MOMENTS) - outcome.value
+            gained = evaluate(local, &newton.there, VALUE if finished else MOMENTS) - outcome.value
         elif finished and step.shift == 0:
             gained = step.gain
         else:
-            gained = differentiate_inside(chart, newton.trial) - outcome.value
+            gained = differentiate_inside(local, newton.trial) - outcome.value
 
         # Beside a set of probability near zero the model promises far too much, so any gain counts.
         moved = gained > min(0.01 * step.gain, 10 * noise) - noise
@@ -126,7 +126,7 @@ cdef bint run_newton(
                 compose(&newton.here, K)
         note(watch, outcome.value)
         if finished:
-            outcome.stop = LOCAL_MAXIMUM if step.shift == 0 or is_level(chart, p) else STALLED
+            outcome.stop = LOCAL_MAXIMUM if step.shift == 0 or is_level(local, p) else STALLED
             return inside
         if not gained > 0.25 * step.gain:
             radius = step.length / 4

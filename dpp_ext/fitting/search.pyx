@@ -19,7 +19,7 @@ from dpp_ext.fitting.moves cimport random_move, sign_pattern
 from dpp_ext.fitting.noise cimport below, uniform
 from dpp_ext.fitting.problem cimport INTERRUPTED
 from dpp_ext.fitting.spectrum cimport decompose
-from dpp_ext.likelihood.jobs cimport GRADIENT
+from dpp_ext.likelihood.sums cimport GRADIENT
 from dpp_ext.likelihood.observations cimport sums_nanoseconds
 from dpp_ext.watch cimport note
 from dpp_ext.workspace cimport carve

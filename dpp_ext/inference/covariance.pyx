@@ -1,6 +1,6 @@
 """The covariance of a maximum likelihood estimate, from the observed information.
 
-In the chart of chart.pyx a maximum on the boundary is an ordinary one, so the delta method applies
+In local coordinates a maximum on the boundary is an ordinary one, so the delta method applies
 everywhere. With -n H = C C^T and J the derivatives of the entries, the covariance is R^T R for the
 root R = C^-1 J. Coordinates that join two eigenvalues 0, or two eigenvalues 1, move no entry to
 first order and are left out.
@@ -10,17 +10,17 @@ from libc.math cimport INFINITY, NAN, sqrt
 
 import numpy as np
 
-from dpp_ext.fitting.chart cimport Chart, carve_chart, evaluate
+from dpp_ext.fitting.coordinates cimport Coordinates, carve_local, evaluate
 from dpp_ext.fitting.problem cimport Objective
 from dpp_ext.fitting.spectrum cimport Spectrum, carve_spectrum, count_border, decompose
-from dpp_ext.likelihood.jobs cimport GRADIENT, MOMENTS
+from dpp_ext.likelihood.sums cimport GRADIENT, MOMENTS
 from dpp_ext.likelihood.observations cimport Observations, Prepared, sums_workspace
 from dpp_ext.likelihood.tree cimport count_parts
 from dpp_ext.likelihood.walk cimport take_table
 from dpp_ext.linalg cimport lapack
 from dpp_ext.linalg.components cimport label_components
 from dpp_ext.linalg.dense cimport cholesky, dot
-from dpp_ext.linalg.packed cimport triangle
+from dpp_ext.linalg.triangle cimport triangle
 from dpp_ext.watch cimport Watcher, should_stop
 from dpp_ext.workspace cimport carve, carved
 
@@ -28,7 +28,7 @@ cdef enum:
     # Items plus border rows: about 4 GB.
     LARGEST_MATRIX = 160
 
-# Curvatures in the chart are of order 1. Flat directions are given the first, and an entry whose
+# Local curvatures are of order 1. Flat directions are given the first, and an entry whose
 # own curvature then falls below the second is not determined.
 cdef double LEAST_CURVATURE = 1e-12
 cdef double FLAT = 1e-8
@@ -36,7 +36,7 @@ cdef double FLAT = 1e-8
 cdef double WEAKEST_LINK = 1e-5
 
 cdef struct Delta:
-    Chart chart
+    Coordinates local
     Spectrum spectrum
     bint of_ensemble
     # The coordinates that move K, and the root: that many rows, and a column for each entry.
@@ -53,16 +53,16 @@ cdef struct Delta:
 cdef void carve_delta(
     Delta* delta, const Objective* objective, Py_ssize_t size, double** cursor
 ) noexcept nogil:
-    """`size` counts the border too; the chart's own room for any border is 16 times as large."""
+    """`size` counts the border too; the usual room for any border is 16 times as large."""
     cdef Py_ssize_t n = objective.data.n_items, p = triangle(n), raw = triangle(size)
-    cdef Chart* chart = &delta.chart
-    carve_chart(chart, objective, GRADIENT, cursor)
-    chart.work = carve(
+    cdef Coordinates* local = &delta.local
+    carve_local(local, objective, GRADIENT, cursor)
+    local.work = carve(
         cursor, sums_workspace(objective.data, size - n, MOMENTS) + 5 * size * (size + 1)
     )
-    chart.hessian = carve(cursor, raw * p)
-    chart.moments = carve(cursor, triangle(raw))
-    chart.raw_hessian = delta.root = carve(cursor, raw * raw)
+    local.hessian = carve(cursor, raw * p)
+    local.moments = carve(cursor, triangle(raw))
+    local.raw_hessian = delta.root = carve(cursor, raw * raw)
     delta.factor = carve(cursor, p * p)
     delta.free = <int*> carve(cursor, p)
     delta.lengths = carve(cursor, p)
@@ -82,8 +82,8 @@ cdef void take_kernel(Spectrum* spectrum, const double* K, int n_zeros, int n_on
 cdef void differentiate_entries(Delta* delta) noexcept nogil:
     """List the free coordinates, and write J to the root."""
     cdef Py_ssize_t a, b, i, j, n = delta.spectrum.n
-    cdef const double* S = delta.chart.sines
-    cdef const double* C = delta.chart.cosines
+    cdef const double* S = delta.local.sines
+    cdef const double* C = delta.local.cosines
     cdef const double* u
     cdef const double* v
     cdef double* out = delta.root
@@ -111,7 +111,7 @@ cdef void gather_information(const Delta* delta, double* information) noexcept n
     cdef Py_ssize_t c, d, m = delta.n_free, p = triangle(delta.spectrum.n)
     for c in range(m):
         for d in range(c + 1):
-            information[c * m + d] = -delta.chart.hessian[delta.free[c] * p + delta.free[d]]
+            information[c * m + d] = -delta.local.hessian[delta.free[c] * p + delta.free[d]]
         information[c * m + c] += LEAST_CURVATURE
 
 
@@ -158,11 +158,11 @@ cdef void mark_undetermined(Delta* delta, const double* K) noexcept nogil:
 
 cdef bint find_root(Delta* delta, const double* K) noexcept nogil:
     """The root and the variances for one sample; false if there are none."""
-    cdef Chart* chart = &delta.chart
+    cdef Coordinates* local = &delta.local
     cdef int n = delta.spectrum.n, p = triangle(n)
     if delta.of_ensemble and delta.spectrum.chances[n - 1] == 1:
         return False
-    if not evaluate(chart, &delta.spectrum, MOMENTS) > -INFINITY:
+    if not evaluate(local, &delta.spectrum, MOMENTS) > -INFINITY:
         return False
     differentiate_entries(delta)
     sum_squares(delta, delta.lengths)

@@ -1,6 +1,6 @@
 # As many sets as a vector has lanes.
 
-from dpp_ext.likelihood.jobs cimport Sets, set_at, weight_of
+from dpp_ext.likelihood.sums cimport Sets, set_at, weight_of
 from dpp_ext.simd.vector cimport LANES, greater, keep, lane, set_lane, splat, vec
 
 cdef struct Block:

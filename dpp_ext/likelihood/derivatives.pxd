@@ -1,4 +1,4 @@
-from dpp_ext.likelihood.jobs cimport Order, Sums
+from dpp_ext.likelihood.sums cimport Order, Sums
 from dpp_ext.likelihood.observations cimport Observations
 
 cdef Py_ssize_t likelihood_workspace(

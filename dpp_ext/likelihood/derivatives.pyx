@@ -5,7 +5,7 @@ from libc.string cimport memcpy
 
 import numpy as np
 
-from dpp_ext.likelihood.jobs cimport MOMENTS, PRODUCT, VALUE
+from dpp_ext.likelihood.sums cimport MOMENTS, PRODUCT, VALUE
 from dpp_ext.likelihood.observations cimport (
     Prepared,
     add_sums,
@@ -15,7 +15,7 @@ from dpp_ext.likelihood.observations cimport (
     sums_workspace,
 )
 from dpp_ext.linalg.dense cimport congruence, log_det, mirror
-from dpp_ext.linalg.packed cimport place, triangle
+from dpp_ext.linalg.triangle cimport place, triangle
 
 # Keeps the moments' p^2 / 2 entries, and every index into them, within 64 bits.
 cdef enum:

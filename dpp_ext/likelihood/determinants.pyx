@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t
 import numpy as np
 
 from dpp_ext.likelihood.features cimport feature_sums, features_workspace, padded_rank
-from dpp_ext.likelihood.jobs cimport VALUE, Features, Sets, Sums, some_sets
+from dpp_ext.likelihood.sums cimport VALUE, Features, Sets, Sums, some_sets
 from dpp_ext.likelihood.lanes cimport lane_sums, lanes_workspace
 from dpp_ext.likelihood.observations cimport Prepared
 from dpp_ext.likelihood.weights cimport visit_by_size

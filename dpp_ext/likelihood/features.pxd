@@ -1,4 +1,4 @@
-from dpp_ext.likelihood.jobs cimport Features, Sets
+from dpp_ext.likelihood.sums cimport Features, Sets
 
 cpdef Py_ssize_t padded_rank(Py_ssize_t rank) noexcept nogil
 

@@ -5,7 +5,7 @@ Most sets go to features_simd.pyx; huge ones, or large ones of a high rank, go t
 
 from libc.math cimport INFINITY, NAN, log, sqrt
 
-from dpp_ext.likelihood.jobs cimport (
+from dpp_ext.likelihood.sums cimport (
     LEAST_DIAGONAL,
     FeatureKernels,
     run_length,

@@ -10,9 +10,9 @@ a time, with vectors along its rows of features.
 from libc.math cimport NAN, sqrt
 
 from dpp_ext.likelihood.block cimport Block, choose_sets, weigh
-from dpp_ext.likelihood.jobs cimport LEAST_DIAGONAL, FeatureKernels, Features, Sets, size_of
+from dpp_ext.likelihood.sums cimport LEAST_DIAGONAL, FeatureKernels, Features, Sets, size_of
 from dpp_ext.likelihood.ldl cimport sweep_workspace, swept_log_det
-from dpp_ext.linalg.packed cimport triangle
+from dpp_ext.linalg.triangle cimport triangle
 from dpp_ext.linalg.product cimport (
     Factor,
     Tile,

@@ -14,7 +14,7 @@ from dpp_ext.likelihood.tree cimport count_parts
 from dpp_ext.likelihood.walk cimport list_items
 from dpp_ext.linalg cimport lapack
 from dpp_ext.linalg.dense cimport log_det
-from dpp_ext.linalg.packed cimport PIVOT_FLOOR
+from dpp_ext.linalg.triangle cimport PIVOT_FLOOR
 from dpp_ext.linalg.sweeps cimport sweep_pivot
 from dpp_ext.watch cimport Watch, Watcher, should_stop
 

@@ -5,7 +5,7 @@ Runs of small sets go to the lanes of lanes_simd.pyx; large sets go one by one t
 
 from libc.math cimport INFINITY
 
-from dpp_ext.likelihood.jobs cimport (
+from dpp_ext.likelihood.sums cimport (
     GRADIENT,
     MOMENTS,
     PRODUCT,

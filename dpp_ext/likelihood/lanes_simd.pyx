@@ -1,9 +1,9 @@
 """Weighted sums over a list of sets: one set in each lane, all of one size."""
 
 from dpp_ext.likelihood.block cimport Block, load_block, weigh
-from dpp_ext.likelihood.jobs cimport MOMENTS, PRODUCT, VALUE, LaneKernels, Sets, Sums
+from dpp_ext.likelihood.sums cimport MOMENTS, PRODUCT, VALUE, LaneKernels, Sets, Sums
 from dpp_ext.likelihood.ldl cimport LARGEST_SMALL, small_log_det, swept_log_det
-from dpp_ext.linalg.packed cimport place, triangle
+from dpp_ext.linalg.triangle cimport place, triangle
 from dpp_ext.simd.vector cimport LANES, lane, lane_sum, set_lane, splat, vec
 
 

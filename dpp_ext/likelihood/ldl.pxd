@@ -5,7 +5,7 @@
 
 from libc.math cimport INFINITY
 
-from dpp_ext.linalg.packed cimport PIVOT_FLOOR, border_growth, triangle
+from dpp_ext.linalg.triangle cimport PIVOT_FLOOR, border_growth, triangle
 from dpp_ext.simd.logarithm cimport Product, log_product, multiply_by, start_product
 from dpp_ext.simd.vector cimport bits, choose, greater, keep, magnitude, splat, vec
 

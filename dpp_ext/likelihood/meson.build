@@ -1,6 +1,6 @@
 py.install_sources(
   '__init__.py', 'derivatives.pyi', 'determinants.pyi', 'features.pyi', 'inverses.pyi',
-  'minors.pyi', 'observations.pyi', 'volumes.pyi',
+  'minors.pyi', 'observations.pyi', 'householder.pyi',
   subdir: 'dpp_ext/likelihood',
 )
 
@@ -14,6 +14,6 @@ foreach module : ['features', 'lanes', 'minors', 'tree']
   )
 endforeach
 
-foreach module : ['derivatives', 'determinants', 'inverses', 'observations', 'volumes']
+foreach module : ['derivatives', 'determinants', 'inverses', 'observations', 'householder']
   py.extension_module(module, module + '.pyx', install: true, subdir: 'dpp_ext/likelihood')
 endforeach

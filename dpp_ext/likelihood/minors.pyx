@@ -5,10 +5,10 @@ from libc.string cimport memcpy
 
 import numpy as np
 
-from dpp_ext.likelihood.jobs cimport MinorKernels, Part
+from dpp_ext.likelihood.sums cimport MinorKernels, Part
 from dpp_ext.likelihood.tree cimport count_parts, fixed_items
 from dpp_ext.linalg.dense cimport log_det, log_det_workspace
-from dpp_ext.linalg.packed cimport triangle
+from dpp_ext.linalg.triangle cimport triangle
 from dpp_ext.simd.cpu cimport lane_count
 from dpp_ext.simd.variants cimport load_kernels
 from dpp_ext.workspace cimport LINE, aligned

@@ -7,9 +7,9 @@ subtracted afterwards (Griffin and Tsatsomeros, 2006).
 
 from libc.string cimport memcpy
 
-from dpp_ext.likelihood.jobs cimport MinorKernels, Part
+from dpp_ext.likelihood.sums cimport MinorKernels, Part
 from dpp_ext.likelihood.schur cimport MAX_DEPTH, Layout, eliminate, lay_out, pack
-from dpp_ext.linalg.packed cimport PIVOT_FLOOR, triangle
+from dpp_ext.linalg.triangle cimport PIVOT_FLOOR, triangle
 from dpp_ext.simd.vector cimport (
     LANES,
     bits,

@@ -1,7 +1,7 @@
 # What every walk of the tree does at a node: note a pivot, and lift the child's sums.
 
 from dpp_ext.likelihood.schur cimport MAX_DEPTH, Layout
-from dpp_ext.linalg.packed cimport triangle
+from dpp_ext.linalg.triangle cimport triangle
 from dpp_ext.simd.logarithm cimport Product, Reduced, log_reduced, reduce, start_product
 from dpp_ext.simd.vector cimport bits, greater, keep, splat, vec
 

@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t
 
-from dpp_ext.likelihood.jobs cimport Order, Sets, Sums
+from dpp_ext.likelihood.sums cimport Order, Sets, Sums
 
 # A data set, in the form that one of the engines takes.
 cdef struct Observations:
@@ -14,7 +14,7 @@ cdef struct Observations:
 
 cdef Py_ssize_t sums_workspace(const Observations* data, int n_border, Order order) noexcept nogil
 
-# The sums of jobs.pxd as means, with whole symmetric matrices; the outputs are overwritten.
+# The sums of sums.pxd as means, with whole symmetric matrices; the outputs are overwritten.
 # `marginal` needs a table, and a border needs sets.
 cdef double mean_sums(
     const Observations* data, const Sums* sums, bint marginal, double* work

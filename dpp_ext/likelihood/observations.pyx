@@ -5,8 +5,9 @@ from libc.string cimport memset
 
 import numpy as np
 
-from dpp_ext.likelihood cimport jobs, tree
-from dpp_ext.likelihood.jobs cimport GRADIENT, MOMENTS, PRODUCT, VALUE, Part, size_of, some_sets
+from dpp_ext.likelihood cimport tree
+from dpp_ext.likelihood cimport sums as shared
+from dpp_ext.likelihood.sums cimport GRADIENT, MOMENTS, PRODUCT, VALUE, Part, size_of, some_sets
 from dpp_ext.likelihood.lanes cimport lane_sums, lanes_workspace, set_nanoseconds
 from dpp_ext.likelihood.tree cimport (
     count_parts,
@@ -16,11 +17,11 @@ from dpp_ext.likelihood.tree cimport (
     tree_workspace,
 )
 from dpp_ext.linalg.dense cimport mirror
-from dpp_ext.linalg.packed cimport triangle
+from dpp_ext.linalg.triangle cimport triangle
 
 ORDERS = {"value": VALUE, "gradient": GRADIENT, "product": PRODUCT, "hessian": MOMENTS}
 ALWAYS_TREE_ITEMS = tree.ALWAYS_TREE_ITEMS
-LEAST_NONEMPTY_CHANCE = jobs.LEAST_NONEMPTY_CHANCE
+LEAST_NONEMPTY_CHANCE = shared.LEAST_NONEMPTY_CHANCE
 
 
 cdef Py_ssize_t sums_workspace(const Observations* data, int n_border, Order order) noexcept nogil:

@@ -5,8 +5,8 @@
 # and eliminated before all others, each lane taking its own branch. The items that a `Part` fixes
 # come next. The rest are free: both of their branches are walked.
 
-from dpp_ext.likelihood.jobs cimport Part
-from dpp_ext.linalg.packed cimport triangle
+from dpp_ext.likelihood.sums cimport Part
+from dpp_ext.linalg.triangle cimport triangle
 from dpp_ext.simd.vector cimport LANE_BITS, LANES, set_lane, splat, vec
 
 cdef enum:

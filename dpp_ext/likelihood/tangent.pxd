@@ -2,7 +2,7 @@
 
 from dpp_ext.likelihood.nodes cimport Walk, charge, lift
 from dpp_ext.likelihood.schur cimport eliminate
-from dpp_ext.linalg.packed cimport triangle
+from dpp_ext.linalg.triangle cimport triangle
 from dpp_ext.simd.vector cimport bits, greater, keep, splat, vec
 
 ctypedef void (*Visit)(

@@ -1,4 +1,4 @@
-from dpp_ext.likelihood.jobs cimport Order, Part, Sums
+from dpp_ext.likelihood.sums cimport Order, Part, Sums
 
 cdef enum:
     MAX_TABLE_ITEMS = 30
@@ -7,7 +7,7 @@ cdef enum:
 
 cdef Py_ssize_t tree_workspace(int n_items, Order order) noexcept nogil
 
-# The sums of jobs.pxd over one part of a table of weights. With `marginal` the matrix is K, and
+# The sums of sums.pxd over one part of a table of weights. With `marginal` the matrix is K, and
 # each set's block is all of K, less the identity outside the set; PRODUCT is only for L.
 # Returns -inf if a set with weight has a singular block. n_items must be at least 1.
 cdef double tree_sums(

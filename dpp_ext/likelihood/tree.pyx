@@ -2,8 +2,8 @@
 
 from libc.math cimport INFINITY, ldexp
 
-from dpp_ext.likelihood.jobs cimport GRADIENT, MOMENTS, PRODUCT, VALUE, TreeKernels
-from dpp_ext.linalg.packed cimport triangle
+from dpp_ext.likelihood.sums cimport GRADIENT, MOMENTS, PRODUCT, VALUE, TreeKernels
+from dpp_ext.linalg.triangle cimport triangle
 from dpp_ext.simd.cpu cimport lane_count
 from dpp_ext.simd.variants cimport load_kernels
 from dpp_ext.workspace cimport LINE, aligned

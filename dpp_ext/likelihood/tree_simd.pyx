@@ -11,7 +11,7 @@ a = (1, A packed), or for the Hessian the sum of w a a^T, packed.
 
 from libc.math cimport INFINITY
 
-from dpp_ext.likelihood.jobs cimport (
+from dpp_ext.likelihood.sums cimport (
     GRADIENT,
     MOMENTS,
     PRODUCT,
@@ -24,7 +24,7 @@ from dpp_ext.likelihood.jobs cimport (
 from dpp_ext.likelihood.nodes cimport Walk, charge, is_due, lift, take_logarithms
 from dpp_ext.likelihood.schur cimport MAX_DEPTH, Layout, eliminate, lay_out, pack
 from dpp_ext.likelihood.tangent cimport tangent_node, tangent_two_items
-from dpp_ext.linalg.packed cimport PIVOT_FLOOR, place, triangle
+from dpp_ext.linalg.triangle cimport PIVOT_FLOOR, place, triangle
 from dpp_ext.simd.vector cimport LANES, bits, greater, keep, lane_sum, set_lane, splat, vec
 
 cdef struct Branch:

@@ -2,7 +2,7 @@
 
 from libc.math cimport INFINITY
 
-from dpp_ext.likelihood.jobs cimport size_of, weight_of
+from dpp_ext.likelihood.sums cimport size_of, weight_of
 from dpp_ext.likelihood.observations cimport Observations
 from dpp_ext.likelihood.weights cimport total_weight
 

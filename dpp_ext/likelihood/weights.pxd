@@ -4,7 +4,7 @@ from libc.math cimport NAN
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from dpp_ext.likelihood.jobs cimport Sets, size_of
+from dpp_ext.likelihood.sums cimport Sets, size_of
 
 
 cdef inline double total_weight(const double* weights, Py_ssize_t count) noexcept nogil:

@@ -7,7 +7,7 @@ from libc.math cimport INFINITY, log
 
 from dpp_ext.linalg cimport lapack
 from dpp_ext.linalg.dense_kernels cimport SMALL_CHOLESKY, DenseKernels
-from dpp_ext.linalg.packed cimport PIVOT_FLOOR, border_growth
+from dpp_ext.linalg.triangle cimport PIVOT_FLOOR, border_growth
 from dpp_ext.simd.variants cimport load_kernels
 
 cdef enum:

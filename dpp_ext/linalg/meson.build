@@ -1,5 +1,5 @@
 py.install_sources(
-  '__init__.py', 'dense.pyi', 'factors.pyi', 'symmetric.pyi', subdir: 'dpp_ext/linalg',
+  '__init__.py', 'dense.pyi', 'decompositions.pyi', 'symmetric.pyi', subdir: 'dpp_ext/linalg',
 )
 
 variants = []
@@ -10,7 +10,7 @@ py.extension_module(
   'dense', 'dense.pyx', link_with: variants, install: true, subdir: 'dpp_ext/linalg',
 )
 
-foreach module : ['eigen', 'factors', 'symmetric']
+foreach module : ['eigen', 'decompositions', 'symmetric']
   py.extension_module(
     module, module + '.pyx', dependencies: numpy, install: true, subdir: 'dpp_ext/linalg',
   )

@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY, fabs, log
 from libc.string cimport memcpy
 
-from dpp_ext.linalg.packed cimport PIVOT_FLOOR, border_growth, place, triangle
+from dpp_ext.linalg.triangle cimport PIVOT_FLOOR, border_growth, place, triangle
 from dpp_ext.simd.vector cimport LANES, load, splat, store, vec
 
 cdef enum:

@@ -21,7 +21,7 @@ from dpp_ext.fitting.spectrum cimport (
     compose,
     marginal_kernel,
 )
-from dpp_ext.likelihood.jobs cimport VALUE, Sums
+from dpp_ext.likelihood.sums cimport VALUE, Sums
 from dpp_ext.likelihood.observations cimport Observations, Prepared, mean_sums, sums_workspace
 from dpp_ext.likelihood.tree cimport count_parts
 from dpp_ext.likelihood.walk cimport count_entries, take_table

@@ -14,11 +14,11 @@ from dpp_ext.likelihood.derivatives cimport (
     likelihood_workspace,
     log_likelihood,
 )
-from dpp_ext.likelihood.jobs cimport MOMENTS, Sums
+from dpp_ext.likelihood.sums cimport MOMENTS, Sums
 from dpp_ext.likelihood.walk cimport count_entries, members_at, weight_at
 from dpp_ext.linalg cimport lapack
 from dpp_ext.linalg.dense cimport cholesky, dot
-from dpp_ext.linalg.packed cimport triangle
+from dpp_ext.linalg.triangle cimport triangle
 from dpp_ext.paper.indefinite cimport LARGEST_WITHOUT_LAPACK, invert
 from dpp_ext.watch cimport should_stop
 from dpp_ext.workspace cimport carve

@@ -6,7 +6,7 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
 from dpp_ext.sampling.alias cimport fill_aliases, sample_aliases
-from dpp_ext.sampling.coins cimport Coins, fill_hazards, toss, toss_exactly
+from dpp_ext.sampling.bernoulli cimport Coins, fill_hazards, toss, toss_exactly
 from dpp_ext.sampling.common cimport INTERRUPTED, bitgen_t, uniform
 from dpp_ext.sampling.drawing cimport Sampler, positions_below, unite
 from dpp_ext.sampling.projection cimport fill_cumulative, projection_workspace, sample_projection

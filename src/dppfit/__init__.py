@@ -3,7 +3,6 @@
 from typing import Any as _Any
 
 from dppfit._alignment import align, distance
-from dppfit._config import show_config
 from dppfit._data import Samples, read_samples
 from dppfit._evaluate import Evaluation, evaluate
 from dppfit._fit import ConvergenceWarning, fit
@@ -11,8 +10,9 @@ from dppfit._fit_many import fit_many
 from dppfit._inference import GoodnessOfFit
 from dppfit._likelihood import Likelihood, principal_inverses, principal_minors
 from dppfit._models import DPP, Distribution, nearest_kernel
+from dppfit._paper.studies import Study, simulate
 from dppfit._results import BatchResult, FitResult
-from dppfit._studies import Study, simulate
+from dppfit._runtime.config import show_config
 
 __all__ = [
     "DPP",
@@ -42,7 +42,7 @@ __all__ = [
 def __getattr__(name: str) -> _Any:
     """`dppfit.plot` and `dppfit.sklearn` load their extras on first use."""
     if name == "__version__":
-        from dppfit._config import version
+        from dppfit._runtime.config import version
 
         return version()
     if name not in ("plot", "sklearn"):

@@ -14,8 +14,8 @@ from dpp_ext.linalg.symmetric import components
 from dpp_ext.paper.alignment import MAX_ITEMS as MAX_SEARCHED_ITEMS
 from dpp_ext.paper.alignment import best_signs
 from dppfit._checks import real_array, require_finite, symmetric_matrix
-from dppfit._models.cholesky import is_definite
-from dppfit._threads import blas_for, raise_if_abandoned
+from dppfit._linalg.cholesky import is_definite
+from dppfit._runtime.threads import blas_for, raise_if_abandoned
 from dppfit._typing import FloatArray
 
 # Up to here the search always finishes.

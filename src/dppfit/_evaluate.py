@@ -10,7 +10,7 @@ import numpy as np
 from dppfit import _diagnostics
 from dppfit._data import Data, Samples, as_samples
 from dppfit._data.packed import sum_over_sets
-from dppfit._estimation.scoring import count_empty, distinct_log_probs
+from dppfit._fitting.scoring import count_empty, distinct_log_probs
 from dppfit._likelihood import require_data
 from dppfit._models import DPP
 from dppfit._results import FitResult

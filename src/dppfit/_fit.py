@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, Literal
 from numpy.typing import ArrayLike
 
 from dppfit._data import Data, as_samples
-from dppfit._distribute import check_executor
 from dppfit._estimation import check_options, estimate
-from dppfit._estimation.options import MAXIMISERS
+from dppfit._fitting.options import MAXIMISERS
 from dppfit._models import DPP
-from dppfit._progress import progress_bar, wants_progress
 from dppfit._results import FitResult
-from dppfit._threads import check_threads
+from dppfit._runtime.distribute import check_executor
+from dppfit._runtime.progress import progress_bar, wants_progress
+from dppfit._runtime.threads import check_threads
 from dppfit._typing import Seed
 
 if TYPE_CHECKING:

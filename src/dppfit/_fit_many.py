@@ -14,11 +14,11 @@ from dppfit._checks import real_array
 from dppfit._data import Data, Items, ItemsLike, Samples, as_samples, check_table_size
 from dppfit._estimation import FitOptions, check_options
 from dppfit._estimation.many import estimate_each, estimate_many_tables
-from dppfit._estimation.maximum import check_size
-from dppfit._estimation.options import MAXIMISERS
-from dppfit._progress import progress_bar
+from dppfit._families.full import check_size
+from dppfit._fitting.options import MAXIMISERS
 from dppfit._results import BatchResult
-from dppfit._threads import check_threads
+from dppfit._runtime.progress import progress_bar
+from dppfit._runtime.threads import check_threads
 from dppfit._typing import FloatArray
 
 if TYPE_CHECKING:

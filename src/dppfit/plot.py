@@ -10,17 +10,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dppfit import _diagnostics, _extras
+from dppfit import _diagnostics
 from dppfit._checks import integer
 from dppfit._data import Data, Samples, as_samples
-from dppfit._estimation.scoring import count_empty
+from dppfit._fitting.scoring import count_empty
 from dppfit._likelihood import require_data
 from dppfit._models import DPP
 from dppfit._results import FitResult
 from dppfit._results.report import label_text
+from dppfit._runtime import extras
 from dppfit._typing import FloatArray, Positions
 
-_extras.require("matplotlib", "plot", "dppfit.plot")
+extras.require("matplotlib", "plot", "dppfit.plot")
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

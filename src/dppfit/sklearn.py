@@ -8,17 +8,17 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dppfit import _extras
 from dppfit._checks import finite_number, integer
 from dppfit._data import ItemsLike, Samples, as_samples
 from dppfit._data.inputs import checked_weights
-from dppfit._estimation.scoring import mean_log_likelihood
 from dppfit._fit import fit
+from dppfit._fitting.scoring import mean_log_likelihood
 from dppfit._likelihood import require_data
 from dppfit._models import Distribution
+from dppfit._runtime import extras
 from dppfit._typing import FloatArray, Seed
 
-_extras.require("sklearn", "sklearn", "dppfit.sklearn")
+extras.require("sklearn", "sklearn", "dppfit.sklearn")
 
 from sklearn.base import BaseEstimator, DensityMixin  # noqa: E402
 from sklearn.preprocessing import binarize as above_threshold  # noqa: E402

@@ -12,7 +12,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_array_equal
 
 import dppfit
-from dppfit._distribute import run_tasks
+from dppfit._runtime.distribute import run_tasks
 
 RNG = np.random.default_rng(0)
 SMALL = dppfit.DPP(L=random_kernel(4, RNG), items=list("abcd"))

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import dppfit
 from dppfit import DPP, Likelihood, Samples
 from dppfit._estimation import FitOptions
-from dppfit._estimation.low_rank import LowRankProblem
+from dppfit._families.low_rank import LowRankProblem
 from dppfit._likelihood import LowRankLikelihood
 
 

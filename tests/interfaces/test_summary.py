@@ -8,7 +8,7 @@ import pytest
 
 import dppfit
 from dppfit import DPP, Samples
-from dppfit._estimation.options import METHODS
+from dppfit._fitting.options import METHODS
 
 TRUTH = DPP(L=np.eye(4) / 2 + 1)
 DATA = TRUTH.sample(3000, rng=0)

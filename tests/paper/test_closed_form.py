@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import dppfit
 from dppfit import Samples
-from dppfit._estimation.classical import pairing
+from dppfit._paper.estimators import pairing
 
 
 def closed_form(data, **options):

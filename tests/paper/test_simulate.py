@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import dppfit
 from dppfit import DPP
-from dppfit._studies import normality
+from dppfit._paper.studies import normality
 
 H2 = DPP(L=np.diag([7, 5, 9]))
 H3 = DPP(L=[[1, 1], [1, 2]])

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from brute_force import random_kernel
 
-from dpp_ext.likelihood import volumes
+from dpp_ext.likelihood import householder
 from dpp_ext.sampling import counts, greedy, samplers
 from dppfit import DPP
 
@@ -123,7 +123,7 @@ BASIS = samplers.Eigenvectors(np.eye(2))
         lambda: counts.partial(TWO, ONE, 1),
         lambda: counts.shift_for_mean(TWO, 2),
         lambda: greedy.choose(np.eye(2), False, TWO, 3, 0),
-        lambda: volumes.log_dets(np.eye(2), TWO, np.int64([0]), np.int64([1]), np.int32([2])),
+        lambda: householder.log_dets(np.eye(2), TWO, np.int64([0]), np.int64([1]), np.int32([2])),
     ],
 )
 def test_compiled_code_checks_its_arguments(call):

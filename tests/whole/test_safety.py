@@ -95,10 +95,10 @@ def test_ctrl_c_stops_calls_that_would_not_end():
 def test_ctrl_c_is_heard_during_a_long_factorisation():
     """The signal is sent from Python, which can run only if LAPACK has let go of the GIL."""
     run_script("""
-        from dppfit import _threads
-        from dppfit._models import cholesky
+        from dppfit._runtime import threads
+        from dppfit._linalg import cholesky
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        _threads.OPERATIONS_BEFORE_A_THREAD, factor = 0, cholesky.factors.cholesky
+        threads.OPERATIONS_BEFORE_A_THREAD, factor = 0, cholesky.decompositions.cholesky
         entered, left, still_inside = threading.Event(), threading.Event(), []
 
         def watched(*arguments):
@@ -111,7 +111,7 @@ def test_ctrl_c_is_heard_during_a_long_factorisation():
             still_inside.append(not left.is_set())
             os.kill(os.getpid(), signal.SIGINT)
 
-        model, cholesky.factors.cholesky = DPP(L=np.eye(3000) + 1), watched
+        model, cholesky.decompositions.cholesky = DPP(L=np.eye(3000) + 1), watched
         threading.Thread(target=interrupt).start()
         try:
             model.K
@@ -125,7 +125,7 @@ def test_ctrl_c_is_heard_during_a_long_factorisation():
 def test_blas_gets_its_threads_back_whichever_thread_leaves_last():
     run_script("""
         from threadpoolctl import threadpool_info, threadpool_limits
-        from dppfit._threads import single_blas_thread
+        from dppfit._runtime.threads import single_blas_thread
 
         def counts():
             return [library["num_threads"] for library in threadpool_info()]

@@ -11,7 +11,7 @@ import numpy as np
 
 from dppfit._cli import arguments as shared
 from dppfit._data import atomic_write
-from dppfit._data.files.declared import plain_pieces
+from dppfit._data.files.own_format import plain_pieces
 from dppfit._models import DPP
 
 _POPULARITY = {"bagel": 0.8, "coffee": 2.5, "juice": 0.7, "muffin": 1.0, "tea": 1.5, "toast": 0.6}

@@ -13,8 +13,8 @@ import numpy as np
 from dppfit._cli import arguments as shared
 from dppfit._cli.model_file import save_model
 from dppfit._cli.spelling import with_flags
-from dppfit._estimation.options import METHODS
 from dppfit._fit import fit
+from dppfit._fitting.options import METHODS
 from dppfit._models import DPP
 from dppfit._results import FitResult
 from dppfit._results.summary import has_model, summarise

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from dppfit import _extras
 from dppfit._checks import integer
 from dppfit._cli import arguments as shared
+from dppfit._paper.studies.experiments import LIMIT_REPLICATES_FACTOR, Experiments, Row
 from dppfit._results.report import Summary, Table
-from dppfit._studies.experiments import LIMIT_REPLICATES_FACTOR, Experiments, Row
+from dppfit._runtime import extras
 
 TITLES = {
     "table1": (
@@ -71,7 +71,7 @@ def run(arguments: argparse.Namespace) -> None:
     replicates = integer(arguments.replicates, "--replicates", 1)
     experiments = Experiments(replicates, arguments.seed or 0, arguments.threads)
     if arguments.plot is not None:
-        _extras.require("matplotlib", "plot", "--plot")
+        extras.require("matplotlib", "plot", "--plot")
         arguments.plot.mkdir(parents=True, exist_ok=True)
     document = {}
     for name in TITLES:
@@ -82,7 +82,7 @@ def run(arguments: argparse.Namespace) -> None:
         if not arguments.json:
             print(Summary._of(list(_tables(name, rows))), end="\n\n", flush=True)
         if arguments.plot is not None:
-            from dppfit._studies.figures import save_figure
+            from dppfit._paper.studies.figures import save_figure
 
             save_figure(name, rows, arguments.plot / f"{name}.png")
     if arguments.json:

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from dppfit._cli.spelling import with_flags
+from dppfit._runtime.wording import as_flags
 
 # Each module has `add_arguments(parser)` and `run(arguments)`, and is imported only if chosen.
 COMMANDS = {
@@ -53,6 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A label that the terminal cannot show must not cost the user the whole fit.
         sys.stdout.reconfigure(errors="backslashreplace")
+    token = as_flags.set(True)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _tell("warning", str(message))
@@ -71,6 +73,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, TypeError, ImportError, MemoryError) as error:
         _tell("error", str(error) or "there is not enough memory")
         return BAD_INPUT
+    finally:
+        as_flags.reset(token)
     return status
 
 

@@ -9,7 +9,7 @@ import sys
 
 from dppfit._cli import arguments as shared
 from dppfit._cli.model_file import add_model_file, read_model_file
-from dppfit._data.files.declared import plain_pieces
+from dppfit._data.files.own_format import plain_pieces
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -270,6 +270,6 @@ class Samples:
         The order of the items, items never seen and counts are kept; labels come back as strings.
         A name that ends in ``.gz`` is compressed.
         """
-        from dppfit._data.files import declared
+        from dppfit._data.files import own_format
 
-        declared.write(path, self._packed(), self._items)
+        own_format.write(path, self._packed(), self._items)

@@ -6,7 +6,7 @@ import numpy as np
 
 from dpp_ext.data.packed import add_to_pairs
 from dppfit._data import Samples
-from dppfit._models.law import subset_sizes
+from dppfit._kernels.law import subset_sizes
 from dppfit._typing import FloatArray, Positions
 
 # Ctrl-C is noticed between chunks.

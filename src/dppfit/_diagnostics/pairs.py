@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dppfit._linalg.largest import largest
 from dppfit._models import DPP
-from dppfit._models.links import largest
 from dppfit._typing import FloatArray, Positions
 
 # A fit approaches independence slowly, and leaves correlations up to this.

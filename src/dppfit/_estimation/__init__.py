@@ -1,8 +1,8 @@
 """The estimators: from data and options to a kernel and an account of how it was reached."""
 
 from dppfit._estimation.dispatch import estimate, estimate_tables
-from dppfit._estimation.estimate import Estimate, Estimates, Outcome, Stop
-from dppfit._estimation.options import FitOptions, check_options
+from dppfit._fitting.estimate import Estimate, Estimates, Outcome, Stop
+from dppfit._fitting.options import FitOptions, check_options
 
 __all__ = [
     "Estimate",

@@ -8,12 +8,12 @@ import numpy as np
 
 from dppfit._data import Items, Samples
 from dppfit._data.packed import CountedSets
-from dppfit._distribute import run_tasks
-from dppfit._estimation import low_rank, maximum
-from dppfit._estimation.options import FitOptions
-from dppfit._estimation.scoring import mean_log_likelihood
 from dppfit._estimation.structured import with_prior_singles
-from dppfit._threads import thread_count
+from dppfit._families import full, low_rank
+from dppfit._fitting.options import FitOptions
+from dppfit._fitting.scoring import mean_log_likelihood
+from dppfit._runtime.distribute import run_tasks
+from dppfit._runtime.threads import thread_count
 from dppfit._typing import FloatArray
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ def _score_fold(
     testing = Samples._from_packed((indptr, indices, np.ascontiguousarray(held_out)), items)
     if options.rank is None:
         local = options._replace(method="newton", start=start, start_is_marginal=True)
-        found = maximum.estimate(training, local)
+        found = full.estimate(training, local)
         model, end = found.to_model(items), found.K
     else:
         problem = low_rank.LowRankProblem(training, options, 1, None)

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dppfit._data import Samples
-from dppfit._distribute import run_tasks
-from dppfit._estimation.classical.unguarded import DEFAULT_STEPS
 from dppfit._estimation.dispatch import estimate, estimate_tables
-from dppfit._estimation.estimate import Estimate, Estimates, Outcome, Stop
-from dppfit._estimation.options import MAXIMISERS, FitOptions
-from dppfit._threads import thread_count
+from dppfit._fitting.estimate import Estimate, Estimates, Outcome, Stop
+from dppfit._fitting.options import MAXIMISERS, FitOptions
+from dppfit._paper.estimators.unguarded import DEFAULT_STEPS
+from dppfit._runtime.distribute import run_tasks
+from dppfit._runtime.threads import thread_count
 from dppfit._typing import FloatArray
 
 if TYPE_CHECKING:

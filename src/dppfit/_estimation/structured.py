@@ -6,10 +6,10 @@ import numpy as np
 
 from dppfit._data import Samples
 from dppfit._diagnostics import independent_model, item_frequencies
-from dppfit._estimation import low_rank, maximum
-from dppfit._estimation.estimate import Estimate, Outcome, Stop
-from dppfit._estimation.options import FitOptions
-from dppfit._estimation.scoring import mean_log_likelihood
+from dppfit._families import full, low_rank
+from dppfit._fitting.estimate import Estimate, Outcome, Stop
+from dppfit._fitting.options import FitOptions
+from dppfit._fitting.scoring import mean_log_likelihood
 
 # What shrinkage adds of each single item, so that none is impossible.
 PRIOR_COUNT = 0.5
@@ -21,7 +21,7 @@ def estimate(
     samples: Samples,
     options: FitOptions,
     threads: int | None = None,
-    report: maximum.Report | None = None,
+    report: full.Report | None = None,
 ) -> Estimate:
     """`options.shrinkage` must be a number."""
     fitted = samples
@@ -29,7 +29,7 @@ def estimate(
         fitted = with_prior_singles(samples)
         options = options._replace(effort=options.effort * EFFORT_WITH_SHRINKAGE)
     if options.rank is None:
-        found = maximum.estimate(fitted, options, threads, report)
+        found = full.estimate(fitted, options, threads, report)
     elif options.rank:
         found = low_rank.estimate(fitted, options, threads, report)
     else:

@@ -11,12 +11,12 @@ from dpp_ext.inference.covariance import covariance_root, table_variances
 from dpp_ext.paper.pairs import count_in_tables
 from dppfit._data import Samples
 from dppfit._estimation import Estimate, FitOptions, Outcome, Stop
-from dppfit._estimation.classical.blocks import Blocks, as_lists, count_blocks, fit_blocks
-from dppfit._estimation.classical.closed_form import choose_blocks, is_auto
 from dppfit._inference.fitted import Entries, Fitted, symmetric, upper_triangle, wald_ends
 from dppfit._inference.profile import profile_intervals
+from dppfit._kernels.blocks import BlockKernel
 from dppfit._likelihood import prepare
-from dppfit._models.blocks import BlockKernel
+from dppfit._paper.estimators.blocks import Blocks, as_lists, count_blocks, fit_blocks
+from dppfit._paper.estimators.closed_form import choose_blocks, is_auto
 from dppfit._typing import FloatArray
 
 # An N by N answer of 200 MB.

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from dppfit._distribute import run_tasks
-from dppfit._threads import thread_count
+from dppfit._runtime.distribute import run_tasks
+from dppfit._runtime.threads import thread_count
 from dppfit._typing import FloatArray
 
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from dppfit._estimation import FitOptions, estimate_tables
-from dppfit._estimation.estimate import model_of
 from dppfit._estimation.many import seconds_for_a_table
+from dppfit._fitting.estimate import model_of
 from dppfit._inference import blocks
 from dppfit._inference.bootstrap import Bootstrap, Verdict
 from dppfit._inference.calibration import doubts

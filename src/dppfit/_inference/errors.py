@@ -22,7 +22,7 @@ from dppfit._inference.fitted import (
 )
 from dppfit._likelihood import MAX_HESSIAN_ITEMS, prepare
 from dppfit._likelihood.engines import cheaper_engine
-from dppfit._threads import blas_for, interruptible
+from dppfit._runtime.threads import blas_for, interruptible
 from dppfit._typing import FloatArray
 
 T = TypeVar("T")

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from dppfit._checks import integer, seed_from
-from dppfit._distribute import check_executor
 from dppfit._estimation import FitOptions, estimate
 from dppfit._inference import deviance, pair_test
 from dppfit._inference.bootstrap import Bootstrap
 from dppfit._inference.fitted import Fitted
-from dppfit._threads import check_threads
+from dppfit._runtime.distribute import check_executor
+from dppfit._runtime.threads import check_threads
 from dppfit._typing import Seed
 
 if TYPE_CHECKING:

@@ -22,7 +22,7 @@ from dppfit._inference.fitted import (
     wald_ends,
 )
 from dppfit._inference.profile import profile_intervals
-from dppfit._threads import check_threads
+from dppfit._runtime.threads import check_threads
 from dppfit._typing import FloatArray
 
 # Each entry takes about as long as a local fit or ten.

@@ -15,7 +15,7 @@ from dppfit._data import Samples
 from dppfit._diagnostics.counts import commonest, item_frequencies, pair_counts, size_frequencies
 from dppfit._inference.bootstrap import Bootstrap, Verdict
 from dppfit._models import Distribution
-from dppfit._threads import raise_if_abandoned
+from dppfit._runtime.threads import raise_if_abandoned
 from dppfit._typing import FloatArray, Positions
 
 REPLICATES = 199

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from dpp_ext.inference.region import MAX_WHOLE_ITEMS, find_extents
-from dppfit._estimation.scoring import count_empty
+from dppfit._fitting.scoring import count_empty
 from dppfit._inference.calibration import allowed_drops, contested_drop, rough_half_widths
 from dppfit._inference.fitted import Entries, Fitted, symmetric, upper_triangle
 from dppfit._likelihood import prepare
-from dppfit._threads import blas_for, map_chunks, raise_if_abandoned, thread_count
+from dppfit._runtime.threads import blas_for, map_chunks, raise_if_abandoned, thread_count
 from dppfit._typing import FloatArray
 
 # With more, the drop at an interval's end is lost in the likelihood's rounding.

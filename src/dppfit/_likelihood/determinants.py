@@ -7,9 +7,9 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_ext.likelihood import determinants, volumes
+from dpp_ext.likelihood import determinants, householder
 from dpp_ext.likelihood.observations import ORDERS, Prepared
-from dppfit._threads import blas_for, map_chunks, thread_count
+from dppfit._runtime.threads import blas_for, map_chunks, thread_count
 from dppfit._typing import FloatArray
 
 CHUNK_SECONDS = 2e-3
@@ -48,7 +48,7 @@ def feature_log_dets(
     log_dets = _each_set(fill, len(B), indptr, indices, threads)
     hard = np.isnan(log_dets)
     if hard.any():
-        log_dets[hard] = volumes.log_dets(B, d, indptr[:-1][hard], indptr[1:][hard], indices)
+        log_dets[hard] = householder.log_dets(B, d, indptr[:-1][hard], indptr[1:][hard], indices)
     # Rounding can leave a pivot where more items lack a diagonal than the rank can hold.
     if not d.all():
         bare = np.concatenate([[0], np.cumsum(d[indices] == 0)])

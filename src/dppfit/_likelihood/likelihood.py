@@ -21,7 +21,7 @@ from dppfit._likelihood.engines import (
     prepare,
     require_data,
 )
-from dppfit._threads import blas_for, check_threads, map_chunks, thread_count
+from dppfit._runtime.threads import blas_for, check_threads, map_chunks, thread_count
 from dppfit._typing import FloatArray
 
 # 11,325 parameters: a Hessian of 1 GB.

@@ -11,7 +11,7 @@ from dpp_ext.likelihood.features import largest_direct_set, padded_rank
 from dpp_ext.likelihood.observations import LEAST_NONEMPTY_CHANCE, ORDERS, Prepared
 from dppfit._data import Samples
 from dppfit._likelihood.engines import count_chunks, prepare
-from dppfit._threads import map_chunks, thread_count
+from dppfit._runtime.threads import map_chunks, thread_count
 from dppfit._typing import FloatArray
 
 SECONDS_FOR_A_PRODUCT = 2e-10

@@ -9,7 +9,7 @@ from dpp_ext.likelihood.inverses import all_inverses
 from dpp_ext.likelihood.minors import TableFiller
 from dppfit._checks import symmetric_matrix
 from dppfit._data import check_table_size
-from dppfit._threads import map_chunks, thread_count
+from dppfit._runtime.threads import map_chunks, thread_count
 from dppfit._typing import FloatArray
 
 # 2^21 by 21 by 21 doubles are 7.4 GB.

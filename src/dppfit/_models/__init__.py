@@ -4,8 +4,8 @@
 one subclass for each way of holding the matrix.
 """
 
+from dppfit._kernels.points import nearest_kernel
 from dppfit._models.distribution import Distribution
 from dppfit._models.dpp import DPP
-from dppfit._models.similarity import nearest_kernel
 
 __all__ = ["DPP", "Distribution", "nearest_kernel"]

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from dppfit._checks import integer
 from dppfit._data import Data, Items, Samples, as_samples, check_table_size
-from dppfit._models import information
-from dppfit._models.law import Law
-from dppfit._threads import check_threads
+from dppfit._kernels.law import Law
+from dppfit._models import entropy
+from dppfit._runtime.threads import check_threads
 from dppfit._typing import FloatArray, Seed
 
 
@@ -127,7 +127,7 @@ class Distribution:
         2.079442
         """
         check_table_size(self.n_items, "entropy")
-        return information.entropy(self._law.table())
+        return entropy.entropy(self._law.table())
 
     def kl_divergence(self, other: Distribution) -> float:
         """The Kullback-Leibler divergence Σ p log(p / q), with q from `other`, by enumeration.
@@ -140,7 +140,7 @@ class Distribution:
         0.143841
         """
         chances, own_logs, other_logs = self._compared(other, "kl_divergence")
-        return max(information.mean(chances, own_logs - other_logs), 0.0)
+        return max(entropy.mean(chances, own_logs - other_logs), 0.0)
 
     def expected_log_likelihood(self, other: Distribution) -> float:
         """The mean of `other.log_prob` over draws from this model, by enumeration.
@@ -155,7 +155,7 @@ class Distribution:
         -0.836988
         """
         chances, _, other_logs = self._compared(other, "expected_log_likelihood")
-        return information.mean(chances, other_logs)
+        return entropy.mean(chances, other_logs)
 
     def _compared(self, other: object, what: str) -> tuple[FloatArray, FloatArray, FloatArray]:
         if not isinstance(other, Distribution):
@@ -169,4 +169,4 @@ class Distribution:
             )
         check_table_size(self.n_items, what)
         rows = other._items.positions(self.items, "this model, beside the other,")
-        return information.compared(self._law, other._law, rows)
+        return entropy.compared(self._law, other._law, rows)

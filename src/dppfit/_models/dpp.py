@@ -11,18 +11,19 @@ from numpy.typing import ArrayLike, NDArray
 
 from dppfit._checks import finite_number, integer
 from dppfit._data import Items, ItemsLike
-from dppfit._likelihood import information
-from dppfit._models import storage, validation
-from dppfit._models.blocks import BlockKernel
-from dppfit._models.coins import Coins
+from dppfit._kernels import validation
+from dppfit._kernels.blocks import BlockKernel
+from dppfit._kernels.eigenvalues import Coins
+from dppfit._kernels.kernel import Kernel, SpectralKernel
+from dppfit._kernels.law import Law
+from dppfit._kernels.pinned import PinnedKernel
+from dppfit._kernels.points import from_points
+from dppfit._kernels.spectrum import Spectrum
+from dppfit._likelihood import fisher
+from dppfit._linalg.largest import largest
+from dppfit._models import storage
 from dppfit._models.distribution import Distribution
-from dppfit._models.kernel import Kernel, SpectralKernel
-from dppfit._models.law import Law
-from dppfit._models.links import largest
-from dppfit._models.pinned import PinnedKernel
 from dppfit._models.restricted import Nonempty, check_size, given_size
-from dppfit._models.similarity import from_points
-from dppfit._models.spectrum import Spectrum
 from dppfit._typing import FloatArray, Positions
 
 
@@ -351,8 +352,8 @@ class DPP(Distribution):
                [12.5, 20. , 20. ],
                [10. , 20. , 30. ]])
         """
-        information.check_size(self.n_items)
-        return information.asymptotic_covariance(self.L)
+        fisher.check_size(self.n_items)
+        return fisher.asymptotic_covariance(self.L)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to exactly this path, atomically, as a versioned ``.npz`` archive.

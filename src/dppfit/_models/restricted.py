@@ -8,13 +8,13 @@ import numpy as np
 
 from dpp_ext.sampling import counts
 from dpp_ext.sampling.samplers import FixedSizeSampler
-from dppfit._lazy import lazy
-from dppfit._models.coins import Coins
-from dppfit._models.features import FeatureKernel
-from dppfit._models.kernel import Kernel, SpectralKernel
-from dppfit._models.law import Law, subset_sizes
-from dppfit._models.pinned import PinnedKernel, PinnedLaw
-from dppfit._models.spectrum import Spectrum
+from dppfit._kernels.eigenvalues import Coins
+from dppfit._kernels.features import FeatureKernel
+from dppfit._kernels.kernel import Kernel, SpectralKernel
+from dppfit._kernels.law import Law, subset_sizes
+from dppfit._kernels.pinned import PinnedKernel, PinnedLaw
+from dppfit._kernels.spectrum import Spectrum
+from dppfit._runtime.lazy import lazy
 from dppfit._sampling import Method, methods
 from dppfit._typing import Ends, FloatArray, Members
 

@@ -15,13 +15,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dppfit._data import Items, atomic_write
-from dppfit._models import decompose, validation
-from dppfit._models.blocks import BlockKernel
-from dppfit._models.coins import Coins
-from dppfit._models.kernel import Arrays, Kernel, SpectralKernel
-from dppfit._models.limits import check_dense_size
-from dppfit._models.pinned import BARRED, FORCED, FREE, PinnedKernel, Pins
-from dppfit._models.spectrum import Spectrum
+from dppfit._kernels import validation
+from dppfit._kernels.blocks import BlockKernel
+from dppfit._kernels.eigenvalues import Coins
+from dppfit._kernels.kernel import Arrays, Kernel, SpectralKernel
+from dppfit._kernels.limits import check_dense_size
+from dppfit._kernels.pinned import BARRED, FORCED, FREE, PinnedKernel, Pins
+from dppfit._kernels.spectrum import Spectrum
+from dppfit._linalg import decompose
 from dppfit._typing import FloatArray
 
 if TYPE_CHECKING:

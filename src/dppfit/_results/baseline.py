@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dppfit._diagnostics import independent_model, item_frequencies
-from dppfit._estimation.scoring import count_empty
 from dppfit._estimation.structured import with_prior_singles
+from dppfit._fitting.scoring import count_empty
 from dppfit._models import DPP
 
 if TYPE_CHECKING:

@@ -13,12 +13,12 @@ from dpp_ext.fitting.fitter import OUTCOME
 from dppfit._checks import check_kernel_name
 from dppfit._data import Items, Samples
 from dppfit._estimation import Estimate, Estimates, FitOptions, Stop
-from dppfit._estimation.estimate import CONVERGED
 from dppfit._estimation.many import NO_ESTIMATE
+from dppfit._fitting.estimate import CONVERGED
 from dppfit._inference import table_std_errors
 from dppfit._inference.fitted import are_maxima, require_theory
-from dppfit._lazy import lazy, read_only
 from dppfit._results.single import FitResult
+from dppfit._runtime.lazy import lazy, read_only
 from dppfit._typing import BoolArray, FloatArray
 
 

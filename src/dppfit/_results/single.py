@@ -9,12 +9,12 @@ from dppfit import _inference
 from dppfit._checks import check_kernel_name
 from dppfit._data import Samples
 from dppfit._estimation import Estimate, FitOptions, Stop
-from dppfit._estimation.estimate import CONVERGED
-from dppfit._lazy import lazy, read_only
+from dppfit._fitting.estimate import CONVERGED
 from dppfit._models import DPP
 from dppfit._results.messages import describe
 from dppfit._results.report import Summary
 from dppfit._results.summary import summarise
+from dppfit._runtime.lazy import lazy, read_only
 from dppfit._typing import FloatArray, Seed
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from dppfit import _diagnostics
-from dppfit._estimation.scoring import count_empty, mean_log_likelihood
+from dppfit._fitting.scoring import count_empty, mean_log_likelihood
 from dppfit._models import DPP
 from dppfit._results.baseline import independent_rival
 from dppfit._results.report import Summary, Table, count_text, counted, label_text

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpp_ext.sampling.drawing import Sampler
+from dppfit._runtime.threads import check_threads, map_chunks, raise_if_abandoned, thread_count
 from dppfit._sampling.methods import Method
-from dppfit._threads import check_threads, map_chunks, raise_if_abandoned, thread_count
 from dppfit._typing import Seed
 
 # Draws plus the items expected in them: 8 GB of results at most.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 
-from dppfit._data.files import declared, indicator, joined, long, sets
+from dppfit._data.files import indicator, joined, long, own_format, sets
 from dppfit._data.files.grid import Grid, Source
 from dppfit._data.files.options import Options
 from dppfit._data.files.text import infer_separator, read_text, unwrapped, without_lines
@@ -17,8 +17,8 @@ _SHORTEST_WORD = 3
 
 def read_file(path: str, encoding: str | None, options: Options) -> tuple[PackedSets, Items]:
     text = without_lines(read_text(path, encoding), options.skip)
-    if separator := declared.separator_of(text):
-        return declared.read(Source(text, separator, options.skip), options.blank)
+    if separator := own_format.separator_of(text):
+        return own_format.read(Source(text, separator, options.skip), options.blank)
     if "\0" in text:
         line = options.skip + text.count("\n", 0, text.index("\0")) + 1
         raise ValueError(

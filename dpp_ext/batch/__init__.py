@@ -1,0 +1,5 @@
+"""Fits of many small tables, one in each vector lane."""
+
+from pkgutil import extend_path
+
+__path__ = extend_path(__path__, __name__)

@@ -1,0 +1,1 @@
+py.install_sources('__init__.py', subdir: 'dpp_ext/batch')

@@ -1,0 +1,1 @@
+"""What every fit shares: its options, its protocols and its driver."""

@@ -1,0 +1,216 @@
+"""Kernels given as a matrix. Away from the boundary, Cholesky factors answer most questions."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+
+import numpy as np
+
+from dpp_ext.sampling import greedy
+from dppfit._kernels.conditioning import Factors
+from dppfit._kernels.eigenvalues import Coins
+from dppfit._kernels.kernel import Arrays, Kernel
+from dppfit._kernels.spectrum import Spectrum
+from dppfit._likelihood import principal_minors, set_log_dets
+from dppfit._linalg import cholesky, decompose
+from dppfit._runtime.lazy import lazy, read_only
+from dppfit._sampling.methods import decomposition_seconds
+from dppfit._typing import Ends, FloatArray, Members, Positions
+
+# Up to this trace, the rounding in a singular L is far below the 1 that is added to it.
+LARGEST_TAME_TRACE = 1e4
+
+
+class EnsembleKernel(Kernel):
+    """From L. `is_definite` spares a test, if L is known to be so by a margin."""
+
+    def __init__(self, L: FloatArray, is_definite: bool = False) -> None:
+        self.n_items = len(L)
+        self._matrix = read_only(L)
+        self._is_known_definite = is_definite
+
+    @lazy
+    def _is_definite(self) -> bool:
+        return self._is_known_definite or cholesky.is_above_zero(self._matrix)
+
+    @lazy
+    def _is_tame(self) -> bool:
+        return (
+            self._is_known_definite
+            or self._matrix.trace() < LARGEST_TAME_TRACE
+            or self._is_definite
+        )
+
+    @lazy
+    def _resolvent(self) -> cholesky.Resolvent:
+        return cholesky.Resolvent(self._matrix)
+
+    @lazy
+    def factors(self) -> Factors:
+        return dataclasses.replace(Factors.from_spectrum(self.spectrum), is_rowwise=True)
+
+    def arrays(self) -> Arrays:
+        return {"L": self._matrix}
+
+    def decompose(self) -> Spectrum:
+        found = None if self._is_known_definite else decompose.of_low_rank(self._matrix)
+        return Spectrum.from_odds(*(found or decompose.of_symmetric(self._matrix)))
+
+    def decomposition_estimate(self) -> tuple[int, float]:
+        if not self._is_tame:
+            return super().decomposition_estimate()
+        return self.n_items, decomposition_seconds(self.n_items)
+
+    @lazy
+    def _coins(self) -> Coins:
+        odds = decompose.plain_eigenvalues(self._matrix) if self._is_known_definite else None
+        return super().coins() if odds is None else Coins.from_odds(odds)
+
+    def coins(self) -> Coins:
+        return self._coins
+
+    def size_range(self) -> tuple[int, int]:
+        return (0, self.n_items) if self._is_definite else super().size_range()
+
+    def has_ensemble(self) -> bool:
+        return True
+
+    def find_L(self) -> FloatArray:
+        return self._matrix
+
+    def find_K(self) -> FloatArray:
+        return self._resolvent.ratio() if self._is_tame else super().find_K()
+
+    def find_marginals(self) -> FloatArray:
+        return self.K.diagonal()
+
+    def log_empty(self) -> float:
+        return -self._resolvent.log_det if self._is_tame else super().log_empty()
+
+    def log_probs(self, indptr: Ends, indices: Members, threads: int | None) -> FloatArray:
+        logs = set_log_dets(self._matrix, indptr, indices, 0, threads)
+        logs += self.log_empty()
+        if self._is_definite:
+            return logs
+        return self.without_impossible(logs, np.diff(indptr), -np.inf)
+
+    def table(self) -> FloatArray:
+        """L's minors keep small probabilities accurate, unless some are mere rounding."""
+        if self.size_range()[1] < self.n_items:
+            return super().table()
+        diagonal = self._matrix.diagonal()
+        if np.abs(np.log(diagonal)).sum() < 300:
+            table = principal_minors(self._matrix)
+        else:
+            roots = np.sqrt(diagonal)
+            table = principal_minors(self._matrix / roots / roots[:, None])
+            for item, odds in enumerate(diagonal):
+                table.reshape(-1, 2, 2**item)[...] *= [[1 / (1 + odds)], [odds / (1 + odds)]]
+        np.maximum(table, 0, out=table)
+        table /= table.sum()
+        return table
+
+    def given(self, include: Positions, free: Positions) -> Kernel:
+        if not len(include):
+            return EnsembleKernel(cholesky.submatrix(self._matrix, free), self._is_known_definite)
+        if self._is_definite:
+            return EnsembleKernel(cholesky.schur(self._matrix, include, free), True)
+        if len(include) + len(free) == self.n_items:
+            # A Schur complement would leave rounding that looks like rank.
+            columns = self.factors.given(include, free).columns
+            return EnsembleKernel(decompose.product(columns, columns.T))
+        order = np.arange(len(include) + len(free))
+        remaining = self.given(include[:0], np.concatenate([include, free]))
+        return remaining.given(order[: len(include)], order[len(include) :])
+
+    def gains(self, include: Positions) -> FloatArray:
+        if not self._is_definite:
+            return super().gains(include)
+        rows = cholesky.leading_rows(self._matrix, include)
+        return self._matrix.diagonal() - decompose.squared_rows(rows.T)
+
+    def greedy(self, k: int | None) -> list[int]:
+        most, floor = (self.n_items, 1) if k is None else (k, 0)
+        chosen = greedy.choose(self._matrix, False, self._matrix.diagonal(), most, floor)
+        return super().greedy(k) if chosen is None else chosen
+
+    def scaled(self, log_scale: float) -> Kernel:
+        if not self._is_definite:
+            return super().scaled(log_scale)
+        root = math.exp(log_scale / 2)
+        return EnsembleKernel(self._matrix * root * root, True)
+
+
+class MarginalKernel(Kernel):
+    """From K. `is_interior` spares a test, if its eigenvalues are known to be clear of 0 and 1."""
+
+    def __init__(self, K: FloatArray, is_interior: bool = False) -> None:
+        self.n_items = len(K)
+        self._matrix = read_only(K)
+        self._is_known_interior = is_interior
+
+    @lazy
+    def _is_interior(self) -> bool:
+        K = self._matrix
+        return self._is_known_interior or (cholesky.is_above_zero(K) and cholesky.is_below(K, 1))
+
+    @lazy
+    def _ensemble(self) -> EnsembleKernel:
+        return EnsembleKernel(self.L, True)
+
+    @lazy
+    def _resolvent(self) -> cholesky.Resolvent:
+        return cholesky.Resolvent(-self._matrix)
+
+    def arrays(self) -> Arrays:
+        return {"K": self._matrix}
+
+    def decompose(self) -> Spectrum:
+        found = None if self._is_known_interior else decompose.of_low_rank(self._matrix)
+        return Spectrum.from_chances(*(found or decompose.of_symmetric(self._matrix)))
+
+    def decomposition_estimate(self) -> tuple[int, float]:
+        return self.n_items, decomposition_seconds(self.n_items)
+
+    @lazy
+    def _coins(self) -> Coins:
+        chances = decompose.plain_eigenvalues(self._matrix) if self._is_known_interior else None
+        return super().coins() if chances is None else Coins(chances, 1 - chances)
+
+    def coins(self) -> Coins:
+        return self._coins
+
+    def size_range(self) -> tuple[int, int]:
+        return (0, self.n_items) if self._is_interior else super().size_range()
+
+    def find_K(self) -> FloatArray:
+        return self._matrix
+
+    def find_L(self) -> FloatArray:
+        return 0 - self._resolvent.ratio() if self._is_interior else super().find_L()
+
+    def find_marginals(self) -> FloatArray:
+        return self._matrix.diagonal()
+
+    def log_empty(self) -> float:
+        return self._resolvent.log_det if self._is_interior else super().log_empty()
+
+    def log_probs(self, indptr: Ends, indices: Members, threads: int | None) -> FloatArray:
+        if self._is_interior and self.L.trace() < LARGEST_TAME_TRACE * self.n_items:
+            return set_log_dets(self.L, indptr, indices, 0, threads) + self.log_empty()
+        return super().log_probs(indptr, indices, threads)
+
+    def given(self, include: Positions, free: Positions) -> Kernel:
+        if not self._is_interior:
+            return super().given(include, free)
+        is_excluded = np.ones(self.n_items, bool)
+        is_excluded[include] = is_excluded[free] = False
+        exclude = np.flatnonzero(is_excluded)
+        return MarginalKernel(cholesky.marginal_given(self._matrix, include, exclude, free), True)
+
+    def gains(self, include: Positions) -> FloatArray:
+        return self._ensemble.gains(include) if self._is_interior else super().gains(include)
+
+    def greedy(self, k: int | None) -> list[int]:
+        return self._ensemble.greedy(k) if self._is_interior else super().greedy(k)

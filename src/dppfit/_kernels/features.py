@@ -1,0 +1,235 @@
+"""L = BBᵀ + diag(d), in memory proportional to B's.
+
+With D = I + diag(d), a draw is the union of one from the features D^(−1/2) B and of independent
+coins with chances d / (1 + d). So K = diag(d) D⁻¹ + D^(−1/2) K̃ D^(−1/2), with K̃ of low rank.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import qr
+
+from dpp_ext.likelihood import householder
+from dpp_ext.sampling.samplers import CoinRow, Eigenvectors, SpectralSampler
+from dppfit._data.packed import sum_over_sets
+from dppfit._kernels.conditioning import GIVEN_NOISE, Factors
+from dppfit._kernels.eigenvalues import Coins
+from dppfit._kernels.kernel import Arrays, Kernel
+from dppfit._kernels.limits import MAX_TRACE, check_decomposable
+from dppfit._kernels.size_transform import SizeTransform
+from dppfit._kernels.spectrum import Spectrum
+from dppfit._likelihood import feature_log_dets
+from dppfit._linalg import decompose
+from dppfit._linalg.largest import Links, largest_products
+from dppfit._runtime.lazy import lazy, read_only
+from dppfit._sampling import Method, methods
+from dppfit._typing import BoolArray, Ends, FloatArray, Members, Positions
+
+# Forming L rounds away a diagonal that is this much smaller than the features' share.
+WIDEST_SUMMED_DIAGONAL = 1e6
+MOST_ITEMS_TO_DECOMPOSE = 300
+
+
+class FeatureKernel(Kernel):
+    def __init__(self, features: FloatArray, diagonal: FloatArray | None) -> None:
+        self.n_items = len(features)
+        self._features = read_only(features)
+        self._diagonal = read_only(np.zeros(len(features)) if diagonal is None else diagonal)
+        self._has_diagonal = bool(np.count_nonzero(self._diagonal))
+        self.avoids_spectrum = self._has_diagonal and self.n_items > MOST_ITEMS_TO_DECOMPOSE
+
+    @lazy
+    def _low_rank(self) -> Spectrum:
+        """The spectrum of K̃."""
+        features = self._features
+        if self._has_diagonal:
+            features = features / np.sqrt(1 + self._diagonal)[:, None]
+        return Spectrum.from_odds(*decompose.of_factor(features))
+
+    @lazy
+    def _rank(self) -> int:
+        if not self._has_diagonal:
+            return self._low_rank.coins.n_possible
+        bare = self._diagonal == 0
+        return int((~bare).sum()) + len(decompose.of_factor(self._features[bare])[0])
+
+    @lazy
+    def factors(self) -> Factors:
+        return Factors(self._features, 0, self._diagonal, GIVEN_NOISE)
+
+    def arrays(self) -> Arrays:
+        return {"features": self._features, "diagonal": self._diagonal}
+
+    def decompose(self) -> Spectrum:
+        if not self._has_diagonal:
+            return self._low_rank
+        check_decomposable(self.n_items)
+        if not self._is_wild.any():
+            return Spectrum.from_odds(*decompose.of_symmetric(self.find_L()))
+        own = np.diag(np.sqrt(self._diagonal))[:, self._diagonal > 0]
+        return Spectrum.from_odds(*decompose.of_factor(np.hstack([self._features, own])))
+
+    def size_range(self) -> tuple[int, int]:
+        return 0, self._rank
+
+    def size_transform(self) -> SizeTransform:
+        return SizeTransform(*self._factors_of_K(slice(None)))
+
+    def size_distribution(self) -> FloatArray:
+        if not self.avoids_spectrum:
+            return super().size_distribution()
+        chances = self.size_transform().distribution()
+        return self.without_impossible(chances, np.arange(len(chances)), 0)
+
+    def has_ensemble(self) -> bool:
+        return True
+
+    def inclusion(self, items: Positions) -> float:
+        if not len(items):
+            return 1.0
+        whole = np.array([0, len(items)], np.int64), np.arange(len(items), dtype=np.int32)
+        log_det = feature_log_dets(*self._factors_of_K(items), *whole, 1)[0]
+        return min(math.exp(log_det), 1.0)
+
+    def K_on(self, rows: Positions) -> FloatArray:
+        return _summed(*self._factors_of_K(rows))
+
+    def L_on(self, rows: Positions) -> FloatArray:
+        return _summed(self._features[rows], self._diagonal[rows])
+
+    def strong_links(self, scales: FloatArray, count: int) -> Links:
+        return largest_products(self._factors_of_K(slice(None))[0] * scales[:, None], count)
+
+    def _factors_of_K(self, items: Positions | slice) -> tuple[FloatArray, FloatArray]:
+        """K on these items, as features and a diagonal."""
+        coins, vectors = self._low_rank
+        own = Coins.from_odds(self._diagonal[items])
+        rows = vectors[items] * np.sqrt(coins.chances) * np.sqrt(own.complements)[:, None]
+        return rows, own.chances
+
+    def find_L(self) -> FloatArray:
+        return _summed(self._features, self._diagonal)
+
+    def find_K(self) -> FloatArray:
+        return _summed(*self._factors_of_K(slice(None)))
+
+    def find_marginals(self) -> FloatArray:
+        shared = self._low_rank.weighted_diagonal(self._low_rank.coins.chances)
+        return (self._diagonal + shared) / (1 + self._diagonal)
+
+    def mean_size(self) -> float:
+        if self._has_diagonal:
+            return super().mean_size()
+        return float(self.coins().chances.sum())
+
+    @lazy
+    def _is_wild(self) -> BoolArray:
+        """The items whose entries of L may be too large to hold what tells them apart."""
+        shares = decompose.squared_rows(self._features)
+        if not self._has_diagonal and shares.any():
+            odds = self._low_rank.coins.odds()
+            is_even = odds.max() / WIDEST_SUMMED_DIAGONAL < odds.min()
+            if is_even and shares.max() / WIDEST_SUMMED_DIAGONAL < shares.min():
+                return np.zeros(self.n_items, bool)
+        return shares / WIDEST_SUMMED_DIAGONAL > self._diagonal
+
+    @lazy
+    def _log_normaliser(self) -> float:
+        return float(np.log1p(self._diagonal).sum() - self._low_rank.coins.log_complements().sum())
+
+    def log_empty(self) -> float:
+        return -self._log_normaliser
+
+    def log_probs(self, indptr: Ends, indices: Members, threads: int | None) -> FloatArray:
+        logs = _log_dets(self._features, self._diagonal, self._is_wild, indptr, indices, threads)
+        return self.without_impossible(logs + self.log_empty(), np.diff(indptr), -np.inf)
+
+    def given(self, include: Positions, free: Positions) -> Kernel:
+        factors = self.factors.given(include, free)
+        return FeatureKernel(factors.columns, factors.diagonal)
+
+    def scaled(self, log_scale: float) -> FeatureKernel:
+        root = math.exp(log_scale / 2)
+        return FeatureKernel(self._features * root, self._diagonal * root * root)
+
+    def log_scale_for(self, mean_size: float) -> float:
+        if not self._has_diagonal:
+            return super().log_scale_for(mean_size)
+        from scipy.optimize import brentq
+
+        def excess(log_scale: float) -> float:
+            return math.log(self.scaled(log_scale).mean_size() / mean_size)
+
+        # K's trace is at most L's, and at least that of the diagonal alone.
+        log_trace = math.log(decompose.squared_rows(self._features).sum() + self._diagonal.sum())
+        low, high = math.log(mean_size) - log_trace - 1, math.log(MAX_TRACE) - log_trace
+        own = Coins.from_odds(self._diagonal)
+        if mean_size < own.n_possible and not own.n_certain:
+            high = min(high, own.log_scale_for(mean_size) + 1e-3)
+        if excess(high) < 0:
+            raise ValueError(f"no L with a finite trace has an expected size of {mean_size}")
+        return float(brentq(excess, low, high, xtol=1e-13))
+
+    def components(self, tolerance: float) -> NDArray[Any]:
+        """L has the blocks that K has. What is orthogonal to r rows that span a group of items
+        is orthogonal to them all."""
+        sizes = np.sqrt(decompose.squared_rows(self._features) + self._diagonal)
+        rows = self._features / np.where(sizes > 0, sizes, 1)[:, None]
+        numbers = np.arange(self.n_items)
+        unseen = np.flatnonzero(decompose.squared_rows(rows) > tolerance**2)
+        while len(unseen):
+            frontier, unseen = unseen[:1], unseen[1:]
+            first = frontier[0]
+            while len(frontier) and len(unseen):
+                spanning = qr(rows[frontier].T, mode="r", pivoting=True)[1][: rows.shape[1]]
+                overlaps = np.abs(rows[unseen] @ rows[frontier[spanning]].T)
+                is_joined = (overlaps > tolerance).any(axis=1)
+                frontier, unseen = unseen[is_joined], unseen[~is_joined]
+                numbers[frontier] = first
+        return numbers
+
+    def methods(self, nonempty: bool = False) -> list[Method]:
+        coins, vectors = self._low_rank
+        chances, mean_size = coins.chances, float(coins.chances.sum())
+        if self._has_diagonal:
+            chances = np.concatenate([chances, Coins.from_odds(self._diagonal).chances])
+
+        def spectral() -> SpectralSampler:
+            basis = Eigenvectors(vectors) if self._has_diagonal else self.eigenvectors
+            return SpectralSampler(basis, CoinRow(chances, nonempty))
+
+        method = methods.by_spectrum(self.n_items, vectors.shape[1], mean_size, 0, spectral)
+        if self._has_diagonal:
+            method = methods.with_coins(method, self.n_items, float(chances.sum()) - mean_size)
+        is_small = self.n_items <= 8 * self._features.shape[1] + methods.MAX_ALIAS_ITEMS
+        return [method, *(self.dense_methods(nonempty) if is_small else [])]
+
+
+def _log_dets(
+    features: FloatArray,
+    diagonal: FloatArray,
+    is_wild: BoolArray,
+    indptr: Ends,
+    indices: Members,
+    threads: int | None,
+) -> FloatArray:
+    """By the lane engine, but for the sets in which wild items would cancel each other."""
+    if not is_wild.any():
+        return feature_log_dets(features, diagonal, indptr, indices, threads)
+    sizes = np.diff(indptr)
+    is_hard = sum_over_sets(indptr, is_wild[indices].astype(float)) > 1
+    easy = np.concatenate([[0], np.cumsum(sizes * ~is_hard)]), indices[np.repeat(~is_hard, sizes)]
+    logs = feature_log_dets(features, diagonal, *easy, threads)
+    hard = indptr[:-1][is_hard], indptr[1:][is_hard]
+    logs[is_hard] = householder.log_dets(features, diagonal, *hard, indices)
+    return logs
+
+
+def _summed(features: FloatArray, diagonal: FloatArray) -> FloatArray:
+    matrix = decompose.product(features, features.T)
+    np.fill_diagonal(matrix, matrix.diagonal() + diagonal)
+    return matrix

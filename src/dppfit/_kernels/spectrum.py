@@ -1,0 +1,46 @@
+"""The eigendecomposition of a kernel, without its zero eigenvalues."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dppfit._kernels.eigenvalues import Coins
+from dppfit._linalg import decompose
+from dppfit._typing import FloatArray
+
+
+class Spectrum(NamedTuple):
+    coins: Coins
+    vectors: FloatArray
+
+    @staticmethod
+    def trimmed(coins: Coins, vectors: FloatArray) -> Spectrum:
+        kept = coins.chances > 0
+        if not kept.all():
+            coins, vectors = Coins(coins.chances[kept], coins.complements[kept]), vectors[:, kept]
+        return Spectrum(coins, np.ascontiguousarray(vectors))
+
+    @staticmethod
+    def from_odds(odds: FloatArray, vectors: FloatArray) -> Spectrum:
+        return Spectrum(Coins.from_odds(odds), vectors)
+
+    @staticmethod
+    def from_chances(
+        chances: FloatArray, vectors: FloatArray, precision: float = decompose.EPSILON
+    ) -> Spectrum:
+        """Those within rounding of 1 become 1."""
+        noise = max(
+            4 * decompose.rounding_level(len(vectors), precision), 2 * chances.max(initial=1) - 2
+        )
+        chances = np.where(chances < 1 - noise, chances, 1)
+        return Spectrum(Coins(chances, 1 - chances), vectors)
+
+    def weighted(self, weights: FloatArray) -> FloatArray:
+        """V diag(weights) Vᵀ, exactly symmetric."""
+        factor = self.vectors * np.sqrt(weights)
+        return decompose.product(factor, factor.T)
+
+    def weighted_diagonal(self, weights: FloatArray) -> FloatArray:
+        return decompose.squared_rows(self.vectors, np.ascontiguousarray(weights))

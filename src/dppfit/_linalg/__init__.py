@@ -1,0 +1,1 @@
+"""Factorisations and searches on plain matrices."""

@@ -1,0 +1,1 @@
+"""The paper's estimators, and Monte Carlo studies of any estimator."""

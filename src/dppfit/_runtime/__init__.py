@@ -1,0 +1,1 @@
+"""Threads, executors, progress bars, caching, and what this installation runs on."""
