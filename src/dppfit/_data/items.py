@@ -84,7 +84,7 @@ class Items:
 
     def positions(self, labels: Iterable[Any], name: str) -> NDArray[np.intp]:
         """The row of each label; `name` is the argument that an error should blame."""
-        listed = _as_list(labels, name)
+        listed = plain_labels(labels, name)
         kinds = set(map(type, listed))
         if bool in kinds or np.bool_ in kinds:
             raise TypeError(f"{name} must list items by their labels, not as True and False")
@@ -98,6 +98,30 @@ class Items:
         if None in rows:
             raise ValueError(self._unknown(listed[rows.index(None)], name))
         return np.array(rows, dtype=np.intp)
+
+    def positions_of_set(self, labels: Iterable[Any], name: str) -> NDArray[np.intp]:
+        """`positions` for one set, which must not be a row of an indicator."""
+        listed = plain_labels(labels, name)
+        is_binary = len(listed) >= min(len(self), 4) and all(
+            isinstance(label, int | float) and label in (0, 1) for label in listed
+        )
+        if is_binary and len(set(listed)) < len(listed):
+            raise ValueError(
+                f"{name} looks like an indicator row of 0 and 1, not a set of items; list the "
+                "items themselves, or remove the repeated ones"
+            )
+        return self.positions(listed, name)
+
+    def from_text(self, labels: list[Any]) -> list[Any]:
+        """A file holds labels as text, so its "7" is the item 7 if no item is text."""
+        if not all(isinstance(label, str) for label in labels):
+            return labels
+        if self.is_numbered:
+            return [_number_or_text(label) for label in labels]
+        if any(isinstance(label, str) for label in self.labels):
+            return labels
+        by_text = {str(label): label for label in self.labels}
+        return [by_text.get(label, label) for label in labels]
 
     def take(self, positions: ArrayLike) -> NDArray[Any]:
         """A new array of the labels of these rows."""
@@ -151,11 +175,40 @@ def is_whole_number(label: object) -> bool:
     return isinstance(label, float | np.floating) and float(label).is_integer()
 
 
-def _as_list(labels: Any, name: str) -> list[Any]:
-    listed = labels.tolist() if hasattr(labels, "tolist") else labels
+def _number_or_text(label: str) -> int | str:
+    is_plain = label.isdecimal() and len(label) < 19 and str(int(label)) == label
+    return int(label) if is_plain else label
+
+
+def plain_labels(labels: Any, name: str) -> list[Any]:
+    """A list of Python's own objects, whichever library holds the labels."""
+    listed = labels
+    if isinstance(labels, np.ndarray):
+        if labels.dtype.kind not in "OMm" or labels.ndim != 1:
+            listed = labels.tolist()
+    elif type(labels) is not list:
+        for method in ("tolist", "to_list", "to_pylist"):
+            if hasattr(labels, method):
+                listed = getattr(labels, method)()
+                break
     if isinstance(listed, str | bytes) or not isinstance(listed, Iterable):
         raise TypeError(f"{name} must be a list of items, such as [{reprlib.repr(listed)}]")
-    return list(listed)
+    listed = list(listed)
+    return listed if set(map(type, listed)) <= {str, int} else list(map(_plain, listed))
+
+
+def _plain(label: Any) -> Any:
+    if not isinstance(label, np.generic):
+        return label
+    value = label.item()
+    if label.dtype.kind not in "Mm" or not isinstance(value, int):
+        return value
+    # Python's dates stop at microseconds, so NumPy gives finer ones as integers.
+    if (coarse := label.astype(f"{label.dtype.kind}8[us]")) == label:
+        return coarse.item()
+    import pandas as pd
+
+    return pd.Index([label])[0]
 
 
 def _distinct_labels(items: Any) -> list[Any]:
@@ -163,9 +216,8 @@ def _distinct_labels(items: Any) -> list[Any]:
         raise TypeError("items must be in order, which a set is not; pass sorted(items)")
     if isinstance(items, range) and items[MAX_ITEMS:]:
         raise ValueError(f"items is past the limit of {MAX_ITEMS:,} items")
-    labels = _as_list(items, "items")
+    labels = plain_labels(items, "items")
     if not set(map(type, labels)) <= {str, int}:
-        labels = [label.item() if isinstance(label, np.generic) else label for label in labels]
         require_present(labels, "items")
     try:
         is_distinct = len(set(labels)) == len(labels)

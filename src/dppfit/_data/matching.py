@@ -62,31 +62,14 @@ def _matched_by_label(data: Samples, items: Items) -> Samples:
     used = packed.used_items(sets, data.n_items)
     labels = data._items.take(used).tolist()
     rows = np.zeros(data.n_items, dtype=np.int32)
-    rows[used] = items.positions(_as_in_model(labels, items), "the data")
+    rows[used] = items.positions(items.from_text(labels), "the data")
     return Samples._from_packed(packed.renumbered(sets, rows), items)
 
 
 def unknown_items(data: Samples, items: Items) -> BoolArray:
     """Which of the items of data from a file occur in a set, but are not among `items`."""
     used = packed.used_items(data._packed(), data.n_items)
-    labels = _as_in_model(data._items.take(used).tolist(), items)
+    labels = items.from_text(data._items.take(used).tolist())
     is_unknown = np.zeros(data.n_items, bool)
     is_unknown[used] = [label not in items for label in labels]
     return is_unknown
-
-
-def _as_in_model(labels: list[Any], items: Items) -> list[Any]:
-    """A file holds labels as text, so its "7" is the item 7 of a model with no text labels."""
-    if not all(isinstance(label, str) for label in labels):
-        return labels
-    if items.is_numbered:
-        return [_number_or_text(label) for label in labels]
-    if any(isinstance(label, str) for label in items.labels):
-        return labels
-    by_text = {str(label): label for label in items.labels}
-    return [by_text.get(label, label) for label in labels]
-
-
-def _number_or_text(label: str) -> int | str:
-    is_plain = label.isdecimal() and len(label) < 19 and str(int(label)) == label
-    return int(label) if is_plain else label

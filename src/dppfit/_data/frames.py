@@ -1,0 +1,122 @@
+"""Frames and series of pandas, Polars and Arrow, and the labels that they carry."""
+
+from __future__ import annotations
+
+import reprlib
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dppfit._data.items import Items, plain_labels
+
+_NEVER_FRAMES = (np.ndarray, list, tuple, float, int, type(None))
+
+
+def _eager(value: object) -> Any:
+    """A frame or series in memory, of the library that it came from; None for anything else."""
+    if isinstance(value, _NEVER_FRAMES) or sys.modules.keys().isdisjoint(
+        ("pandas", "polars", "pyarrow")
+    ):
+        return None
+    import narwhals as nw
+
+    if _has_index(value):
+        return value
+    if arrow := nw.dependencies.get_pyarrow():
+        if isinstance(value, arrow.Array):
+            return arrow.chunked_array([value])
+        if isinstance(value, arrow.RecordBatch):
+            return arrow.table(value)
+    wrapped: Any = nw.from_native(value, pass_through=True, allow_series=True)
+    if isinstance(wrapped, nw.LazyFrame):
+        return wrapped.collect().to_native()
+    return wrapped.to_native() if isinstance(wrapped, nw.DataFrame | nw.Series) else None
+
+
+def _has_index(value: object) -> bool:
+    from narwhals import dependencies
+
+    return dependencies.is_pandas_like_dataframe(value) or dependencies.is_pandas_like_series(value)
+
+
+def is_frame(value: object) -> bool:
+    eager = _eager(value)
+    return eager is not None and len(getattr(eager, "shape", ())) == 2
+
+
+def is_series(value: object) -> bool:
+    return _eager(value) is not None and not is_frame(value)
+
+
+def names_along(value: object, axis: int) -> list[Any] | None:
+    """The index (axis 0) or the column names (axis 1), even if they only count from 0."""
+    eager = _eager(value)
+    if eager is None or (axis == 1 and not is_frame(eager)):
+        return None
+    if _has_index(eager):
+        return plain_labels(eager.axes[axis], "the labels")
+    import narwhals as nw
+
+    return list(nw.from_native(eager).columns) if axis == 1 else None
+
+
+def row_labels(value: object) -> list[Any] | None:
+    """The index of a frame or series; None if there is none, or it only counts the rows."""
+    return _unless_default(names_along(value, 0))
+
+
+def column_labels(value: object) -> list[Any] | None:
+    """The column names of a frame; None if there are none, or they only count the columns."""
+    return _unless_default(names_along(value, 1))
+
+
+def _unless_default(labels: list[Any] | None) -> list[Any] | None:
+    """pandas numbers what has no name, and Polars calls it column_0, column_1 and so on."""
+    for i, label in enumerate(labels or ()):
+        if type(label) not in (int, str) or label not in (i, f"column_{i}"):
+            return labels
+    return None
+
+
+def by_label(value: Any, items: Items | None, name: str, axes: Sequence[int] = (0,)) -> Any:
+    """A frame or series as an array, with these axes in the order of `items`.
+
+    Anything else is returned as it is, and so is everything if `items` is None. An axis that
+    only counts 0, 1, 2, ... is taken by position, unless the items are those very numbers in
+    another order. With `axes=(0, 1)` the value is a kernel, in which an axis with no labels
+    follows the other. `name` is the argument that an error should blame.
+    """
+    if items is None or (eager := _eager(value)) is None:
+        return value
+    names = [names_along(eager, axis) for axis in axes]
+    labelled = [labels for labels in names if _unless_default(labels)]
+    array = np.asarray(eager)
+    for axis, labels in zip(axes, names, strict=True):
+        if axis >= array.ndim:
+            continue
+        if _unless_default(labels) is None:
+            if labelled and len(labelled[0]) == array.shape[axis]:
+                labels = labelled[0]
+            elif not labels or len(labels) != len(items) or not all(x in items for x in labels):
+                continue
+        assert labels is not None
+        array = array.take(_places(labels, items, name), axis)
+    return array
+
+
+def _places(labels: list[Any], items: Items, name: str) -> NDArray[np.intp]:
+    """Where each item is among the labels, which must be the items in some order."""
+    rows = items.positions(items.from_text(labels), f"{name}, which is matched by label,")
+    places = np.full(len(items), -1, np.intp)
+    places[rows] = np.arange(len(rows))
+    if np.count_nonzero(places >= 0) < len(rows):
+        [(label, count)] = Counter(labels).most_common(1)
+        raise ValueError(f"{name} is matched by label, but has the label {label!r} {count} times")
+    if len(rows) < len(items):
+        lacking = reprlib.repr(items.labels[places.argmin()])
+        raise ValueError(f"{name} is matched by label, but has nothing for the item {lacking}")
+    return places
