@@ -1,9 +1,11 @@
+from dpp_ext.fitting.conditions cimport SizeTerm
 from dpp_ext.fitting.problem cimport Objective
 from dpp_ext.fitting.spectrum cimport Spectrum
 from dpp_ext.likelihood.sums cimport Order
 
 cdef struct Coordinates:
     const Objective* objective
+    SizeTerm sizes
     # The gradient with respect to K, in the eigenbasis, N by N.
     double* gradient
     # The gradient and the Hessian in the p coordinates.

@@ -10,9 +10,10 @@ Hessian there is negative semidefinite just when the multipliers have the right 
 likelihood curves downwards along the boundary. The coordinates are X's upper triangle.
 """
 
-from libc.math cimport INFINITY, expm1, log, log1p, sqrt
+from libc.math cimport INFINITY, log, log1p, sqrt
 from libc.string cimport memcpy, memset
 
+from dpp_ext.fitting.conditions cimport carve_size_term, size_curvatures, size_term
 from dpp_ext.fitting.spectrum cimport compose, count_border, decompose_nearby
 from dpp_ext.likelihood.derivatives cimport hessian_from_moments, update_moments
 from dpp_ext.likelihood.sums cimport MOMENTS, VALUE, Sums
@@ -29,6 +30,7 @@ cdef void carve_local(
     cdef Py_ssize_t size = n if objective.data.table != NULL else 2 * n
     cdef Py_ssize_t p = triangle(size) if order == MOMENTS else 0
     local.objective = objective
+    carve_size_term(&local.sizes, objective, cursor)
     local.gradient = carve(cursor, n * n)
     local.slope = carve(cursor, triangle(n))
     local.sines = carve(cursor, n)
@@ -72,8 +74,8 @@ cdef double evaluate(Coordinates* local, const Spectrum* spectrum, Order order) 
     if order == MOMENTS:
         hessian_from_moments(size, local.moments, local.raw_hessian)
         rotate_hessian(local, size, n)
-    if objective.nonempty:
-        value += condition_on_nonempty(local, spectrum, order)
+    if objective.condition:
+        value += add_condition(local, spectrum, order)
     if objective.term != NULL:
         value += add_term(local, spectrum, order)
     if order != VALUE:
@@ -153,37 +155,23 @@ cdef void rotate_hessian(Coordinates* local, int size, int n) noexcept nogil:
         rotate(local, size, n, local.hessian + c * raw, 1, local.hessian + c * p)
 
 
-cdef double complements_without(const Spectrum* spectrum, int a, int b) noexcept nogil:
-    cdef double product = 1
-    cdef int c
-    for c in range(spectrum.n):
-        if c != a and c != b:
-            product *= 1 - spectrum.chances[c]
-    return product
-
-
-cdef double condition_on_nonempty(
-    Coordinates* local, const Spectrum* spectrum, Order order
-) noexcept nogil:
-    """The term -log(1 - det(I - K)), by cofactors so that it holds at an eigenvalue 1."""
-    cdef int a, b, n = spectrum.n
-    cdef Py_ssize_t p = triangle(n)
-    cdef double* slopes = local.work
-    cdef double cofactor, log_empty = 0
+cdef double add_condition(Coordinates* local, const Spectrum* spectrum, Order order) noexcept nogil:
+    cdef SizeTerm* term = &local.sizes
+    cdef Py_ssize_t a, b, n = spectrum.n, p = triangle(n)
+    cdef double value = size_term(term, spectrum)
+    if order == VALUE or value == -INFINITY:
+        return value
     for a in range(n):
-        log_empty += log1p(-spectrum.chances[a])
-    cdef double nonempty = -expm1(log_empty)
-    for a in range(n if order != VALUE else 0):
-        slopes[a] = -complements_without(spectrum, a, a) / nonempty
-        local.gradient[a * n + a] += slopes[a]
-    for a in range(n if order == MOMENTS else 0):
-        for b in range(n):
-            cofactor = complements_without(spectrum, a, b) / nonempty if a != b else 0
-            local.hessian[coordinate(n, a, a) * p + coordinate(n, b, b)] += (
-                cofactor + slopes[a] * slopes[b]
-            )
-            local.hessian[coordinate(n, a, b) * (p + 1)] -= cofactor
-    return -log(nonempty)
+        local.gradient[a * n + a] += term.slopes[a]
+    if order == MOMENTS:
+        size_curvatures(term, spectrum)
+        for a in range(n):
+            for b in range(n):
+                local.hessian[coordinate(n, a, a) * p + coordinate(n, b, b)] += (
+                    term.hessian[a * n + b]
+                )
+                local.hessian[coordinate(n, a, b) * (p + 1)] -= term.mixed[a * n + b]
+    return value
 
 
 cdef double add_term(Coordinates* local, const Spectrum* spectrum, Order order) noexcept nogil:

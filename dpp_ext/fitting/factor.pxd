@@ -1,5 +1,6 @@
 from libc.stdint cimport uint64_t
 
+from dpp_ext.fitting.conditions cimport SizeTerm
 from dpp_ext.fitting.lbfgs cimport Ascent, Ending
 from dpp_ext.fitting.problem cimport Objective
 from dpp_ext.fitting.spectrum cimport Spectrum
@@ -11,6 +12,7 @@ cdef struct Factor:
     # The caller sets its max_iter, tolerance and bar, and reads its value and n_iter.
     Ascent ascent
     Spectrum spectrum
+    SizeTerm sizes
     # How often each item is seen; the caller fills this in.
     double* frequencies
     # Unless NULL, called in place of `mean_sums`.

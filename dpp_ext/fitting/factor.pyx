@@ -12,9 +12,10 @@ N + b. Which eigenvalues go to the border is decided anew between rounds of step
 from libc.math cimport INFINITY, exp, expm1, log, sqrt
 from libc.string cimport memcpy, memset
 
+from dpp_ext.fitting.conditions cimport add_size_term, carve_size_term
 from dpp_ext.fitting.lbfgs cimport OUT_OF_STEPS, ascend, lbfgs_workspace
 from dpp_ext.fitting.noise cimport jitter
-from dpp_ext.fitting.problem cimport RADIAL_DAMPING
+from dpp_ext.fitting.problem cimport GIVEN_SIZE, NONEMPTY, RADIAL_DAMPING
 from dpp_ext.fitting.spectrum cimport carve_spectrum, count_border, decompose
 from dpp_ext.likelihood.sums cimport GRADIENT, LEAST_NONEMPTY_CHANCE
 from dpp_ext.likelihood.observations cimport mean_sums, sums_workspace
@@ -39,6 +40,7 @@ cdef void carve_factor(Factor* factor, const Objective* objective, double** curs
     factor.ascent.traced = False
     factor.delegate = NULL
     carve_spectrum(&factor.spectrum, n, cursor)
+    carve_size_term(&factor.sizes, objective, cursor)
     factor.frequencies = carve(cursor, n)
     factor.K = carve(cursor, n * n)
     factor.K_gradient = carve(cursor, n * n)
@@ -92,9 +94,10 @@ cdef double evaluate(void* context, const double* x, double* gradient) noexcept 
     cdef double value = 0, share = 0, normaliser = form_matrices(factor, x)
     # The tree has no border: it takes K itself, and needs no normaliser.
     cdef bint through_K = m > 0 and objective.data.table != NULL
+    cdef bint needs_K = through_K or objective.term != NULL or objective.condition == GIVEN_SIZE
     if normaliser == -INFINITY:
         return -INFINITY
-    if through_K or objective.term != NULL:
+    if needs_K:
         form_kernel(factor, factor.K)
         memset(factor.K_gradient, 0, n * n * sizeof(double))
     if through_K:
@@ -108,11 +111,13 @@ cdef double evaluate(void* context, const double* x, double* gradient) noexcept 
 
     if objective.term != NULL:
         value += objective.term(objective.context, n, factor.K, factor.K_gradient)
-    if through_K or objective.term != NULL:
+    if objective.condition == GIVEN_SIZE:
+        value += add_size_term(&factor.sizes, factor.K, &factor.spectrum, factor.K_gradient)
+    if needs_K:
         congruence(n, size, factor.inverse, factor.K_gradient, factor.matrix, factor.work)
         for i in range(size * size):
             G[i] += factor.matrix[i]
-    if objective.nonempty:
+    if objective.condition == NONEMPTY:
         value += condition_on_nonempty(factor, x, normaliser, &share)
     for i in range(size * size):
         G[i] = 2 * (G[i] - share * factor.inverse[i])

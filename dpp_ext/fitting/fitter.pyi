@@ -8,6 +8,9 @@ from dpp_ext.likelihood.observations import Prepared
 MAX_ITEMS: int
 DEFAULT_MAX_ITER: int
 MAX_STEPS: int
+ANY_SET: int
+NONEMPTY: int
+GIVEN_SIZE: int
 OUTCOME: np.dtype[np.void]
 
 class Fitter:
@@ -17,8 +20,8 @@ class Fitter:
         max_iter: int,
         effort: float,
         seed: int,
-        nonempty: bool = False,
-        penalty: float = 0,
+        condition: int = 0,
+        penalty: tuple[float, float, float] = (0, 0, 0),
         start: NDArray[np.float64] | None = None,
         start_is_marginal: bool = False,
     ) -> None: ...

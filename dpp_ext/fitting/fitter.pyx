@@ -17,7 +17,7 @@ from dpp_ext.fitting.maximise cimport (
 )
 from dpp_ext.fitting.problem cimport Objective, Outcome, Settings, fill_with_nan, refuse_data
 from dpp_ext.fitting.threaded_sums cimport SharedSums, shared_mean_sums
-from dpp_ext.fitting.shrinkage cimport shrinkage_term
+from dpp_ext.fitting.shrinkage cimport Shrinkage, shrinkage_term
 from dpp_ext.fitting.spectrum cimport ensemble_kernel, marginal_kernel
 from dpp_ext.likelihood.observations cimport Observations, Prepared
 from dpp_ext.likelihood.tree cimport count_parts
@@ -33,6 +33,7 @@ cdef enum:
 MAX_ITEMS = MAX_FIT_ITEMS
 DEFAULT_MAX_ITER = problem.DEFAULT_MAX_ITER
 MAX_STEPS = problem.MAX_STEPS
+ANY_SET, NONEMPTY, GIVEN_SIZE = problem.ANY_SET, problem.NONEMPTY, problem.GIVEN_SIZE
 # The layout of an `Outcome`.
 OUTCOME = np.dtype(
     [("value", float)]
@@ -43,22 +44,25 @@ OUTCOME = np.dtype(
 cdef class Fitter:
     """The options of a fit. `start` is an L, or with `start_is_marginal` a K.
 
-    `penalty` multiplies the shrinkage penalty in the total log-likelihood.
+    `condition` is one of ANY_SET, NONEMPTY and GIVEN_SIZE, and `penalty` the fields of `Shrinkage`.
     """
 
     cdef Settings settings
-    cdef bint nonempty
-    cdef double penalty
+    cdef int condition
+    cdef Shrinkage shrinkage
     cdef cnp.ndarray start
 
     def __cinit__(
-        self, bint search, int max_iter, double effort, uint64_t seed, bint nonempty=False,
-        double penalty=0, start=None, bint start_is_marginal=False,
+        self, bint search, int max_iter, double effort, uint64_t seed, int condition=0,
+        penalty=(0, 0, 0), start=None, bint start_is_marginal=False,
     ):
-        if not (1 <= max_iter <= MAX_STEPS and 0 <= effort < INFINITY and 0 <= penalty < INFINITY):
-            raise ValueError("max_iter, effort or penalty is out of range")
+        if not (1 <= max_iter <= MAX_STEPS and 0 <= effort < INFINITY):
+            raise ValueError("max_iter or effort is out of range")
+        if not (0 <= condition <= GIVEN_SIZE and 0 <= min(penalty) <= sum(penalty) < INFINITY):
+            raise ValueError("the condition or the penalty is out of range")
         self.settings = Settings(search, start is not None, max_iter, effort, seed)
-        self.nonempty, self.penalty = nonempty, penalty
+        self.condition = condition
+        self.shrinkage.links, self.shrinkage.present, self.shrinkage.absent = penalty
         if start is not None:
             self.take_start(start, start_is_marginal)
 
@@ -77,16 +81,14 @@ cdef class Fitter:
             raise ValueError("start + I is singular to rounding; scale the start down")
         return 0
 
-    cdef object set_up(
-        self, const Observations* data, Objective* objective, double* weight, Maximiser* maximiser
-    ):
+    cdef object set_up(self, const Observations* data, Objective* objective, Maximiser* maximiser):
         """Returns the workspace, which must outlive the maximiser."""
         if data.n_items > MAX_FIT_ITEMS:
             raise ValueError(f"a full fit is limited to {MAX_FIT_ITEMS} items")
         if self.start is not None and self.start.shape[0] != data.n_items:
             raise ValueError(f"the start must have {data.n_items} rows")
-        objective[0] = Objective(data, self.nonempty, NULL, weight)
-        if self.penalty > 0:
+        objective[0] = Objective(data, self.condition, NULL, &self.shrinkage)
+        if self.shrinkage.links > 0:
             objective.term = shrinkage_term
         work = new_vector(maximiser_workspace(objective))
         cdef double* cursor = start_of(work)
@@ -103,9 +105,8 @@ cdef class Fitter:
         cdef Outcome out
         cdef SharedSums shared
         cdef Watcher watcher = Watcher(report)
-        cdef double weight = self.penalty / prepared.data.total
         cdef Py_ssize_t n = prepared.data.n_items
-        _keep_alive = self.set_up(&prepared.data, &objective, &weight, &maximiser)
+        _keep_alive = self.set_up(&prepared.data, &objective, &maximiser)
         if n_chunks > 1:
             shared = SharedSums(prepared, watcher, n_chunks, run_chunks)
             shared.keep_alive = _keep_alive
@@ -138,20 +139,20 @@ cdef class Fitter:
         cdef Objective objective
         cdef Maximiser maximiser
         cdef Watcher watcher = Watcher(report)
-        cdef double weight = 0
         if not tables.shape[0]:
             return
         data.n_items, data.largest, data.table = n, n, &tables[0, 0]
-        _keep_alive = self.set_up(&data, &objective, &weight, &maximiser)
+        _keep_alive = self.set_up(&data, &objective, &maximiser)
         cdef const double* start = NULL if self.start is None else start_of(self.start)
         with nogil:
             for row in range(tables.shape[0]):
                 if row % 16 == 0 and should_stop(&watcher.watch):
                     break
-                if not take_table(&data, &tables[row, 0]) or (self.nonempty and data.table[0] > 0):
+                if not take_table(&data, &tables[row, 0]) or (
+                    self.condition == problem.NONEMPTY and data.table[0] > 0
+                ):
                     refuse_data(n, &K[row, 0, 0], &outcomes[row])
                     continue
-                weight = self.penalty / data.total
                 if start != NULL:
                     memcpy(&K[row, 0, 0], start, n * n * sizeof(double))
                 maximise(&maximiser, &self.settings, &K[row, 0, 0], &outcomes[row], &watcher.watch)

@@ -1,8 +1,8 @@
 py.install_sources('__init__.py', 'ascent.pyi', 'fitter.pyi', 'threaded_sums.pyi', subdir: 'dpp_ext/fitting')
 
 modules = [
-  'ascent', 'coordinates', 'factor', 'finish', 'fitter', 'lbfgs', 'maximise', 'moments', 'moves', 'newton',
-  'search', 'threaded_sums', 'shrinkage', 'spectrum', 'trust_region',
+  'ascent', 'conditions', 'coordinates', 'factor', 'finish', 'fitter', 'lbfgs', 'maximise',
+  'moments', 'moves', 'newton', 'search', 'shrinkage', 'spectrum', 'threaded_sums', 'trust_region',
 ]
 foreach module : modules
   py.extension_module(

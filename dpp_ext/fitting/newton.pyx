@@ -78,7 +78,7 @@ cdef bint run_newton(
     cdef Step step = Step(0, 0, 0)
     cdef double gained, noise, radius = FIRST_RADIUS
     cdef bint finished, moved, stale = True
-    cdef bint inside = local.objective.data.table != NULL and not local.objective.nonempty
+    cdef bint inside = local.objective.data.table != NULL and not local.objective.condition
     if not inside:
         decompose(&newton.here, K)
     while True:

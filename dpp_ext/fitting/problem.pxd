@@ -26,10 +26,16 @@ cdef enum:
 # and adds its symmetric gradient to `gradient`.
 ctypedef double (*Term)(void* context, int n, const double* K, double* gradient) noexcept nogil
 
+# What the likelihood is taken as given.
+cdef enum:
+    ANY_SET
+    NONEMPTY
+    # The scale of L is then free, and is held where the mean size is the data's.
+    GIVEN_SIZE
+
 cdef struct Objective:
     const Observations* data
-    # Maximise the likelihood given that the set is not empty.
-    bint nonempty
+    int condition
     # NULL, or a term and its context.
     Term term
     void* context

@@ -17,7 +17,7 @@ from dpp_ext.fitting.moments cimport (
 )
 from dpp_ext.fitting.moves cimport random_move, sign_pattern
 from dpp_ext.fitting.noise cimport below, uniform
-from dpp_ext.fitting.problem cimport INTERRUPTED
+from dpp_ext.fitting.problem cimport INTERRUPTED, NONEMPTY
 from dpp_ext.fitting.spectrum cimport decompose
 from dpp_ext.likelihood.sums cimport GRADIENT
 from dpp_ext.likelihood.observations cimport sums_nanoseconds
@@ -133,7 +133,8 @@ cdef double propose(Search* search, const double* start, int attempt) noexcept n
         memcpy(search.candidate, start, n * n * sizeof(double))
         return 1e-3
     cdef bint afresh = attempt < min(n // 2 + 1, <int> MOMENT_STARTS) or search.n_maxima == 0
-    if attempt and search.factor.objective.nonempty and (afresh or uniform(random) < 0.25):
+    cdef bint nonempty = search.factor.objective.condition == NONEMPTY
+    if attempt and nonempty and (afresh or uniform(random) < 0.25):
         # The missing empty sets set the scale of the moments, and rivals differ in that too.
         suppose_empty_share(&search.moments, uniform(random) * independent_empty_share(search))
         moment_start(&search.moments, below(random, n), NULL, search.candidate)
@@ -168,7 +169,7 @@ cdef double patience(
     # Fitted to how long gains keep coming on random kernels.
     cdef double fits = (2 + 64 * pow(n / 8.0, 3 if n < 8 else 6)) * (0.5 + 0.17 * rivals)
     # Without the empty sets, the moments are a poorer guide.
-    return min(affordable, 1.5 * fits + 25 if search.factor.objective.nonempty else fits)
+    return min(affordable, 1.5 * fits + 25 if search.factor.objective.condition else fits)
 
 
 cdef void run_search(
@@ -202,7 +203,7 @@ cdef void run_search(
         if factor.ascent.value > -INFINITY:
             mark_tried(search, 0)
             outcome.n_best += record(search, factor.ascent.value) == 0
-            if factor.objective.nonempty and idle == 0:
+            if factor.objective.condition == NONEMPTY and idle == 0:
                 suppose_empty_share(&search.moments, empty_share(search))
             best = search.values[0]
         if watch != NULL:

@@ -8,7 +8,7 @@ def covariance_root(
     K: NDArray[np.float64],
     n_zeros: int,
     n_ones: int,
-    nonempty: bool,
+    condition: int,
     of_ensemble: bool,
 ) -> NDArray[np.float64]: ...
 def table_variances(
@@ -16,6 +16,6 @@ def table_variances(
     K: NDArray[np.float64],
     n_zeros: NDArray[np.intc],
     n_ones: NDArray[np.intc],
-    nonempty: bool,
+    condition: int,
     of_ensemble: bool,
 ) -> NDArray[np.float64]: ...

@@ -204,13 +204,13 @@ cdef object allocate(Delta* delta, const Objective* objective, Py_ssize_t size):
 
 def covariance_root(
     Prepared prepared not None, const double[:, ::1] K not None, int n_zeros, int n_ones,
-    bint nonempty, bint of_ensemble,
+    int condition, bint of_ensemble,
 ):
     """R, with a column for each entry of the upper triangle of L or K; NaN if not determined."""
     cdef Py_ssize_t n = prepared.data.n_items, p = triangle(n)
     if K.shape[0] != n or K.shape[1] != n or not np.isfinite(K).all():
         raise ValueError(f"K must be finite and {n} by {n}")
-    cdef Objective objective = Objective(&prepared.data, nonempty, NULL, NULL)
+    cdef Objective objective = Objective(&prepared.data, condition, NULL, NULL)
     cdef Delta delta
     cdef bint found
     delta.of_ensemble = of_ensemble
@@ -230,7 +230,7 @@ def covariance_root(
 
 def table_variances(
     const double[:, ::1] tables not None, const double[:, :, ::1] K not None,
-    const int[:] n_zeros not None, const int[:] n_ones not None, bint nonempty, bint of_ensemble,
+    const int[:] n_zeros not None, const int[:] n_ones not None, int condition, bint of_ensemble,
 ):
     """The variances of each table's entries, m by p. A row whose n_zeros is negative is NaN."""
     cdef Py_ssize_t row, i, n = K.shape[1], p = triangle(n), m = tables.shape[0]
@@ -245,7 +245,7 @@ def table_variances(
         return variances
     cdef double[:, ::1] out = variances
     cdef Observations data
-    cdef Objective objective = Objective(&data, nonempty, NULL, NULL)
+    cdef Objective objective = Objective(&data, condition, NULL, NULL)
     cdef Delta delta
     cdef Watcher watcher = Watcher()
     data.n_items, data.largest, data.table = n, n, &tables[0, 0]

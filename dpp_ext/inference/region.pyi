@@ -10,7 +10,7 @@ MAX_WHOLE_ITEMS: int
 def find_extents(
     prepared: Prepared,
     K: NDArray[np.float64],
-    nonempty: bool,
+    condition: int,
     of_ensemble: bool,
     may_be_unbounded: bool,
     allowed: NDArray[np.float64],

@@ -256,7 +256,7 @@ cdef void measure(Survey* survey, const Py_ssize_t[:, ::1] entries) noexcept nog
 
 
 def find_extents(
-    Prepared prepared not None, const double[:, ::1] K not None, bint nonempty, bint of_ensemble,
+    Prepared prepared not None, const double[:, ::1] K not None, int condition, bint of_ensemble,
     bint may_be_unbounded, const double[:, :, ::1] allowed not None, double contested,
     const double[:, ::1] guesses not None, const Py_ssize_t[:, ::1] entries not None, report=None,
 ):
@@ -278,7 +278,7 @@ def find_extents(
     cdef Watcher watcher = Watcher(report)
     cdef double* cursor = NULL
     survey.n, survey.guesses, survey.contested = n, &guesses[0, 0], contested
-    survey.objective = Objective(&prepared.data, nonempty, NULL, NULL)
+    survey.objective = Objective(&prepared.data, condition, NULL, NULL)
     carve_survey(&survey, &cursor)
     cdef double[::1] work = np.empty(carved(cursor))
     cursor = &work[0]

@@ -24,14 +24,14 @@ from dppfit._runtime.threads import (
 Report: TypeAlias = Callable[[int, float], object]
 
 
-def make_fitter(options: FitOptions) -> Fitter:
+def make_fitter(options: FitOptions, total: float = 1) -> Fitter:
     return Fitter(
         options.method == "mle",
         options.max_iter or DEFAULT_MAX_ITER,
         options.effort,
         options.seed,
         options.nonempty,
-        float(options.shrinkage),
+        (float(options.shrinkage) / total, 0, 0),
         options.start,
         options.start_is_marginal,
     )
@@ -64,6 +64,8 @@ def estimate(
     with blas_for(n_items * (n_items + 1) // 2):
         K, fields, trace = interruptible(
             100 * n_items**3,
-            lambda: make_fitter(options).fit(prepared, poll, n_chunks, run_chunks),
+            lambda: make_fitter(options, samples.n_samples).fit(
+                prepared, poll, n_chunks, run_chunks
+            ),
         )
     return Estimate(Outcome(*fields), K, trace=trace)
