@@ -16,6 +16,9 @@ cdef object doubled(array):
 
 
 cdef inline int32_t code_of(dict codes, label) except -1:
+    # No NaN equals another, so each would be a label of its own.
+    if type(label) is float and label != label:
+        label = None
     cdef PyObject* known = PyDict_GetItemWithError(codes, label)
     cdef Py_ssize_t code = len(codes)
     if known != NULL:
@@ -28,7 +31,8 @@ cdef inline int32_t code_of(dict codes, label) except -1:
 
 cdef object members(row):
     if isinstance(row, np.ndarray):
-        return row.tolist()
+        # tolist would turn nanoseconds into integers.
+        return row if row.dtype.kind in "Mm" else row.tolist()
     if isinstance(row, (str, bytes, dict)):
         raise TypeError(f"it is the {type(row).__name__} {row!r:.40}")
     return row
@@ -37,7 +41,7 @@ cdef object members(row):
 def encode_rows(rows):
     """Pack the rows as they are, numbering labels as they first appear.
 
-    Returns indptr, the numbers, and the labels in that order.
+    Returns indptr, the numbers, and the labels in that order. NaN becomes None.
     """
     cdef dict codes = {}
     cdef Py_ssize_t n_rows = 0, n_cells = 0

@@ -14,6 +14,8 @@ from dpp_ext.linalg.symmetric import components
 from dpp_ext.paper.alignment import MAX_ITEMS as MAX_SEARCHED_ITEMS
 from dpp_ext.paper.alignment import best_signs
 from dppfit._checks import real_array, require_finite, symmetric_matrix
+from dppfit._data import Items
+from dppfit._data.frames import by_label, is_frame, kernel_items
 from dppfit._linalg.cholesky import is_definite
 from dppfit._runtime.threads import blas_for, raise_if_abandoned
 from dppfit._typing import FloatArray
@@ -33,6 +35,7 @@ def align(L: ArrayLike, reference: ArrayLike, *, exact: bool = True) -> FloatArr
         A symmetric matrix, such as an L or a K, or a stack of them. In a stack, a matrix of NaN
         (a fit with no L) gives NaN.
     reference : array_like, shape (N, N)
+        If both are DataFrames with labels, L is put in the reference's order first.
     exact : bool
         The best signs are always found up to 24 items, and beyond that if a bound proves them
         the best, as it does for a good estimate. Otherwise this raises `ValueError`, unless
@@ -82,6 +85,8 @@ def _scale_of(matrices: FloatArray) -> FloatArray:
 def _checked(L: ArrayLike, reference: ArrayLike) -> tuple[FloatArray, FloatArray]:
     if hasattr(L, "n_items") or hasattr(reference, "n_items"):
         raise TypeError("L and reference must be matrices; pass a model's or a result's .L or .K")
+    if not (type(L) is type(reference) is np.ndarray):
+        L, reference = _in_one_order(L, reference)
     target = symmetric_matrix(reference, "reference")[0]
     kernels = real_array(L, "L")[0]
     if not len(target):
@@ -93,6 +98,16 @@ def _checked(L: ArrayLike, reference: ArrayLike) -> tuple[FloatArray, FloatArray
     if np.isinf(kernels).any():
         require_finite(np.where(np.isnan(kernels), 0, kernels), "L")
     return kernels, target
+
+
+def _in_one_order(L: Any, reference: Any) -> tuple[Any, Any]:
+    is_stack = isinstance(L, list | tuple) and len(L) > 0 and is_frame(L[0])
+    numbers = Items.coerce(len(reference)) if is_frame(reference) else None
+    items = kernel_items(reference) or kernel_items(L[0] if is_stack else L, numbers)
+    kernels = [by_label(one, items, "L", (0, 1)) for one in (L if is_stack else [L])]
+    if kernel_items(reference):
+        reference = by_label(reference, items, "reference", (0, 1))
+    return kernels if is_stack else kernels[0], reference
 
 
 def apply_signs(stack: FloatArray, signs: FloatArray) -> FloatArray:

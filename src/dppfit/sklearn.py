@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from dppfit._checks import finite_number, integer
-from dppfit._data import ItemsLike, Samples, as_samples
+from dppfit._data import Items, ItemsLike, Samples, as_samples, frames
 from dppfit._data.inputs import checked_weights
 from dppfit._fit import fit
 from dppfit._fitting.scoring import mean_log_likelihood
@@ -132,26 +132,37 @@ class DPPEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
         return self.model_.given_nonempty() if self.result_.nonempty else self.model_
 
     def _training_samples(self, X: Any) -> Samples:
+        X = frames.listed_sets(X) or X
         self._takes_sets = _lists_sets(X)
         if not self._takes_sets:
             matrix = self._matrix(X, reset=True)
-            samples = Samples.from_indicator(matrix, getattr(self, "feature_names_in_", self.items))
-        elif isinstance(X, Samples) and self.items is None:
-            samples = X
-        else:
-            samples = Samples.from_sets(X, self.items)
-        if self._takes_sets:
-            self.n_features_in_ = samples.n_items
-            self.__dict__.pop("feature_names_in_", None)
+            # scikit-learn keeps only the names that are strings.
+            names = getattr(self, "feature_names_in_", frames.column_labels(X))
+            return Samples.from_indicator(matrix, self.items if names is None else names)
+        items = None if self.items is None else Items.coerce(self.items)
+        samples = as_samples(X, items) if isinstance(X, Samples) else Samples.from_sets(X, items)
+        self.n_features_in_ = samples.n_items
+        self.__dict__.pop("feature_names_in_", None)
         return samples
 
     def _scored_samples(self, X: Any) -> Samples:
+        items, listed = self.model_._items, frames.listed_sets(X)
         # The sets of a test fold may all happen to have one size.
-        if not (_lists_sets(X) or (self._takes_sets and isinstance(X, list | tuple))):
-            X = self._matrix(X, reset=False)
-        return as_samples(X, self.model_._items)
+        if listed or _lists_sets(X) or (self._takes_sets and isinstance(X, list | tuple)):
+            return as_samples(X, items)
+        matrix, names = self._matrix(X, reset=False), frames.names_along(X, 1)
+        # Columns that only count go by position, as do names for a model that has none.
+        if names and not all(name in items for name in names):
+            is_unnamed = items.is_numbered and all(isinstance(name, str) for name in names)
+            names = None if is_unnamed else frames.column_labels(X)
+        if names is None:
+            return as_samples(matrix, items)
+        return as_samples(Samples.from_indicator(matrix, names), items)
 
     def _matrix(self, X: Any, reset: bool) -> Any:
+        if self.binarize is None and frames.is_frame(X):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            return Samples.from_indicator(X).to_indicator(sparse=True)
         matrix = validate_data(self, X, reset=reset, accept_sparse="csr")
         if self.binarize is None:
             return matrix

@@ -10,6 +10,7 @@ AWKWARD = [
     *("a b", "a,b", 'say "hi"', "{}", "", " ", " lead", "trail ", "two\nlines", "cr\r", "a;b"),
     *("=1+1", "+x", "-x", "@x", "\t=x", "'x", "007", "7", "1.0", "1e5", "TRUE", "MARCH1", "NA"),
     *("caf\u00e9", "cafe\u0301", "nul\0", "#dppfit sets", "\ufeff", "0", "1"),
+    *("y;=1+1;z", "y;'=1", "5%3B\t@x", "%:a", 'x\n"-1'),
 ]
 
 
@@ -45,10 +46,18 @@ def test_more_sets_than_are_written_at_once(tmp_path):
 
 
 def test_no_label_is_a_formula_or_a_changed_value_in_a_spreadsheet(tmp_path):
-    labels = ["=1+1", "+x", "-x", "@x", "\t=x", "007", "1-2", "TRUE", "MARCH1"]
+    labels = ["=1+1", "+x", "-x", "@x", "007", "1-2", "TRUE", "MARCH1"]
     Samples.from_sets([labels], items=labels).write(tmp_path / "sets")
     with open(tmp_path / "sets", newline="") as file:
         assert list(csv.reader(file))[1] == [f"'{label}" for label in labels]
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_no_part_of_a_label_is_a_formula_under_another_separator(tmp_path, separator):
+    Samples.from_sets([AWKWARD], items=AWKWARD).write(tmp_path / "sets")
+    with open(tmp_path / "sets", newline="", encoding="utf-8") as file:
+        cells = [cell.strip() for row in csv.reader(file, delimiter=separator) for cell in row]
+    assert not [cell for cell in cells if cell.startswith(tuple("=+-@"))]
 
 
 def test_a_written_file_survives_a_spreadsheet(tmp_path):

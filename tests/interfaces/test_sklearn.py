@@ -70,3 +70,23 @@ def test_a_row_of_no_weight_is_not_scored():
 def test_quantities_are_refused_without_binarize():
     with pytest.raises(ValueError, match="only 0 and 1"):
         DPPEstimator().fit(2 * X)
+
+
+@pytest.mark.parametrize("columns", [[0, 1, 2], [2, 0, 1], [30, 10, 20]])
+@pytest.mark.parametrize("binarize", [None, 0.5])
+def test_integer_column_names_are_matched_by_label(columns, binarize):
+    frame = pd.DataFrame(X, columns=columns)
+    estimator = DPPEstimator(binarize=binarize).fit(frame)
+    assert list(estimator.model_.items) == columns
+    for order in (columns[::-1], sorted(columns)):
+        assert estimator.score(frame[order]) == pytest.approx(estimator.score(X))
+    with pytest.raises(ValueError, match="unknown item 77"):
+        estimator.score(frame.rename(columns={columns[0]: 77}))
+
+
+@pytest.mark.parametrize("sets", [[[0, 1], [1, 2], [0, 2]] * 4, [["a"], ["b"], []] * 4 + [["z"]]])
+def test_folds_of_samples_keep_their_items(sets):
+    samples, estimator = dppfit.Samples.from_sets(sets), DPPEstimator(rank=0, shrinkage=1)
+    scores = cross_val_score(estimator, samples, cv=2)
+    assert np.isfinite(scores).all()
+    assert scores == pytest.approx(cross_val_score(estimator, samples.to_indicator(), cv=2))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import reprlib
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -82,6 +82,14 @@ def _unless_default(labels: list[Any] | None) -> list[Any] | None:
     return None
 
 
+def kernel_items(value: object, numbers: Items | None = None) -> Items | None:
+    """The items that a square frame names; `numbers` if it names none, or only those."""
+    labels = row_labels(value) or column_labels(value)
+    if labels is None or (numbers is not None and all(label in numbers for label in labels)):
+        return numbers
+    return Items.coerce(labels)
+
+
 def by_label(value: Any, items: Items | None, name: str, axes: Sequence[int] = (0,)) -> Any:
     """A frame or series as an array, with these axes in the order of `items`.
 
@@ -93,7 +101,7 @@ def by_label(value: Any, items: Items | None, name: str, axes: Sequence[int] = (
     if items is None or (eager := _eager(value)) is None:
         return value
     names = [names_along(eager, axis) for axis in axes]
-    labelled = [labels for labels in names if _unless_default(labels)]
+    labelled = list(filter(None, map(_unless_default, names)))
     array = np.asarray(eager)
     for axis, labels in zip(axes, names, strict=True):
         if axis >= array.ndim:
@@ -117,6 +125,47 @@ def _places(labels: list[Any], items: Items, name: str) -> NDArray[np.intp]:
         [(label, count)] = Counter(labels).most_common(1)
         raise ValueError(f"{name} is matched by label, but has the label {label!r} {count} times")
     if len(rows) < len(items):
-        lacking = reprlib.repr(items.labels[places.argmin()])
+        lacking = reprlib.repr(items.labels[int(places.argmin())])
         raise ValueError(f"{name} is matched by label, but has nothing for the item {lacking}")
     return places
+
+
+def columns_of(frame: object) -> Iterator[Any]:
+    """Each column as a pandas or NumPy array."""
+    eager = _eager(frame)
+    if _has_index(eager):
+        return (column.array for _, column in eager.items())
+    import narwhals as nw
+
+    return (column.to_numpy() for column in nw.from_native(eager).iter_columns())
+
+
+def is_sparse_column(column: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(column, pandas.arrays.SparseArray)
+
+
+def dense_values(frame: object) -> NDArray[Any] | None:
+    """The frame as one array, if it is pandas' and holds only NumPy's own numbers."""
+    eager = _eager(frame)
+    kinds = set(eager.dtypes.tolist()) if _has_index(eager) else {None}
+    is_plain = all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in kinds)
+    return values if is_plain and (values := np.asarray(eager)).dtype != object else None
+
+
+def listed_sets(value: object) -> list[Any] | None:
+    """The rows of a column of lists, or of a frame that has no other column."""
+    eager = _eager(value)
+    if eager is None or (is_frame(eager) and eager.shape[1] != 1):
+        return None
+    import narwhals as nw
+
+    column = nw.from_native(eager, allow_series=True)
+    if isinstance(column, nw.DataFrame):
+        column = next(column.iter_columns())
+    holds_lists = column.dtype == nw.List or (
+        column.dtype == nw.Object
+        and len(column)
+        and isinstance(column[0], list | tuple | set | frozenset | np.ndarray)
+    )
+    return list(column.to_list()) if holds_lists else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,17 +12,22 @@ from numpy.typing import ArrayLike
 from dpp_ext.data.labels import encode_rows
 from dpp_ext.data.packed import are_whole, sum_weights
 from dppfit import _checks
-from dppfit._data import packed
-from dppfit._data.items import Items, ItemsLike, is_whole_number, require_present
+from dppfit._data import frames, packed
+from dppfit._data.items import (
+    Items,
+    ItemsLike,
+    is_missing,
+    is_whole_number,
+    plain_labels,
+    require_present,
+)
 from dppfit._data.packed import PackedSets
-from dppfit._typing import BoolArray, FloatArray
+from dppfit._typing import BoolArray, Ends, FloatArray
 
 # From here on, a float64 has no room for a fraction.
 _LARGEST_COUNT = 2**52
 
-
-def is_frame(data: object) -> bool:
-    return hasattr(data, "columns")
+_MISSING = "A missing value is neither present nor absent, so leave out its row or its column"
 
 
 def is_sparse(data: object) -> bool:
@@ -56,29 +62,76 @@ def total_of(weights: FloatArray, are_integers: bool = False) -> int | float:
     return int(weights.astype(np.int64).sum()) if is_countable else total
 
 
-def pack_sets(sets: Iterable[Iterable[Any]], items: ItemsLike) -> tuple[PackedSets, Items]:
-    if is_frame(sets) or is_sparse(sets):
-        raise TypeError("a DataFrame or sparse matrix is read by Samples.from_indicator")
+def pack_sets(sets: Any, items: ItemsLike) -> tuple[PackedSets, Items]:
+    if (listed := frames.listed_sets(sets)) is not None:
+        sets = listed
+    elif frames.is_frame(sets) or is_sparse(sets):
+        raise TypeError(
+            "a DataFrame or sparse matrix of 0 and 1 is read by Samples.from_indicator, and "
+            "columns of set ids and items by Samples.from_long"
+        )
     if isinstance(sets, str | bytes | Mapping) or not isinstance(sets, Iterable):
         raise TypeError(
             f"sets must be a list of sets of items, such as [[0, 2], [1]], not a "
             f"{type(sets).__name__}; a file is read by read_samples"
         )
-    indptr, codes, labels = encode_rows(sets.tolist() if isinstance(sets, np.ndarray) else sets)
-    as_given = PackedSets(indptr, codes)
-    _refuse_indicator_rows(as_given, labels)
-    known = _implied_items(labels) if items is None else Items.coerce(items)
-    return packed.renumbered(as_given, known.positions(labels, "a set")), known
+    if isinstance(sets, np.ndarray) and sets.dtype.kind not in "Mm":
+        sets = sets.tolist()
+    indptr, codes, labels = encode_rows(sets)
+    known = None if items is None else Items.coerce(items)
+    rows, labels = _without_padding(PackedSets(indptr, codes), labels, known)
+    _refuse_indicator_rows(rows, labels, indptr)
+    known = _implied_items(labels) if known is None else known
+    return packed.renumbered(rows, known.positions(labels, "a set")), known
 
 
-def _refuse_indicator_rows(rows: PackedSets, labels: list[Any]) -> None:
-    if not (0 < len(labels) <= 2 and set(labels) <= {0, 1}):
+def pack_long(set_ids: Any, items: Any) -> tuple[PackedSets, Items]:
+    indexes = [frames.names_along(column, 0) for column in (set_ids, items)]
+    if None not in indexes and indexes[0] != indexes[1]:
+        raise ValueError("set_ids and items have different indexes; take both from one DataFrame")
+    if frames.is_frame(set_ids):
+        parts = [plain_labels(column, "set_ids") for column in frames.columns_of(set_ids)]
+        keys: list[Any] = list(zip(*parts, strict=True))
+    else:
+        parts = [keys := plain_labels(set_ids, "set_ids")]
+    members = plain_labels(items, "items")
+    if len(keys) != len(members):
+        raise ValueError(f"there are {len(keys)} set_ids but {len(members)} items")
+    try:
+        for part in parts:
+            require_present(list(set(part)), "set_ids")
+        (_, groups, ids), (_, codes, labels) = encode_rows([keys]), encode_rows([members])
+    except TypeError:
+        raise TypeError("set_ids and items must each hold one hashable value in a row") from None
+    rows, labels = _without_padding(packed.grouped(groups, codes, len(ids)), labels, None)
+    if all(map(is_whole_number, labels)) and not any(type(label) is bool for label in labels):
+        # pandas makes floats of a column of integers that has a gap.
+        labels = list(map(int, labels))
+        is_range = sorted(labels) == list(range(len(labels)))
+        known = Items.coerce(len(labels) if is_range else sorted(labels))
+    else:
+        known = _implied_items(labels)
+    return packed.renumbered(rows, known.positions(labels, "items")), known
+
+
+def _without_padding(
+    rows: PackedSets, labels: list[Any], known: Items | None
+) -> tuple[PackedSets, list[Any]]:
+    """Drops None, NaN, and the empty string unless it is a known item."""
+    if set(map(type, labels)) <= {str, int} and "" not in labels:
+        return rows, labels
+    pads = () if known is not None and "" in known else ("",)
+    is_kept = np.array([not (is_missing(x) or (isinstance(x, str) and x in pads)) for x in labels])
+    indptr, codes, _ = packed.without(rows, ~is_kept[rows.indices])
+    renumbered = (is_kept.cumsum(dtype=np.int32) - 1)[codes]
+    return PackedSets(indptr, renumbered), plain_labels(list(compress(labels, is_kept)), "a set")
+
+
+def _refuse_indicator_rows(rows: PackedSets, labels: list[Any], padded_indptr: Ends) -> None:
+    if not (0 < len(labels) <= 2 and set(labels) <= {0, 1}) or np.ptp(np.diff(padded_indptr)):
         return
-    sizes = np.diff(rows.indptr)
-    if (sizes != sizes[0]).any():
-        return
-    has_repeat = sizes[0] > 2 or (sizes[0] == 2 and (rows.indices[::2] == rows.indices[1::2]).any())
-    if has_repeat or isinstance(labels[0], bool | np.bool_):
+    distinct = packed.sorted_sets(rows.indptr.copy(), rows.indices.copy())
+    if len(distinct.indices) < len(rows.indices) or isinstance(labels[0], bool | np.bool_):
         raise ValueError(
             "these equal-length lists of 0 and 1 look like indicator rows, not sets of items; "
             "pass them to Samples.from_indicator, or remove the repeated items"
@@ -95,7 +148,6 @@ def _implied_items(labels: list[Any]) -> Items:
         return Items.coerce(int(max(labels, default=-1)) + 1)
     if all(type(label) is str for label in labels):
         return Items(sorted(labels))
-    require_present(labels, "a set")
     try:
         return Items.coerce(sorted(labels))
     except TypeError as error:
@@ -103,7 +155,7 @@ def _implied_items(labels: list[Any]) -> Items:
 
 
 def pack_indicator(X: Any, items: ItemsLike) -> tuple[PackedSets, Items]:
-    if is_frame(X):
+    if frames.is_frame(X):
         return _pack_frame(X, items)
     if not is_sparse(X):
         is_numeric = type(X) is np.ndarray and X.dtype.kind in "biuf"
@@ -119,44 +171,78 @@ def pack_indicator(X: Any, items: ItemsLike) -> tuple[PackedSets, Items]:
 
 def _unmasked(X: Any) -> Any:
     if hasattr(X, "mask") and hasattr(X, "filled") and np.any(X.mask):
-        raise ValueError("X has masked entries; fill each with 0 or 1")
+        raise ValueError(f"X has masked entries. {_MISSING}")
     return X
 
 
 def _pack_frame(frame: Any, items: ItemsLike) -> tuple[PackedSets, Items]:
-    labels = list(frame.columns)
-    values = _frame_values(frame)
-    if labels == list(range(len(labels))):
-        return pack_indicator(values, items)
-    sets, columns = pack_indicator(values, labels)
+    labels = frames.names_along(frame, 1) or []
+    is_default = labels == list(range(len(labels)))
+    columns = Items.coerce(len(labels) if is_default else labels)
+    values = frames.dense_values(frame)
+    if values is None:
+        sets = _pack_columns(frame, columns)
+    else:
+        sets = packed.from_mask(_mask(values, columns))
     if items is None:
         return sets, columns
     known = Items.coerce(items, len(columns))
+    if frames.column_labels(frame) is None and not all(label in known for label in labels):
+        return sets, known
     return packed.renumbered(sets, known.positions(labels, "the DataFrame")), known
 
 
-def _frame_values(frame: Any) -> Any:
-    values = np.asarray(frame)
-    if values.dtype.kind in "biuf":
-        return values
-    mask = np.empty(values.shape, order="F")
-    for j, label in enumerate(frame.columns):
-        try:
-            mask[:, j] = _checks.real_array(values[:, j], "it")[0]
-        except TypeError as error:
-            raise TypeError(
-                f"column {label!r} must hold only 0 and 1 ({error}); "
-                "drop it, or make it the index if it names the rows"
-            ) from None
-    return mask
+def _pack_columns(frame: Any, items: Items) -> PackedSets:
+    """A column at a time, so that no dense copy is made of the whole."""
+    from scipy.sparse import csc_array
+
+    columns = list(frames.columns_of(frame))
+    sparse = list(filter(frames.is_sparse_column, columns))
+    # pandas calls the gaps of a sparse matrix of floats NaN. They are missing only beside zeros.
+    gaps_are_absent = all(column.sp_values.all() for column in sparse)
+    rows, values = [np.zeros(0, np.intp)], [np.zeros(0)]
+    for label, column in zip(items.labels, columns, strict=True):
+        if frames.is_sparse_column(column) and (
+            gaps_are_absent if is_missing(column.fill_value) else column.fill_value == 0
+        ):
+            rows.append(column.sp_index.to_int_index().indices)
+            values.append(_numbers(column.sp_values, label))
+        else:
+            numbers = _numbers(np.asarray(column), label)
+            rows.append(np.flatnonzero(numbers != 0))
+            values.append(numbers[rows[-1]])
+    entries = np.concatenate(values), np.concatenate(rows), np.cumsum(list(map(len, rows)))
+    return _pack_sparse(
+        csc_array(entries, shape=(len(columns[0]) if columns else 0, len(items))), items
+    )
+
+
+def _numbers(column: Any, label: object) -> Any:
+    if column.dtype.kind in "biuf":
+        return column
+    if column.dtype == object:
+        column = np.where(list(map(is_missing, column)), np.nan, column)
+    try:
+        return _checks.real_array(column, "it")[0]
+    except TypeError as error:
+        raise TypeError(
+            f"column {label!r} must hold only 0 and 1 ({error}). Drop it if it names the rows; "
+            "if it holds items, use Samples.from_long, or for lists of them Samples.from_sets"
+        ) from None
 
 
 def _mask(X: Any, items: Items) -> BoolArray:
     mask: BoolArray = X.astype(bool, copy=False)
     if mask is not X and np.count_nonzero(wrong := mask != X):
-        row, column = np.unravel_index(wrong.argmax(), X.shape)
-        raise _not_binary(X[row, column], int(row), items.labels[column])
+        row, column = np.unravel_index(_worst(X, wrong), X.shape)
+        raise _not_binary(X[row, column], int(row), items.labels[int(column)])
     return mask
+
+
+def _worst(values: Any, is_wrong: BoolArray) -> int:
+    """A missing value comes first, for the advice about quantities would make it an absence."""
+    is_nan = values != values
+    return int((is_nan if is_nan.any() else is_wrong).argmax())
 
 
 def _pack_sparse(X: Any, items: Items) -> PackedSets:
@@ -169,14 +255,16 @@ def _pack_sparse(X: Any, items: Items) -> PackedSets:
         rows.sum_duplicates()
     if (rows.data != 1).any():
         rows.eliminate_zeros()
-        for entry in np.flatnonzero(rows.data != 1)[:1]:
+        if (wrong := rows.data != 1).any():
+            entry = _worst(rows.data, wrong)
             row = int(np.searchsorted(rows.indptr, entry, side="right")) - 1
             raise _not_binary(rows.data[entry], row, items.labels[rows.indices[entry]])
     return PackedSets(rows.indptr.astype(np.int64), rows.indices.astype(np.int32, copy=False))
 
 
 def _not_binary(value: object, row: int, label: object) -> ValueError:
+    advice = "For quantities pass X > 0; for rows that list items use Samples.from_sets"
     return ValueError(
         f"an indicator holds only 0 and 1, but row {row} has {value} for item {label!r}. "
-        "For quantities pass X > 0; for rows that list items use Samples.from_sets"
+        + (_MISSING if is_missing(value) else advice)
     )

@@ -229,8 +229,11 @@ def _distinct_labels(items: Any) -> list[Any]:
     return labels
 
 
+def is_missing(label: object) -> bool:
+    is_nan = isinstance(label, float | np.floating | np.datetime64) and label != label
+    return label is None or bool(is_nan) or type(label).__name__ in ("NAType", "NaTType")
+
+
 def require_present(labels: list[Any], name: str) -> None:
-    for label in labels:
-        is_nan = isinstance(label, float | np.floating) and label != label
-        if label is None or is_nan or type(label).__name__ in ("NAType", "NaTType"):
-            raise ValueError(f"{name} contains the missing value {label!r}; remove or name it")
+    for label in filter(is_missing, labels):
+        raise ValueError(f"{name} contains the missing value {label!r}; remove or name it")

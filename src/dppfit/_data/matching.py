@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from dppfit._data import inputs, packed
+from dppfit._data import frames, inputs, packed
 from dppfit._data.items import Items
 from dppfit._data.samples import Samples
 from dppfit._typing import BoolArray
@@ -42,7 +42,9 @@ def as_samples(data: Data, items: Items | None = None) -> Samples:
 def _converted(data: Any, items: Items | None) -> Samples:
     if isinstance(data, str | bytes | os.PathLike):
         raise TypeError("data must hold the sets themselves; read a file with read_samples(path)")
-    if inputs.is_frame(data) or inputs.is_sparse(data):
+    if (listed := frames.listed_sets(data)) is not None:
+        return Samples.from_sets(listed, items)
+    if frames.is_frame(data) or inputs.is_sparse(data):
         return Samples.from_indicator(data)
     if hasattr(data, "__array__"):
         array = np.asanyarray(data)

@@ -39,6 +39,19 @@ def renumbered(sets: PackedSets, new_rows: NDArray[np.integer[Any]]) -> PackedSe
     return sorted_sets(sets.indptr.copy(), indices)._replace(weights=sets.weights)
 
 
+def without(sets: PackedSets, is_dropped: BoolArray) -> PackedSets:
+    """The sets without the entries of `indices` that are marked."""
+    before = np.flatnonzero(is_dropped).searchsorted(sets.indptr)
+    return PackedSets(sets.indptr - before, sets.indices[~is_dropped], sets.weights)
+
+
+def grouped(groups: NDArray[np.integer[Any]], members: Members, n_groups: int) -> PackedSets:
+    """Set i holds the members of group i, neither sorted nor distinct yet."""
+    indptr = np.zeros(n_groups + 1, np.int64)
+    np.cumsum(np.bincount(groups, minlength=n_groups), out=indptr[1:])
+    return PackedSets(indptr, members[groups.argsort(kind="stable")])
+
+
 def take(
     sets: PackedSets, rows: NDArray[np.integer[Any]], weights: FloatArray | None = None
 ) -> PackedSets:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from dpp_ext.data.labels import decode_sets
 from dpp_ext.data.packed import mark_sets
-from dppfit._data import inputs, packed, selection
+from dppfit._data import frames, inputs, packed, selection
 from dppfit._data.items import Items, ItemsLike
 from dppfit._data.limits import MAX_EXPANDED_ENTRIES, MAX_INDICATOR_CELLS, check_table_size
 from dppfit._data.packed import CountedSets, PackedSets
@@ -24,10 +24,10 @@ _INTEGERS = (int, np.integer)
 class Samples:
     """An immutable sequence of subsets of N items.
 
-    Build one with `from_sets`, `from_indicator`, `from_table` or `read_samples`. `s[i]` is an
-    array of items in the order of `items`; a slice, an index array or a mask gives `Samples`.
-    Counted sets are stored once and still count in `len`. With fractional weights there is no
-    sequence, so `len`, indexing and iteration raise.
+    Build one with `from_sets`, `from_long`, `from_indicator`, `from_table` or `read_samples`.
+    `s[i]` is an array of items in the order of `items`; a slice, an index array or a mask gives
+    `Samples`. Counted sets are stored once and still count in `len`. With fractional weights there
+    is no sequence, so `len`, indexing and iteration raise.
 
     Examples
     --------
@@ -66,7 +66,8 @@ class Samples:
 
         Parameters
         ----------
-        sets : iterable of iterables
+        sets : iterable of iterables, or a column of lists
+            None, NaN and the empty string are padding, and are dropped.
         items : int or sequence, optional
             N, or the labels in order. Without it, integers imply ``range(largest + 1)``, and
             other labels are collected and sorted.
@@ -88,6 +89,26 @@ class Samples:
         return Samples._from_packed((indptr, indices, weights), known)
 
     @staticmethod
+    def from_long(set_ids: Iterable[Any], items: Iterable[Any]) -> Samples:
+        """Sets given as two columns, with a row for each item of each set, in any order.
+
+        The sets come in the order of their first rows, and the labels are those seen, sorted.
+
+        Parameters
+        ----------
+        set_ids : sequence, Series or DataFrame
+            The set of each row. A DataFrame names it by several columns, such as member and date.
+        items : sequence or Series
+            The item of each row. A set whose only item is None or NaN is empty.
+
+        Examples
+        --------
+        >>> [s.tolist() for s in Samples.from_long([7, 3, 7], ["tea", "tea", "milk"])]
+        [['milk', 'tea'], ['tea']]
+        """
+        return Samples._from_packed(*inputs.pack_long(set_ids, items))
+
+    @staticmethod
     def from_indicator(X: Any, items: ItemsLike = None) -> Samples:
         """Sets given as rows of 0 and 1.
 
@@ -105,7 +126,7 @@ class Samples:
         """
         sets, known = inputs.pack_indicator(X, items)
         self = Samples._from_packed(sets, known)
-        self._is_positional = known.is_numbered and not inputs.is_frame(X)
+        self._is_positional = known.is_numbered and not frames.is_frame(X)
         return self
 
     @staticmethod
@@ -159,6 +180,12 @@ class Samples:
             self._total = len(indptr) - 1 if weights is None else inputs.total_of(weights)
         return self._total
 
+    @property
+    def shape(self) -> tuple[int | float, int]:
+        """``(n_samples, n_items)``, the shape of the indicator."""
+        # Without a shape, scikit-learn cuts its folds as lists, which forget the items.
+        return self.n_samples, self.n_items
+
     def _packed(self) -> PackedSets:
         """The sets as stored: in order, and a counted set once."""
         if self._sets is None:
@@ -209,6 +236,8 @@ class Samples:
     @overload
     def __getitem__(self, key: slice | Sequence[int] | NDArray[Any]) -> Samples: ...
     def __getitem__(self, key: Any) -> NDArray[Any] | Samples:
+        if type(key) is tuple and len(key) == 2 and key[1] is ...:
+            key = key[0]
         n_sets = len(self)
         sets = self._packed()
         if sets.weights is not None and self._ends is None:

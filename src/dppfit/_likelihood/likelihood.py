@@ -13,6 +13,7 @@ from dpp_ext.likelihood.observations import ORDERS, Prepared
 from dpp_ext.linalg.dense import LARGEST_WITHOUT_LAPACK
 from dppfit._checks import semidefinite_matrix, symmetric_matrix
 from dppfit._data import Data, as_samples
+from dppfit._data.frames import by_label, kernel_items
 from dppfit._likelihood.engines import (
     CHUNKS_AT_ONCE,
     Engine,
@@ -37,7 +38,8 @@ class Likelihood:
     Parameters
     ----------
     data : Samples, list of sets, or indicator matrix
-        Prepared once. The rows of L follow `.items`.
+        Prepared once. The rows of L and of every result follow `.items`; a DataFrame given
+        as L is put in that order by its labels.
     threads : int, optional
         At most this many threads; by default, the cores that pay. Results do not depend on it.
     engine : {"tree", "lanes"}, optional
@@ -102,7 +104,16 @@ class Likelihood:
 
     def hessian_vector(self, L: ArrayLike, V: ArrayLike) -> FloatArray:
         """The N by N derivative of `gradient` along the symmetric matrix V."""
-        return self._evaluate("product", L, symmetric_matrix(V, "V", self.n_items)[0])[2]
+        V = symmetric_matrix(self._in_order(V, "V", L), "V", self.n_items)[0]
+        return self._evaluate("product", L, V)[2]
+
+    def _in_order(self, matrix: Any, name: str, L: ArrayLike) -> Any:
+        if type(matrix) is np.ndarray:
+            return matrix
+        items = self._samples._items
+        # Bare columns take the labels of any kernel.
+        known = kernel_items(L, items) if self._samples._is_positional else items
+        return by_label(matrix, known, name, (0, 1))
 
     def _plan(self, work: str) -> tuple[Prepared, list[int], float]:
         """The engine's data, the bounds of its chunks, and its time on one thread."""
@@ -123,7 +134,7 @@ class Likelihood:
         prepared, bounds, seconds = self._plan(work)
         uses_blas = prepared.n_items > LARGEST_WITHOUT_LAPACK or V is not None
         with blas_for(prepared.n_items if uses_blas else 0):
-            L = semidefinite_matrix(L, "L", prepared.n_items)
+            L = semidefinite_matrix(self._in_order(L, "L", L), "L", prepared.n_items)
             evaluation = Evaluation(prepared, ORDERS[work], L, V)
             if len(bounds) == 2:
                 totals = evaluation.add(*bounds)
