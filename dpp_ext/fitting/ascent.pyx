@@ -7,6 +7,7 @@ import numpy as np
 
 from dpp_ext.fitting cimport problem
 from dpp_ext.fitting.lbfgs cimport OUT_OF_STEPS, Ascent, ascend, lbfgs_workspace
+from dpp_ext.fitting.spectrum cimport choose_signs
 from dpp_ext.watch cimport Watcher
 
 cdef enum:
@@ -28,7 +29,8 @@ cdef class Callbacks(Watcher):
         memcpy(&self.entries[0], x, n_bytes)
         try:
             if self.error is None:
-                value = callback(self.buffer) or 0
+                result = callback(self.buffer)
+                value = result if callback is self.function else 0
         except BaseException as error:
             self.error, self.watch.next_poll = error, 0
         memcpy(out, &self.entries[0], n_bytes)
@@ -67,3 +69,14 @@ def climb(function, precondition, double[::1] x not None, int max_iter, double t
         levelled = ascend(&ascent, &x[0], &work[0], &callbacks.watch) != OUT_OF_STEPS
     callbacks.raise_if_stopped()
     return ascent.value, ascent.n_iter, levelled
+
+
+def canonical_signs(const double[:, ::1] K not None):
+    """Of the kernels D K D, the one whose strongest links are positive."""
+    if not 0 < K.shape[0] == K.shape[1]:
+        raise ValueError("K must be square")
+    signed = np.array(K)
+    cdef double[:, ::1] out = signed
+    cdef double[::1] work = np.empty(3 * K.shape[0])
+    choose_signs(K.shape[0], &out[0, 0], &work[0])
+    return signed

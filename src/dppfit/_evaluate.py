@@ -7,14 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dppfit import _diagnostics
 from dppfit._data import Data, Samples, as_samples
 from dppfit._data.packed import sum_over_sets
-from dppfit._fitting.scoring import count_empty, distinct_log_probs
+from dppfit._diagnostics import count_empty
+from dppfit._families import independent as independent_items
+from dppfit._fitting.conditions import ANY_SET, NONEMPTY
+from dppfit._fitting.scoring import distinct_log_probs
 from dppfit._likelihood import require_data
 from dppfit._models import DPP
 from dppfit._results import FitResult
-from dppfit._results.baseline import independent_rival
 from dppfit._results.report import Summary, Table, count_text, counted
 from dppfit._typing import BoolArray, FloatArray
 
@@ -140,9 +141,11 @@ def evaluate(
 
 def _independent(fitted: FitResult | DPP, nonempty: bool) -> DPP:
     if isinstance(fitted, FitResult):
-        return independent_rival(fitted, nonempty)
+        own = NONEMPTY if nonempty or fitted.nonempty else ANY_SET
+        return independent_items.rival(fitted._samples, fitted.shrinkage, own)
     marginals = (fitted.given_nonempty() if nonempty else fitted).marginals
-    return _diagnostics.independent_model(marginals, fitted._items, nonempty)
+    chances = (NONEMPTY if nonempty else ANY_SET).independent_chances(marginals, np.empty(0))
+    return independent_items.independent_model(chances, fitted._items)
 
 
 def _compared(
@@ -154,8 +157,9 @@ def _compared(
     fairer: Evaluation | None = None,
 ) -> Evaluation:
     weights = samples._distinct().weights
-    ours = distinct_log_probs(model, samples, nonempty, threads)
-    theirs = distinct_log_probs(independent, samples, nonempty, threads)
+    condition = NONEMPTY if nonempty else ANY_SET
+    ours = distinct_log_probs(model, samples, condition, threads)
+    theirs = distinct_log_probs(independent, samples, condition, threads)
     count = type(samples.n_samples)
     allowed = np.isfinite(ours) & np.isfinite(theirs)
     impossible, unexplained = {}, np.isinf(ours)

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 
 from dppfit._data import Data, as_samples
 from dppfit._estimation import check_options, estimate
-from dppfit._fitting.options import MAXIMISERS
+from dppfit._fitting.options import MAXIMISERS, OPTIONS
 from dppfit._models import DPP
 from dppfit._results import FitResult
 from dppfit._runtime.distribute import check_executor
-from dppfit._runtime.progress import progress_bar, wants_progress
+from dppfit._runtime.progress import progress_bar
 from dppfit._runtime.threads import check_threads
 from dppfit._typing import Seed
 
@@ -53,7 +53,7 @@ def fit(
         ``"moments"`` and ``"frequency"`` are formulas in the sets' frequencies.
         ``"newton-raphson"`` and ``"sgd"`` are the paper's unguarded iterations.
     start : array_like, shape (N, N), or DPP, optional
-        An L to start from. ``"mle"`` tries it before its own starts.
+        An L to start from. ``"mle"`` tries it before its own starts, also with `rank`.
     rank : int, optional
         Fit L = diagonal + a matrix of this rank, with nothing N by N.
     nonempty : bool
@@ -61,7 +61,8 @@ def fit(
     shrinkage : float or "cv"
         Pull towards independent items, for prediction; ``"cv"`` cross-validates how far.
     blocks : sequence or "auto", optional
-        The pairs and single items of ``"closed-form"``; by default, consecutive pairs.
+        Groups of items that are independent of each other. ``"closed-form"`` takes only pairs and
+        single items, by default consecutive pairs; with ``"auto"``, the likeliest.
     max_iter : int, optional
         The steps allowed to one local fit.
     step_size : float, optional
@@ -88,25 +89,19 @@ def fit(
     array([[1., 1.],
            [1., 2.]])
     """
+    arguments = {name: value for name, value in locals().items() if name in OPTIONS}
     samples = as_samples(data)
-    options = check_options(
-        samples._items, method, start, rank, nonempty, shrinkage, blocks, max_iter, step_size,
-        effort, rng,
-    )  # fmt: skip
+    options = check_options(samples._items, method, arguments, rng)
     threads = check_threads(threads)
-    if executor is not None:
-        check_executor(executor)
-    if not wants_progress(progress):
-        found = estimate(samples, options, threads, executor)
-    else:
-        with progress_bar(progress, "Fitting", "fits" if rank is None else "steps") as bar:
-            assert bar is not None
+    check_executor(executor)
+    with progress_bar(progress, "Fitting", "steps") as bar:
 
-            def report(done: int, best: float) -> None:
+        def report(done: int, best: float) -> None:
+            if bar is not None:
                 bar.set_postfix_str(f"best {best:.5f}" if best == best else "", refresh=False)
                 bar.update(done - bar.n)
 
-            found = estimate(samples, options, threads, executor, report)
+        found = estimate(samples, options, threads, executor, report)
     result = FitResult(samples, options, found)
     if not result.converged and method in MAXIMISERS:
         warnings.warn(result.message, ConvergenceWarning, stacklevel=2)

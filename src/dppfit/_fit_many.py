@@ -12,19 +12,15 @@ from numpy.typing import ArrayLike
 from dpp_ext.likelihood.observations import ALWAYS_TREE_ITEMS
 from dppfit._checks import real_array
 from dppfit._data import Data, Items, ItemsLike, Samples, as_samples, check_table_size
-from dppfit._estimation import FitOptions, check_options
+from dppfit._estimation import FitOptions, check_options, family_of, suits_tables
 from dppfit._estimation.many import estimate_each, estimate_many_tables
-from dppfit._families.full import check_size
-from dppfit._fitting.options import MAXIMISERS
 from dppfit._results import BatchResult
 from dppfit._runtime.progress import progress_bar
 from dppfit._runtime.threads import check_threads
-from dppfit._typing import FloatArray
+from dppfit._typing import FloatArray, Seed
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
-
-OPTIONS = {"rank", "nonempty", "shrinkage", "blocks", "max_iter", "step_size", "effort", "rng"}
 
 
 def fit_many(
@@ -33,6 +29,7 @@ def fit_many(
     *,
     start: Any = None,
     items: ItemsLike = None,
+    rng: Seed = None,
     threads: int | None = None,
     executor: Executor | None = None,
     progress: bool | None = None,
@@ -44,7 +41,7 @@ def fit_many(
     ----------
     data : array_like, shape (m, 2**N), or a sequence of data sets
         Tables of counts, or anything that `fit` takes.
-    method, start, **options
+    method, start, rng, **options
         As for `fit`, and the same for every data set.
     items : int or sequence, optional
         N, or the labels in order. By default, every item that some data set has.
@@ -67,8 +64,6 @@ def fit_many(
     array([[1., 1.],
            [1., 2.]])
     """
-    for name in options.keys() - OPTIONS:
-        raise TypeError(f"fit_many() got an unexpected keyword argument {name!r}")
     threads = check_threads(threads)
     listed = _listed(data)
     sets: FloatArray | list[Samples | str]
@@ -77,9 +72,8 @@ def fit_many(
         known = Items.coerce(items, sets.shape[1].bit_length() - 1)
     else:
         sets, known = _read_data_sets(listed, items)
-    checked = check_options(known, method, start, **options)
-    if method in MAXIMISERS and checked.rank is None:
-        check_size(len(known))
+    checked = check_options(known, method, {"start": start, **options}, rng)
+    family_of(checked).check_size(len(known), checked)
     if checked.blocks is not None and not isinstance(checked.blocks, str):
         checked = checked._replace(blocks=list(checked.blocks))
 
@@ -149,7 +143,7 @@ def _read(data: Any, items: Items | None) -> Samples | str:
 
 
 def _fits_as_tables(options: FitOptions, items: Items, given_as_tables: bool) -> bool:
-    if not options.suits_tables:
+    if not suits_tables(options):
         return False
     if options.blocks is not None and not items.is_numbered:
         return False

@@ -13,7 +13,9 @@ import numpy as np
 from dppfit import _diagnostics
 from dppfit._checks import integer
 from dppfit._data import Data, Samples, as_samples
-from dppfit._fitting.scoring import count_empty
+from dppfit._diagnostics import count_empty
+from dppfit._families.independent import rival
+from dppfit._fitting.conditions import ANY_SET, NONEMPTY
 from dppfit._likelihood import require_data
 from dppfit._models import DPP
 from dppfit._results import FitResult
@@ -126,9 +128,8 @@ def sizes(fitted: FitResult | DPP, data: Data | None = None, *, ax: Axes | None 
     """
     model, samples, nonempty = _model_and_data(fitted, data)
     observed = _diagnostics.size_frequencies(samples)
-    frequencies = _diagnostics.item_frequencies(samples)
     never_empty = not count_empty(samples)
-    independent = _diagnostics.independent_model(frequencies, model._items, never_empty)
+    independent = rival(samples, 0, NONEMPTY if never_empty else ANY_SET)
     ours, theirs = _size_chances(model, nonempty), _size_chances(independent, never_empty)
     # A few huge sets would squeeze all the others into a corner.
     last = max(int(each.cumsum().searchsorted(0.995)) for each in (observed, ours, theirs))
@@ -177,7 +178,7 @@ def pairs(
     frequencies = _diagnostics.item_frequencies(samples)
     rows, scope = _chosen_rows(model, frequencies, items)
     never_empty = not count_empty(samples)
-    independent = _diagnostics.independent_model(frequencies, model._items, never_empty)
+    independent = rival(samples, 0, NONEMPTY if never_empty else ANY_SET)
     upper = np.triu_indices(len(rows), 1)
     observed = _diagnostics.pair_counts(samples, rows)[upper] / samples.n_samples
     ours = _diagnostics.pair_chances(model, rows, nonempty)[upper]

@@ -10,8 +10,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 import dppfit
 from dppfit import DPP, Likelihood, Samples
 from dppfit._estimation import FitOptions
-from dppfit._families.low_rank import LowRankProblem
-from dppfit._likelihood import LowRankLikelihood
+from dppfit._families.low_rank import LowRank
+from dppfit._fitting.problem import Problem
+from dppfit._likelihood.ensembles import FeatureEnsembles
+from dppfit._likelihood.low_rank import FeatureSums
 
 
 def random_sets(n_items, sizes, rng):
@@ -24,17 +26,18 @@ def test_low_rank_likelihood_matches_the_dense_one(rank):
     samples = random_sets(60, [*range(61), *[2, 5, rank + 3] * 9], rng)
     B, d = rng.standard_normal((60, rank)), rng.random(60)
     value, gradient = Likelihood(samples).value_and_gradient(B @ B.T + np.diag(d))
-    found = LowRankLikelihood(samples, rank).value_and_gradient(B, d)
-    assert found[0] == pytest.approx(value)
-    assert_allclose(found[1], 2 * gradient @ B, atol=1e-9)
-    assert_allclose(found[2], gradient.diagonal(), atol=1e-9)
+    total, in_B, in_d = FeatureSums(samples, rank).value_and_gradient(B, d)
+    ensembles, one = FeatureEnsembles(B, d), np.ones((1, 1))
+    assert total - ensembles.log_dets(one).item() == pytest.approx(value)
+    assert_allclose(in_B - ensembles.gradient(one)[0], 2 * gradient @ B, atol=1e-9)
+    assert_allclose(in_d - ensembles.gradient(one)[1], gradient.diagonal(), atol=1e-9)
 
 
 def test_the_penalised_conditional_gradient_matches_finite_differences():
     rng = np.random.default_rng(0)
     options = FitOptions(rank=2, nonempty=True, shrinkage=30.0)
-    problem = LowRankProblem(random_sets(8, [1, 1, 2, 3, 8], rng), options, 1, None)
-    x, direction = problem.random_rows(rng).ravel(), 1e-6 * rng.standard_normal(24)
+    problem = LowRank(Problem(random_sets(8, [1, 1, 2, 3, 8], rng), options))
+    x, direction = problem.start(rng, 0, None).ravel(), 1e-6 * rng.standard_normal(24)
     change = (problem.evaluate(x + direction) - problem.evaluate(x - direction)) / 2
     problem.evaluate(x)
     assert x @ direction == pytest.approx(change, rel=1e-6)
@@ -73,11 +76,14 @@ def test_a_large_catalogue_needs_nothing_n_by_n_and_ignores_threads():
 def test_shrinkage_maximises_the_documented_objective():
     rng = np.random.default_rng(0)
     table = DPP(L=brute_force.random_kernel(4, rng)).sample(400, rng=rng).to_table()
-    weights = table + 0.5 * np.isin(np.arange(16), [1, 2, 4, 8])
+    typical = (np.bitwise_count(np.arange(16)) @ table + 0.5) / 1601
+    n_prior = 0.5 / min(typical, 1 - typical)
 
     def objective(K):
         overlaps = np.triu(K**2 / np.outer(K.diagonal(), K.diagonal()), 1)
-        return weights @ np.log(brute_force.probabilities(K)) - 50 * (overlaps**2).sum()
+        prior = typical * np.log(K.diagonal()) + (1 - typical) * np.log1p(-K.diagonal())
+        total = (table + 0.1 * (np.arange(16) == 0)) @ np.log(brute_force.probabilities(K))
+        return total + n_prior * prior.sum() - 50 * (overlaps**2).sum()
 
     result = dppfit.fit(Samples.from_table(table), shrinkage=50)
     assert result.log_likelihood == pytest.approx(

@@ -61,18 +61,19 @@ def test_independent_items_reach_the_numerical_maximum(nonempty):
         return -shares @ np.log(chances / (1 - nonempty * chances[0]))
 
     best = minimize(loss, np.zeros(4), tol=1e-10)
-    model = _diagnostics.independent_model(shares @ X, Items.coerce(4), nonempty)
-    assert model.marginals == pytest.approx(expit(best.x), abs=1e-5)
-    assert _diagnostics.independent_log_likelihood(shares @ X, nonempty) == pytest.approx(-best.fun)
+    result = dppfit.fit(Samples.from_table(shares), rank=0, nonempty=nonempty)
+    assert result.model.marginals == pytest.approx(expit(best.x), abs=1e-5)
+    assert result.log_likelihood == pytest.approx(-best.fun)
 
 
 @pytest.mark.parametrize("shares", [[0.25, 0.75, 0], [1.0], [0.1] * 10])
 def test_independent_single_items_are_categorical(shares):
     shares = np.array(shares)
     entropy = -sum(share * np.log(share) for share in shares if share)
-    assert _diagnostics.independent_log_likelihood(shares, True) == pytest.approx(-entropy)
-    model = _diagnostics.independent_model(shares, Items.coerce(len(shares)), True)
-    assert model.given_nonempty().marginals == pytest.approx(shares)
+    singles = Samples.from_sets([[item] for item in range(len(shares))], counts=shares)
+    result = dppfit.fit(singles, rank=0, nonempty=True)
+    assert result.log_likelihood == pytest.approx(-entropy)
+    assert result.distribution.marginals == pytest.approx(shares)
 
 
 @pytest.mark.parametrize("model", models().values(), ids=models())

@@ -8,7 +8,7 @@ import pytest
 
 import dppfit
 from dppfit import DPP, Samples
-from dppfit._fitting.options import METHODS
+from dppfit._fitting.options import METHODS, OPTIONS
 
 TRUTH = DPP(L=np.eye(4) / 2 + 1)
 DATA = TRUTH.sample(3000, rng=0)
@@ -100,7 +100,9 @@ def test_labels_stay_text():
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_has_a_summary(method):
     options = {"start": TRUTH.L, "step_size": 1e-3}
-    result = dppfit.fit(DATA, method, **{k: options[k] for k in METHODS[method] & set(options)})
+    result = dppfit.fit(
+        DATA, method, **{k: options[k] for k in options if method in OPTIONS[k].methods}
+    )
     assert numbers_after("any set", result.summary())[0] == round(result.log_likelihood, 4)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import csv
 import warnings
 import zipfile
 from typing import Any
@@ -14,7 +13,7 @@ from dppfit._cli import arguments as shared
 from dppfit._cli.model_file import save_model
 from dppfit._cli.spelling import with_flags
 from dppfit._fit import fit
-from dppfit._fitting.options import METHODS
+from dppfit._fitting.options import METHODS, OPTIONS
 from dppfit._models import DPP
 from dppfit._results import FitResult
 from dppfit._results.summary import has_model, summarise
@@ -22,10 +21,6 @@ from dppfit._typing import FloatArray
 
 # About 90 MB of text.
 MAX_JSON_ITEMS = 2_000
-_PLAIN_OPTIONS = (
-    *("rank", "nonempty", "shrinkage", "blocks", "max_iter", "step_size", "effort"),
-    *("threads", "progress"),
-)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,65 +32,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action=argparse.BooleanOptionalAction,
         help="whether to show progress (default: for a long fit at a terminal)",
     )
-    _add_model_options(parser.add_argument_group("the model"))
+    _add_fit_options(parser.add_argument_group("the model and the search"))
     shared.add_data_file(parser)
-    _add_search_options(parser.add_argument_group("the search"))
 
 
-def _add_model_options(group: argparse._ArgumentGroup) -> None:
-    group.add_argument(
-        "--nonempty", action="store_true", help="empty sets could not have been recorded"
-    )
-    group.add_argument(
-        "--rank",
-        type=int,
-        metavar="R",
-        help="fit a diagonal plus rank R, for thousands of items; 0 fits independent items",
-    )
-    group.add_argument(
-        "--shrinkage",
-        type=_shrinkage,
-        default=0,
-        metavar="X",
-        help="pull towards independent items, to predict; a number, or 'cv' to cross-validate",
-    )
-
-
-def _add_search_options(group: argparse._ArgumentGroup) -> None:
+def _add_fit_options(group: argparse._ArgumentGroup) -> None:
     group.add_argument(
         "--method",
-        choices=list(METHODS),
+        choices=METHODS,
         default="mle",
         metavar="NAME",
         help=f"{', '.join(METHODS)} (default: mle, a search for the global maximum)",
     )
-    group.add_argument(
-        "--start", metavar="PATH", help="a saved model, or a text file with one row of L a line"
-    )
-    group.add_argument(
-        "--blocks",
-        type=_blocks,
-        metavar="PAIRS",
-        help="for closed-form: pairs and single items, such as 'a,b;c,d;e', or 'auto'",
-    )
-    group.add_argument("--effort", type=float, metavar="X", help="search X times as long")
-    group.add_argument("--max-iter", type=int, metavar="N", help="steps allowed to one local fit")
-    group.add_argument("--step-size", type=float, metavar="X", help="for sgd (default: 0.1)")
+    for name, entry in OPTIONS.items():
+        flag = "--" + name.replace("_", "-")
+        if entry.parse is None:
+            group.add_argument(flag, action=argparse.BooleanOptionalAction, help=entry.help)
+        else:
+            group.add_argument(flag, type=entry.parse, metavar="X", help=entry.help)
     shared.add_seed(group, "vary the search; without it, every run gives the same answer")
     shared.add_threads(group)
-
-
-def _shrinkage(text: str) -> float | str:
-    try:
-        return text if text == "cv" else float(text)
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"must be a number or 'cv', not {text!r}") from None
-
-
-def _blocks(text: str) -> str | list[list[str]]:
-    if text == "auto":
-        return text
-    return [row for row in csv.reader(text.split(";"), skipinitialspace=True) if row]
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -104,8 +60,9 @@ def run(arguments: argparse.Namespace) -> None:
     samples = shared.read_data_file(arguments)
     if not samples.n_items:
         raise ValueError(f"{arguments.file}: every set is empty, so there are no items to fit")
-    options = {name: getattr(arguments, name) for name in _PLAIN_OPTIONS}
-    result = fit(samples, arguments.method, start=start, rng=arguments.seed, **options)
+    options = {name: getattr(arguments, name) for name in (*OPTIONS, "threads", "progress")}
+    options["start"] = start
+    result = fit(samples, arguments.method, rng=arguments.seed, **options)
     # Saved first, so that a reader that closes the pipe early does not cost the model.
     if arguments.output is not None:
         save_model(result.model, result.nonempty, arguments.output)

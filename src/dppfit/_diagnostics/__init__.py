@@ -1,8 +1,14 @@
 """Statistics of data beside a model, with nothing N by N."""
 
 from dppfit._diagnostics.attraction import attracting_pair, size_dispersion
-from dppfit._diagnostics.counts import commonest, item_frequencies, pair_counts, size_frequencies
-from dppfit._diagnostics.independent import independent_log_likelihood, independent_model
+from dppfit._diagnostics.counts import (
+    commonest,
+    count_empty,
+    item_frequencies,
+    on_rows,
+    pair_counts,
+    size_frequencies,
+)
 from dppfit._diagnostics.pairs import (
     pair_chances,
     strongest_repulsions,
@@ -11,9 +17,9 @@ from dppfit._diagnostics.pairs import (
 __all__ = [
     "attracting_pair",
     "commonest",
-    "independent_log_likelihood",
-    "independent_model",
+    "count_empty",
     "item_frequencies",
+    "on_rows",
     "pair_chances",
     "pair_counts",
     "size_dispersion",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from dpp_ext.data.packed import add_to_pairs
-from dppfit._data import Samples
+from dppfit._data import Items, Samples
 from dppfit._kernels.law import subset_sizes
 from dppfit._typing import FloatArray, Positions
 
@@ -59,3 +59,20 @@ def pair_counts(samples: Samples, rows: Positions) -> FloatArray:
 def commonest(frequencies: FloatArray, count: int) -> Positions:
     """The rows of the most frequent items, in their own order."""
     return np.sort(np.argsort(-frequencies, kind="stable")[:count])
+
+
+def count_empty(samples: Samples) -> float:
+    """The weight of the empty set."""
+    if samples._table is not None:
+        return float(samples._table[0])
+    indptr, _, weights = samples._distinct()
+    return float(weights[0]) if len(weights) and indptr[1] == 0 else 0.0
+
+
+def on_rows(samples: Samples, rows: Positions) -> Samples:
+    """What each set holds of these items, which are in order and get the numbers 0, 1, ..."""
+    indptr, indices, weights = samples._distinct()
+    places = np.searchsorted(rows, indices).astype(np.int32)
+    is_kept = rows.take(places, mode="clip") == indices
+    ends = np.concatenate([[0], is_kept.cumsum()])[indptr]
+    return Samples._from_packed((ends, places[is_kept], weights), Items.coerce(len(rows)))

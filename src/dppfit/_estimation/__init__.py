@@ -1,6 +1,6 @@
 """The estimators: from data and options to a kernel and an account of how it was reached."""
 
-from dppfit._estimation.dispatch import estimate, estimate_tables
+from dppfit._estimation.dispatch import estimate, estimate_tables, family_of, suits_tables
 from dppfit._fitting.estimate import Estimate, Estimates, Outcome, Stop
 from dppfit._fitting.options import FitOptions, check_options
 
@@ -13,4 +13,6 @@ __all__ = [
     "check_options",
     "estimate",
     "estimate_tables",
+    "family_of",
+    "suits_tables",
 ]

@@ -1,22 +1,34 @@
-"""Sends data to the estimator that the options name."""
+"""Sends data to the family that the options name."""
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 from dppfit._data import Samples
-from dppfit._estimation import structured
-from dppfit._estimation.cross_validation import choose_shrinkage
-from dppfit._families import full, full_tables, low_rank
+from dppfit._families import blocks, full, independent, low_rank
+from dppfit._fitting.cross_validation import choose_shrinkage
 from dppfit._fitting.estimate import Estimate, Estimates
-from dppfit._fitting.options import MAXIMISERS, FitOptions
-from dppfit._fitting.scoring import count_empty, has_only_singles
+from dppfit._fitting.options import FitOptions
+from dppfit._fitting.problem import Problem, Report
+from dppfit._fitting.protocols import Family, TableFamily
+from dppfit._fitting.scoring import mean_log_likelihood
 from dppfit._likelihood import require_data
 from dppfit._paper import estimators
+from dppfit._paper.estimators import closed_form
 from dppfit._typing import FloatArray
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
+
+# The first that accepts the options is the one.
+FAMILIES: tuple[Family, ...] = (closed_form, blocks, independent, low_rank, full, estimators)
+# Rival maxima of a penalised likelihood predict about equally well, so the search is shorter.
+EFFORT_WITH_SHRINKAGE = 0.2
+
+
+def family_of(options: FitOptions) -> Family:
+    return next(family for family in FAMILIES if family.accepts(options))
 
 
 def estimate(
@@ -24,35 +36,36 @@ def estimate(
     options: FitOptions,
     threads: int | None = None,
     executor: Executor | None = None,
-    report: full.Report | None = None,
+    report: Report | None = None,
 ) -> Estimate:
     require_data(samples)
-    if options.method not in MAXIMISERS:
-        return estimators.estimate(samples, options)
-    if options.nonempty and count_empty(samples):
-        raise ValueError(
-            f"nonempty=True is for data in which empty sets cannot be seen, but these hold "
-            f"{count_empty(samples):g}; leave out nonempty, or remove them"
-        )
-    if options.nonempty and options.shrinkage and has_only_singles(samples):
-        # Independent items fit these exactly at no penalty, but only in a limit that no climb ends.
-        options = options._replace(rank=0)
-    if options.rank is None:
-        full.check_size(samples.n_items)
-        if not options.shrinkage:
-            return full.estimate(samples, options, threads, report)
-    else:
-        low_rank.check_size(samples.n_items, options.rank)
+    options.condition.check(samples)
+    family = family_of(options)
+    family.check_size(samples.n_items, options)
     if options.shrinkage == "cv":
-        options = options._replace(shrinkage=choose_shrinkage(samples, options, threads, executor))
-    return structured.estimate(samples, options, threads, report)
+        amount = choose_shrinkage(family.fit, samples, options, threads, executor)
+        options = options._replace(shrinkage=amount)
+    if options.shrinkage:
+        options = options._replace(effort=options.effort * EFFORT_WITH_SHRINKAGE)
+    found = family.fit(Problem(samples, options, threads, report))
+    if not (options.shrinkage or math.isnan(found.outcome.value)):
+        return found
+    model = found.to_model(samples._items)
+    if model is None:
+        return found
+    value = mean_log_likelihood(model, samples, options.condition)
+    return found._replace(
+        outcome=found.outcome._replace(value=value), model=model, shrinkage=float(options.shrinkage)
+    )
+
+
+def suits_tables(options: FitOptions) -> bool:
+    """Whether `estimate_tables` takes these options."""
+    return isinstance(family_of(options), TableFamily) and not options.shrinkage
 
 
 def estimate_tables(tables: FloatArray, options: FitOptions, first: int = 0) -> Estimates:
-    """Fit each row of a C-ordered array on this thread, with neither rank nor shrinkage.
-
-    `first` is the place of row 0 in the whole batch, for methods that draw random numbers.
-    """
-    if options.method in MAXIMISERS:
-        return full_tables.estimate_tables(tables, options)
-    return estimators.estimate_tables(tables, options, first)
+    """Fit each row of a C-ordered array on this thread."""
+    family = family_of(options)
+    assert isinstance(family, TableFamily)
+    return family.fit_tables(tables, options, first)

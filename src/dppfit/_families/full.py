@@ -1,71 +1,85 @@
-"""Maximum likelihood over every symmetric DPP: the methods "mle" and "newton"."""
+"""Every symmetric DPP: the kernels 0 ⪯ K ⪯ I."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
-from typing import TypeAlias
+import math
 
-from dpp_ext.fitting.fitter import DEFAULT_MAX_ITER, MAX_ITEMS, Fitter
-from dpp_ext.likelihood.observations import ORDERS
-from dppfit._data import Samples
-from dppfit._fitting.estimate import Estimate, Outcome
-from dppfit._fitting.options import FitOptions
-from dppfit._likelihood import count_chunks, prepare
-from dppfit._runtime.threads import (
-    blas_for,
-    interruptible,
-    map_chunks,
-    raise_if_abandoned,
-    thread_count,
-)
+import numpy as np
 
-# Called with the local fits made and the best value so far.
-Report: TypeAlias = Callable[[int, float], object]
+from dpp_ext.fitting.fitter import MAX_ITEMS
+from dppfit._data import Items, Samples
+from dppfit._families.full_solver import make_fitter as make_fitter
+from dppfit._families.full_solver import solve
+from dppfit._fitting.estimate import Estimate, Estimates, model_of
+from dppfit._fitting.options import MAXIMISERS, FitOptions, rows_in
+from dppfit._fitting.problem import Problem
+from dppfit._kernels.pinned import BARRED, FREE, PinnedKernel, Pins
+from dppfit._models import DPP
+from dppfit._runtime.wording import option
+from dppfit._typing import FloatArray, Positions
+
+# What shrinkage adds of the empty set. An eigenvalue 1 of K would rule out the small sets.
+PRIOR_EMPTY_SETS = 0.1
 
 
-def make_fitter(options: FitOptions, total: float = 1) -> Fitter:
-    return Fitter(
-        options.method == "mle",
-        options.max_iter or DEFAULT_MAX_ITER,
-        options.effort,
-        options.seed,
-        options.nonempty,
-        (float(options.shrinkage) / total, 0, 0),
-        options.start,
-        options.start_is_marginal,
-    )
+def accepts(options: FitOptions) -> bool:
+    return options.method in MAXIMISERS
 
 
-def check_size(n_items: int) -> None:
+def check_size(n_items: int, options: FitOptions) -> None:
     if n_items > MAX_ITEMS:
         raise ValueError(
             f"a full kernel is limited to {MAX_ITEMS:,} items, and the data have {n_items:,}; "
-            "pass rank, such as rank=20, to fit a diagonal plus a low rank"
+            f"pass {option('rank')}, such as {option('rank', 20)}, to fit a diagonal plus a low "
+            "rank"
         )
 
 
-def estimate(
-    samples: Samples, options: FitOptions, threads: int | None = 1, report: Report | None = None
-) -> Estimate:
-    """Maximise the likelihood of the samples as they are, less any penalty."""
-    n_items, prepared = samples.n_items, prepare(samples)
-    seconds = prepared.nanoseconds(ORDERS["gradient"]) * 1e-9
-    n_chunks, run_chunks = count_chunks(seconds, n_items**2), None
-    if n_chunks > 1:
-        run_chunks = functools.partial(map_chunks, n_threads=thread_count(threads, seconds))
+def fit(problem: Problem) -> Estimate:
+    options, seen = problem.options, problem.seen
+    if options.start_model is not None:
+        rows = rows_in(options.start_model, problem.samples._items)[seen]
+        K = options.start_model._law.K_on(rows)
+        options = options._replace(start=K, start_is_marginal=True)
+    elif options.start is not None and len(seen) < len(options.start):
+        options = options._replace(start=options.start[np.ix_(seen, seen)])
+    samples = _with_an_empty_set(problem.seen_samples) if problem.penalty else problem.seen_samples
+    found = solve(problem, samples, options)
+    return found if len(seen) == problem.samples.n_items else _with_unseen(found, problem)
 
-    def poll(done: int, best: float) -> None:
-        raise_if_abandoned()
-        if report is not None:
-            report(done, best)
 
-    # A large fit spends seconds in LAPACK between polls, which Ctrl-C should not wait for.
-    with blas_for(n_items * (n_items + 1) // 2):
-        K, fields, trace = interruptible(
-            100 * n_items**3,
-            lambda: make_fitter(options, samples.n_samples).fit(
-                prepared, poll, n_chunks, run_chunks
-            ),
-        )
-    return Estimate(Outcome(*fields), K, trace=trace)
+def _with_an_empty_set(samples: Samples) -> Samples:
+    indptr, indices, weights = samples._distinct()
+    sets = np.append(0, indptr), indices, np.append(PRIOR_EMPTY_SETS, weights)
+    return Samples._from_packed(sets, samples._items)
+
+
+def _with_unseen(found: Estimate, problem: Problem) -> Estimate:
+    seen, items, outcome = problem.seen, problem.samples._items, found.outcome
+    assert found.K is not None
+    if problem.penalty:
+        K = np.diag(problem.independent_chances)
+        K[np.ix_(seen, seen)] = found.K
+        return found._replace(K=K)
+    inner = model_of(found.K, outcome.n_zeros, outcome.n_ones, Items.coerce(len(seen)))
+    states = np.full(len(items), BARRED, np.int8)
+    states[seen] = FREE
+    return found._replace(
+        outcome=outcome._replace(n_zeros=outcome.n_zeros + len(items) - len(seen)),
+        K=None,
+        model=DPP._from_kernel(PinnedKernel(inner._law, Pins(states)), items),
+    )
+
+
+def fit_tables(tables: FloatArray, options: FitOptions, first: int) -> Estimates:
+    from dppfit._families import full_tables
+
+    return full_tables.estimate_tables(tables, options)
+
+
+def count_parameters(samples: Samples, options: FitOptions) -> int:
+    return math.comb(samples.n_items + 1, 2)
+
+
+def groups(samples: Samples, options: FitOptions) -> list[Positions]:
+    return [np.arange(samples.n_items)]

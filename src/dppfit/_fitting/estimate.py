@@ -59,6 +59,8 @@ class Estimate(NamedTuple):
     shrinkage: float = 0.0
     # The objective after each local fit of a search, or after each step of a single climb.
     trace: FloatArray | None = None
+    # Where the driver ended, in the parameters of the family's `Objective`.
+    parameters: FloatArray | None = None
 
     def to_model(self, items: Items) -> DPP | None:
         if self.model is not None or self.K is None:

@@ -1,141 +1,195 @@
-"""The options of a fit, checked once."""
+"""The options of a fit. `FitOptions` is the one list that every interface reads."""
 
-from __future__ import annotations
-
-from typing import Any, Literal, NamedTuple
+import csv
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from dpp_ext.fitting.fitter import MAX_STEPS
 from dppfit._checks import finite_number, integer, seed_from, semidefinite_matrix
 from dppfit._data import Items
-from dppfit._models import DPP
+from dppfit._data.frames import by_label
+from dppfit._fitting.conditions import ANY_SET, NONEMPTY
+from dppfit._fitting.protocols import Condition
+from dppfit._models import DPP, Distribution
+from dppfit._runtime.wording import option
 from dppfit._typing import FloatArray, Seed
 
-# The options that each method takes, besides `rng`.
-METHODS = {
-    "mle": {"start", "rank", "nonempty", "shrinkage", "max_iter", "effort"},
-    "newton": {"start", "nonempty", "shrinkage", "max_iter"},
-    "closed-form": {"blocks"},
-    "moments": set(),
-    "frequency": set(),
-    "newton-raphson": {"start", "max_iter"},
-    "sgd": {"start", "max_iter", "step_size"},
-}
 MAXIMISERS = ("mle", "newton")
-UNGUARDED = ("newton-raphson", "sgd")
+ITERATIONS = ("newton-raphson", "sgd")
+METHODS = (*MAXIMISERS, "closed-form", "moments", "frequency", *ITERATIONS)
+
+
+class Option(NamedTuple):
+    # Takes the value and the name to blame; returns the value to keep.
+    check: Callable[[Any, str], Any]
+    methods: tuple[str, ...]
+    # For the command line: reads the flag's text, or is None for a switch.
+    parse: Callable[[str], Any] | None
+    help: str
+    # The options that it cannot be combined with.
+    excludes: tuple[str, ...] = ()
+
+
+def _as_given(value: Any, name: str) -> Any:
+    return value
+
+
+def _switch(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def _positive(value: Any, name: str) -> float:
+    if finite_number(value, name) <= 0:
+        raise ValueError(f"{name} must be positive; got {value}")
+    return float(value)
+
+
+def _steps(value: Any, name: str) -> int:
+    return min(integer(value, name, 1), MAX_STEPS)
+
+
+def _shrinkage(value: Any, name: str) -> float | str:
+    if isinstance(value, str):
+        if value != "cv":
+            raise ValueError(f"{name} must be a number or 'cv'; got {value!r}")
+        return value
+    if finite_number(value, name) < 0:
+        raise ValueError(f"{name} cannot be negative; got {value}")
+    return float(value)
+
+
+def _number_or_word(text: str) -> float | str:
+    for kind in int, float:
+        try:
+            return kind(text)
+        except ValueError:
+            continue
+    return text
+
+
+def _groups(text: str) -> str | list[list[str]]:
+    rows = csv.reader(text.split(";"), skipinitialspace=True)
+    return text if text == "auto" else [row for row in rows if row]
 
 
 class FitOptions(NamedTuple):
     """Checked, and small enough to send to a worker. None stands for the method's default."""
 
     method: str = "mle"
+    nonempty: Annotated[
+        bool, Option(_switch, MAXIMISERS, None, "empty sets could not have been recorded")
+    ] = False
+    rank: Annotated[
+        int | None,
+        Option(
+            integer, ("mle",), int,
+            "fit a diagonal plus this rank, for thousands of items; 0 fits independent items",
+        ),
+    ] = None  # fmt: skip
+    shrinkage: Annotated[
+        float | Literal["cv"],
+        Option(
+            _shrinkage, MAXIMISERS, _number_or_word,
+            "pull towards independent items, to predict; a number, or 'cv' to cross-validate",
+        ),
+    ] = 0.0  # fmt: skip
+    blocks: Annotated[
+        Any,
+        Option(
+            _as_given, ("mle", "closed-form"), _groups,
+            "groups that are independent of each other, such as 'a,b;c,d;e'",
+            excludes=("rank", "shrinkage", "start"),
+        ),
+    ] = None  # fmt: skip
     # An L, or with `start_is_marginal` a K.
-    start: FloatArray | None = None
+    start: Annotated[
+        FloatArray | None,
+        Option(
+            _as_given, (*MAXIMISERS, *ITERATIONS), str,
+            "a saved model, or a text file with one row of L a line",
+        ),
+    ] = None  # fmt: skip
+    effort: Annotated[
+        float, Option(_positive, ("mle",), float, "search this many times as long")
+    ] = 1.0
+    max_iter: Annotated[
+        int | None,
+        Option(_steps, (*MAXIMISERS, *ITERATIONS), int, "the steps allowed to one local fit"),
+    ] = None
+    step_size: Annotated[
+        float | None, Option(_positive, ("sgd",), float, "for sgd (default: 0.1)")
+    ] = None
     start_is_marginal: bool = False
-    rank: int | None = None
-    nonempty: bool = False
-    shrinkage: float | Literal["cv"] = 0.0
-    # As the user gave them.
-    blocks: Any = None
-    max_iter: int | None = None
-    step_size: float | None = None
-    effort: float = 1.0
+    # In place of `start`, for the families that form nothing N by N.
+    start_model: DPP | None = None
     seed: int = 0
 
     @property
-    def suits_tables(self) -> bool:
-        """Whether a stack of tables can be fitted in one compiled loop."""
-        return self.rank is None and not self.shrinkage
+    def condition(self) -> Condition:
+        return NONEMPTY if self.nonempty else ANY_SET
+
+
+OPTIONS: dict[str, Option] = {
+    name: hint.__metadata__[0]
+    for name, hint in FitOptions.__annotations__.items()
+    if hasattr(hint, "__metadata__")
+}
 
 
 def check_options(
-    items: Items,
-    method: str = "mle",
-    start: ArrayLike | DPP | None = None,
-    rank: int | None = None,
-    nonempty: bool = False,
-    shrinkage: float | Literal["cv"] = 0,
-    blocks: Any = None,
-    max_iter: int | None = None,
-    step_size: float | None = None,
-    effort: float | None = None,
-    rng: Seed = None,
+    items: Items, method: str, arguments: Mapping[str, Any], rng: Seed = None
 ) -> FitOptions:
     if not isinstance(method, str) or method not in METHODS:
         raise ValueError(f"method must be one of {', '.join(map(repr, METHODS))}; got {method!r}")
-    if start is None and method in UNGUARDED:
-        raise ValueError(f"method {method!r} needs start, an N by N kernel L")
-    is_marginal = isinstance(start, DPP) and method in MAXIMISERS
-    if start is not None:
-        _require_option(method, "start")
-        if isinstance(start, DPP):
-            start = _kernel_of(start, items, is_marginal)
-        start = semidefinite_matrix(start, "start", len(items))
-    if rank is not None:
-        _require_option(method, "rank")
-        rank = integer(rank, "rank", 0)
-        if start is not None:
-            raise ValueError("a fit with rank chooses its own start; leave out start or rank")
-    if nonempty is not False:
-        if not isinstance(nonempty, bool | np.bool_):
-            raise TypeError(f"nonempty must be True or False, not {nonempty!r}")
-        if nonempty:
-            _require_option(method, "nonempty")
-    if not (type(shrinkage) is int and shrinkage == 0):
-        shrinkage = _check_shrinkage(method, shrinkage)
-    if blocks is not None:
-        _require_option(method, "blocks")
-    if max_iter is not None:
-        _require_option(method, "max_iter")
-        max_iter = min(integer(max_iter, "max_iter", 1), MAX_STEPS)
-    return FitOptions(
-        method,
-        start,
-        is_marginal,
-        rank,
-        bool(nonempty),
-        shrinkage,
-        blocks,
-        max_iter,
-        None if step_size is None else _positive(method, "step_size", step_size),
-        1.0 if effort is None else _positive(method, "effort", effort),
-        0 if rng is None else seed_from(rng),
-    )
+    given = {}
+    for name, value in arguments.items():
+        if name not in OPTIONS:
+            raise TypeError(f"unexpected keyword argument {name!r}; a fit takes {list(OPTIONS)}")
+        default = FitOptions._field_defaults[name]
+        if value is not None and value is not default:
+            value = OPTIONS[name].check(value, option(name))
+            if default is None or value != default:
+                given[name] = value
+    for name in given:
+        if method not in OPTIONS[name].methods:
+            takers = " or ".join(map(repr, OPTIONS[name].methods))
+            raise ValueError(
+                f"{option(name)} does not apply to method {method!r}, only to {takers}"
+            )
+        for other in given.keys() & OPTIONS[name].excludes:
+            raise ValueError(f"{option(name)} cannot be combined with {option(other)}")
+    if "start" in given:
+        given |= _checked_start(given["start"], items, method, "rank" in given)
+    elif method in ITERATIONS:
+        raise ValueError(f"method {method!r} needs {option('start')}, an N by N kernel L")
+    return FitOptions(method, seed=0 if rng is None else seed_from(rng), **given)
 
 
-def _require_option(method: str, option: str) -> None:
-    if option not in METHODS[method]:
-        takers = " or ".join(repr(name) for name, taken in METHODS.items() if option in taken)
-        raise ValueError(f"{option} does not apply to method {method!r}, only to {takers}")
+def _checked_start(start: Any, items: Items, method: str, as_model: bool) -> dict[str, Any]:
+    name = option("start")
+    if not isinstance(start, Distribution):
+        L = semidefinite_matrix(by_label(start, items, name, (0, 1)), name, len(items))
+        return {"start": None, "start_model": DPP(L=L, items=items)} if as_model else {"start": L}
+    if not isinstance(start, DPP):
+        raise TypeError(f"{name} must be a kernel L or a DPP, such as a result's .model")
+    rows = rows_in(start, items)
+    if as_model:
+        return {"start": None, "start_model": start}
+    is_marginal = method in MAXIMISERS
+    kernel = (start.K if is_marginal else start.L)[np.ix_(rows, rows)]
+    return {"start": kernel, "start_is_marginal": is_marginal}
 
 
-def _positive(method: str, option: str, value: float) -> float:
-    _require_option(method, option)
-    if finite_number(value, option) <= 0:
-        raise ValueError(f"{option} must be positive; got {value}")
-    return float(value)
-
-
-def _check_shrinkage(method: str, shrinkage: float | str) -> float | Literal["cv"]:
-    if isinstance(shrinkage, str):
-        if shrinkage != "cv":
-            raise ValueError(f"shrinkage must be a number or 'cv'; got {shrinkage!r}")
-        _require_option(method, "shrinkage")
-        return "cv"
-    if finite_number(shrinkage, "shrinkage") < 0:
-        raise ValueError(f"shrinkage cannot be negative; got {shrinkage}")
-    if shrinkage:
-        _require_option(method, "shrinkage")
-    return float(shrinkage)
-
-
-def _kernel_of(model: DPP, items: Items, marginal: bool) -> FloatArray:
-    if model.n_items != len(items):
-        raise ValueError(f"start has {model.n_items} items, but the data have {len(items)}")
-    kernel = model.K if marginal else model.L
-    if items.is_numbered or model._items.is_numbered:
-        return kernel
-    rows = model._items.positions(items.labels, "data")
-    return kernel[np.ix_(rows, rows)]
+def rows_in(start: Distribution, items: Items) -> np.typing.NDArray[np.intp]:
+    """The start's row for each of the data's items."""
+    if start.n_items != len(items):
+        raise ValueError(
+            f"{option('start')} has {start.n_items} items, but the data have {len(items)}"
+        )
+    if items.is_numbered or start._items.is_numbered:
+        return np.arange(len(items))
+    return start._items.positions(items.labels, "data")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from dpp_ext.inference.region import MAX_WHOLE_ITEMS, find_extents
-from dppfit._fitting.scoring import count_empty
+from dppfit._diagnostics import count_empty
 from dppfit._inference.calibration import allowed_drops, contested_drop, rough_half_widths
 from dppfit._inference.fitted import Entries, Fitted, symmetric, upper_triangle
 from dppfit._likelihood import prepare

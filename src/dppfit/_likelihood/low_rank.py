@@ -1,14 +1,12 @@
-"""The log-likelihood of L = diag(d) + B Bᵀ, at O(N r²) plus the sets' own cost."""
+"""The mean of log det L_A over observed sets, for L = diag(d) + BBᵀ."""
 
 from __future__ import annotations
-
-import math
 
 import numpy as np
 
 from dpp_ext.likelihood.determinants import add_feature_sums
 from dpp_ext.likelihood.features import largest_direct_set, padded_rank
-from dpp_ext.likelihood.observations import LEAST_NONEMPTY_CHANCE, ORDERS, Prepared
+from dpp_ext.likelihood.observations import ORDERS
 from dppfit._data import Samples
 from dppfit._likelihood.engines import count_chunks, prepare
 from dppfit._runtime.threads import map_chunks, thread_count
@@ -19,19 +17,11 @@ SECONDS_FOR_A_PRODUCT = 2e-10
 MOST_CHUNKS = 4
 
 
-class LowRankLikelihood:
-    """The mean log-likelihood of the samples, or with `nonempty` that given Y ≠ ∅."""
-
-    def __init__(
-        self, samples: Samples, rank: int, nonempty: bool = False, threads: int | None = None
-    ) -> None:
+class FeatureSums:
+    def __init__(self, samples: Samples, rank: int, threads: int | None = None) -> None:
         n_items = samples.n_items
         self._sets = prepare(samples, "lanes")
         self._total = samples.n_samples
-        self._nonempty = nonempty
-        everything = np.array([0, n_items], np.int64), np.arange(n_items, dtype=np.int32), None
-        self._all_items = Prepared(n_items, 1, None, everything)
-
         indptr, indices, weights = samples._distinct()
         sizes = np.diff(indptr)
         self._counts = np.bincount(indices, weights.repeat(sizes), n_items)
@@ -46,7 +36,7 @@ class LowRankLikelihood:
         self._bounds = self._sets.cut(ORDERS["gradient"], n_chunks, rank)
         # Kept, since fresh pages cost more than the sums that go into them.
         self._padded = np.zeros((n_items, padded_rank(rank)))
-        self._in_B = np.empty((len(self._bounds), *self._padded.shape))
+        self._in_B = np.empty((len(self._bounds) - 1, *self._padded.shape))
         self._n_threads = thread_count(threads, self.seconds)
 
     def value_and_gradient(
@@ -64,30 +54,17 @@ class LowRankLikelihood:
         def add(chunk: int) -> tuple[float, FloatArray, FloatArray]:
             gradients = self._in_B[chunk], np.zeros(d.shape)
             gradients[0].fill(0)
-            if chunk == len(self._bounds) - 1:
-                return add_feature_sums(
-                    self._all_items, B, rank, d + 1, 0, 1, *gradients
-                ), *gradients
             first, stop = self._bounds[chunk : chunk + 2]
             return add_feature_sums(self._sets, B, rank, d, first, stop, *gradients), *gradients
 
-        (total, in_B, in_d), *chunks, (normaliser, normaliser_in_B, _) = map_chunks(
-            add, len(self._bounds), self._n_threads
-        )
+        (total, in_B, in_d), *chunks = map_chunks(add, len(self._in_B), self._n_threads)
         for part, part_in_B, part_in_d in chunks:
             total += part
             in_B += part_in_B
             in_d += part_in_d
-        nonempty_chance = -math.expm1(-normaliser) if self._nonempty else 1.0
-        if not (math.isfinite(total + normaliser) and nonempty_chance > LEAST_NONEMPTY_CHANCE):
-            return -math.inf, in_B[:, :rank], in_d
-
         # Scaling an item by c scales each of its sets' determinants by c², which gives the
         # derivatives in d that the large sets leave out.
         np.divide(self._counts - np.vecdot(B, in_B) / 2, d, out=in_d, where=self.in_large_set)
         in_d /= self._total
-        in_d -= (1 - np.vecdot(B, normaliser_in_B) / 2) / ((1 + d) * nonempty_chance)
         in_B /= self._total
-        normaliser_in_B /= nonempty_chance
-        in_B -= normaliser_in_B
-        return total / self._total - normaliser - math.log(nonempty_chance), in_B[:, :rank], in_d
+        return total / self._total, in_B[:, :rank], in_d

@@ -44,7 +44,7 @@ def describe(estimate: Estimate, options: FitOptions, n_items: int) -> str:
         boundary.append(f"{ones} 1, so no L exists")
     if boundary:
         sentences.append(f"It lies on the boundary: K has {' and '.join(boundary)}.")
-    if options.method == "mle" and options.rank != 0 and outcome.n_fits:
+    if options.method == "mle" and outcome.n_fits:
         sentences.append(
             f"It is the best of {outcome.n_fits} local fits, {outcome.n_best} of which ended "
             "there; no search can prove a maximum global."

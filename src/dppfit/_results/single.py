@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, Literal
 from dppfit import _inference
 from dppfit._checks import check_kernel_name
 from dppfit._data import Samples
+from dppfit._diagnostics import size_frequencies
 from dppfit._estimation import Estimate, FitOptions, Stop
 from dppfit._fitting.estimate import CONVERGED
-from dppfit._models import DPP
+from dppfit._models import DPP, Distribution
 from dppfit._results.messages import describe
 from dppfit._results.report import Summary
 from dppfit._results.summary import summarise
@@ -52,11 +53,16 @@ class FitResult:
 
     @lazy
     def model(self) -> DPP:
-        """The fitted `DPP`. With ``nonempty=True`` the data follow its `given_nonempty()`."""
+        """The fitted `DPP`. Under a condition, the data follow `distribution` instead."""
         model = self._estimate.to_model(self._samples._items)
         if model is None:
             raise ValueError(f"this fit has no model. {self.message}")
         return model
+
+    @lazy
+    def distribution(self) -> Distribution:
+        """The law that the fitted data follow: `model`, under the fit's condition."""
+        return self._options.condition.applied(self.model, size_frequencies(self._samples))
 
     @property
     def L(self) -> FloatArray:

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from dppfit import _diagnostics
-from dppfit._fitting.scoring import count_empty, mean_log_likelihood
+from dppfit._diagnostics import count_empty
+from dppfit._families import independent as independent_items
+from dppfit._fitting.conditions import ANY_SET, NONEMPTY
+from dppfit._fitting.scoring import mean_log_likelihood
 from dppfit._models import DPP
-from dppfit._results.baseline import independent_rival
 from dppfit._results.report import Summary, Table, count_text, counted, label_text
 from dppfit._typing import FloatArray
 
@@ -73,9 +75,9 @@ def _comparisons(result: FitResult, frequencies: FloatArray) -> Iterator[_Compar
 
 
 def _rival_value(result: FitResult, frequencies: FloatArray, nonempty: bool) -> float:
-    if not result.shrinkage:
-        return _diagnostics.independent_log_likelihood(frequencies, nonempty)
-    return mean_log_likelihood(independent_rival(result, nonempty), result._samples, nonempty)
+    condition = NONEMPTY if nonempty else ANY_SET
+    rival = independent_items.rival(result._samples, result.shrinkage, condition)
+    return mean_log_likelihood(rival, result._samples, condition)
 
 
 def _likelihoods(comparisons: list[_Comparison]) -> Table:
@@ -124,7 +126,9 @@ def _repulsions(result: FitResult) -> str | Table:
     rows, places = np.unique([first, second], return_inverse=True)
     pairs = tuple(places.reshape(2, -1))
     nonempty = not count_empty(result._samples)
-    independent = independent_rival(result, nonempty)
+    independent = independent_items.rival(
+        result._samples, result.shrinkage, NONEMPTY if nonempty else ANY_SET
+    )
 
     def expected(model: DPP) -> list[str]:
         chances = _diagnostics.pair_chances(model, rows, nonempty)[pairs]

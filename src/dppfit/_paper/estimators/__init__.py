@@ -1,19 +1,22 @@
 """The paper's estimators, and the method of moments."""
 
-from dppfit._data import Samples
-from dppfit._fitting.estimate import Estimate, Estimates
+from dppfit._families.full import count_parameters as count_parameters
+from dppfit._families.full import groups as groups
+from dppfit._fitting.estimate import Estimate
 from dppfit._fitting.options import FitOptions
-from dppfit._paper.estimators import closed_form, unguarded
-from dppfit._typing import FloatArray
+from dppfit._fitting.problem import Problem
+from dppfit._paper.estimators import unguarded
+
+fit_tables = unguarded.estimate_tables
 
 
-def estimate(samples: Samples, options: FitOptions) -> Estimate:
-    if options.method == "closed-form":
-        return closed_form.estimate(samples, options.blocks)
-    return unguarded.estimate(samples, options)
+def accepts(options: FitOptions) -> bool:
+    return True
 
 
-def estimate_tables(tables: FloatArray, options: FitOptions, first: int) -> Estimates:
-    if options.method == "closed-form":
-        return closed_form.estimate_tables(tables, options.blocks)
-    return unguarded.estimate_tables(tables, options, first)
+def check_size(n_items: int, options: FitOptions) -> None:
+    unguarded.make_estimator(options, n_items)
+
+
+def fit(problem: Problem) -> Estimate:
+    return unguarded.estimate(problem.samples, problem.options)

@@ -6,8 +6,6 @@ Counts have a first axis of four: neither item, the first, the second, both.
 
 from __future__ import annotations
 
-import reprlib
-from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,6 +14,7 @@ from numpy.typing import NDArray
 from dpp_ext.likelihood.observations import Prepared
 from dpp_ext.paper.pairs import count_in_sets, count_in_tables
 from dppfit._data import Items, Samples
+from dppfit._families.blocks import listed_groups
 from dppfit._typing import FloatArray
 
 Blocks: TypeAlias = NDArray[np.intp]
@@ -28,23 +27,11 @@ def listed_blocks(blocks: Any, items: Items) -> Blocks:
         rows = np.arange(n_items + n_items % 2)
         rows[n_items:] = -1
         return rows.reshape(-1, 2)
-    if isinstance(blocks, str) or not isinstance(blocks, Iterable):
-        error = ValueError if isinstance(blocks, str) else TypeError
-        raise error(f"blocks must be 'auto' or a list of pairs and single items; got {blocks!r}")
-    listed = blocks.tolist() if isinstance(blocks, np.ndarray) else blocks
-    groups = [block if type(block) in (list, tuple) else _members(block) for block in listed]
-    sizes = np.fromiter(map(len, groups), np.intp, len(groups))
-    for wrong in np.flatnonzero((sizes < 1) | (sizes > 2)):
+    rows, sizes = listed_groups(blocks, items)
+    for wrong in np.flatnonzero(sizes > 2):
         raise ValueError(
-            f"the closed form needs blocks of one or two items, but blocks[{wrong}] is "
-            f"{reprlib.repr(groups[wrong])}; use method 'mle' for larger ones"
-        )
-    rows = items.positions([label for group in groups for label in group], "blocks")
-    uses = np.bincount(rows, minlength=n_items)
-    for row in np.flatnonzero(uses != 1)[:1].tolist():
-        raise ValueError(
-            f"blocks must hold each item once, but holds {items.labels[row]!r} {uses[row]} times; "
-            "list an item with no partner as a block by itself"
+            f"the closed form needs blocks of one or two items, but blocks[{wrong}] has "
+            f"{sizes[wrong]}; use method 'mle' for larger ones"
         )
     ends = sizes.cumsum()
     return np.column_stack([rows[ends - sizes], np.where(sizes == 2, rows[ends - 1], -1)])
@@ -53,11 +40,6 @@ def listed_blocks(blocks: Any, items: Items) -> Blocks:
 def as_lists(blocks: Blocks) -> list[list[int]]:
     """As a user would list them, for items with no labels."""
     return [block[:1] if block[1] < 0 else block for block in blocks.tolist()]
-
-
-def _members(block: Any) -> list[Any]:
-    is_label = isinstance(block, str | bytes) or not isinstance(block, Iterable)
-    return [block] if is_label else list(block)
 
 
 def count_blocks(samples: Samples, blocks: Blocks) -> FloatArray:

@@ -10,10 +10,24 @@ from dpp_ext.fitting.fitter import OUTCOME
 from dpp_ext.paper.pairs import count_in_tables
 from dppfit._data import Items, Samples
 from dppfit._fitting.estimate import Estimate, Estimates, Outcome, Stop
+from dppfit._fitting.options import FitOptions
+from dppfit._fitting.problem import Problem
 from dppfit._models import DPP
 from dppfit._paper.estimators.blocks import Blocks, count_blocks, fit_blocks, listed_blocks
 from dppfit._paper.estimators.pairing import likeliest_blocks
-from dppfit._typing import FloatArray
+from dppfit._typing import FloatArray, Positions
+
+
+def accepts(options: FitOptions) -> bool:
+    return options.method == "closed-form"
+
+
+def count_parameters(samples: Samples, options: FitOptions) -> int:
+    return samples.n_items + int((choose_blocks(samples, options.blocks)[:, 1] >= 0).sum())
+
+
+def groups(samples: Samples, options: FitOptions) -> list[Positions]:
+    return [block[block >= 0] for block in choose_blocks(samples, options.blocks)]
 
 
 def is_auto(blocks: Any) -> bool:
@@ -24,8 +38,13 @@ def choose_blocks(samples: Samples, blocks: Any) -> Blocks:
     return likeliest_blocks(samples) if is_auto(blocks) else listed_blocks(blocks, samples._items)
 
 
-def estimate(samples: Samples, blocks: Any) -> Estimate:
-    rows = choose_blocks(samples, blocks)
+def check_size(n_items: int, options: FitOptions) -> None:
+    """Time and memory are linear in N."""
+
+
+def fit(problem: Problem) -> Estimate:
+    samples = problem.samples
+    rows = choose_blocks(samples, problem.options.blocks)
     fits = fit_blocks(count_blocks(samples, rows))
     n_zeros = int(fits.n_zeros.sum()) - (2 * len(rows) - samples.n_items)
     outcome = Outcome(float(fits.value.sum()), Stop.COMPUTED, 0, n_zeros, int(fits.n_ones.sum()))
@@ -41,8 +60,8 @@ def estimate(samples: Samples, blocks: Any) -> Estimate:
     return Estimate(outcome, model=model)
 
 
-def estimate_tables(tables: FloatArray, blocks: Any) -> Estimates:
-    n_items = tables.shape[1].bit_length() - 1
+def fit_tables(tables: FloatArray, options: FitOptions, first: int) -> Estimates:
+    blocks, n_items = options.blocks, tables.shape[1].bit_length() - 1
     if not is_auto(blocks):
         return _estimate_alike(tables, n_items, listed_blocks(blocks, Items.coerce(n_items)))
     found = Estimates.empty(len(tables), n_items)

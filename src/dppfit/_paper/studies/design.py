@@ -14,7 +14,14 @@ from numpy.typing import NDArray
 
 from dppfit._alignment import aligning_signs, apply_signs
 from dppfit._data import Items, Samples
-from dppfit._estimation import Estimate, Estimates, FitOptions, estimate, estimate_tables
+from dppfit._estimation import (
+    Estimate,
+    Estimates,
+    FitOptions,
+    estimate,
+    estimate_tables,
+    suits_tables,
+)
 from dppfit._estimation.many import NO_ESTIMATE, chunk_length, seconds_for_a_table
 from dppfit._models import Distribution
 from dppfit._runtime.distribute import run_tasks
@@ -74,7 +81,7 @@ class Design(NamedTuple):
         return Samples._from_packed(drawn._packed(), items)
 
     def fits_as_tables(self) -> bool:
-        return self.options.suits_tables and isinstance(self.source, np.ndarray)
+        return suits_tables(self.options) and isinstance(self.source, np.ndarray)
 
     def fit_tables(self, first: int, stop: int) -> tuple[FloatArray, Estimates]:
         tables = self.tables(first, stop)

@@ -12,9 +12,8 @@ from dpp_ext.fitting.fitter import OUTCOME
 from dppfit._checks import check_kernel_name, integer, seed_from
 from dppfit._data.items import is_whole_number
 from dppfit._estimation import FitOptions, check_options
-from dppfit._fit_many import OPTIONS
+from dppfit._families.blocks import listed_groups
 from dppfit._models import DPP
-from dppfit._paper.estimators.blocks import as_lists, listed_blocks
 from dppfit._paper.estimators.closed_form import is_auto
 from dppfit._paper.studies.design import Design, Workers, aligned_fits, draws_counts
 from dppfit._paper.studies.study import Study
@@ -148,9 +147,8 @@ def _true_kernel(model: DPP, kernel: str) -> FloatArray:
 
 
 def _check_options(model: DPP, method: str, options: dict[str, Any]) -> FitOptions:
-    for name in options.keys() - OPTIONS - {"start"}:
-        raise TypeError(f"simulate() got an unexpected keyword argument {name!r}")
-    checked = check_options(model._items, method, **options)
+    checked = check_options(model._items, method, options)
     if checked.blocks is None or is_auto(checked.blocks):
         return checked
-    return checked._replace(blocks=as_lists(listed_blocks(checked.blocks, model._items)))
+    rows, sizes = listed_groups(checked.blocks, model._items)
+    return checked._replace(blocks=[part.tolist() for part in np.split(rows, sizes.cumsum()[:-1])])

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dppfit._data import Items, Samples
 from dppfit._data.packed import CountedSets
-from dppfit._estimation.structured import with_prior_singles
-from dppfit._families import full, low_rank
+from dppfit._fitting.estimate import Estimate
 from dppfit._fitting.options import FitOptions
+from dppfit._fitting.problem import Problem
 from dppfit._fitting.scoring import mean_log_likelihood
+from dppfit._models import DPP
 from dppfit._runtime.distribute import run_tasks
 from dppfit._runtime.threads import thread_count
+from dppfit._runtime.wording import option
 from dppfit._typing import FloatArray
 
 if TYPE_CHECKING:
@@ -28,22 +31,27 @@ CLEAR_LOSS = 3
 
 
 def choose_shrinkage(
-    samples: Samples, options: FitOptions, threads: int | None, executor: Executor | None
+    fit: Callable[[Problem], Estimate],
+    samples: Samples,
+    options: FitOptions,
+    threads: int | None,
+    executor: Executor | None,
 ) -> float:
-    if options.rank == 0:
-        # Independent items have no links to shrink; only the added single items matter.
-        return SHRINKAGES[0]
+    """`fit` is a family's."""
     folds = _deal(samples, options.seed)
-    starts: list[FloatArray | None] = [None] * len(folds)
+    starts: list[DPP | None] = [None] * len(folds)
     scores = np.zeros((len(SHRINKAGES), len(folds)))
     seconds = len(samples._distinct().indices) * 1e-5
     for row, shrinkage in enumerate(SHRINKAGES):
-        step = options._replace(shrinkage=shrinkage, max_iter=STEPS_FOR_A_FOLD)
+        step = options._replace(
+            method="newton", shrinkage=shrinkage, max_iter=STEPS_FOR_A_FOLD, start=None
+        )
 
         def arguments(fold: int, step: FitOptions = step) -> tuple[object, ...]:
-            return samples._distinct(), samples.n_items, folds[fold], step, starts[fold]
+            own = step._replace(start_model=starts[fold])
+            return fit, samples._distinct(), samples.n_items, folds[fold], own
 
-        def collect(fold: int, found: tuple[float, FloatArray], row: int = row) -> None:
+        def collect(fold: int, found: tuple[float, DPP], row: int = row) -> None:
             scores[row, fold], starts[fold] = found
 
         run_tasks(
@@ -60,8 +68,8 @@ def _deal(samples: Samples, seed: int) -> FloatArray:
     n_sets = samples.n_samples
     if isinstance(n_sets, float) or n_sets < 2:
         raise ValueError(
-            "shrinkage='cv' needs at least two sets, and whole counts, to hold some out; "
-            "give shrinkage a number instead"
+            f"{option('shrinkage', 'cv')} needs at least two sets, and whole counts, to hold some "
+            "out; give it a number instead"
         )
     weights = samples._distinct().weights
     rng = np.random.default_rng(seed)
@@ -73,31 +81,17 @@ def _deal(samples: Samples, seed: int) -> FloatArray:
 
 
 def _score_fold(
+    fit: Callable[[Problem], Estimate],
     sets: CountedSets,
     n_items: int,
     held_out: FloatArray,
     options: FitOptions,
-    start: FloatArray | None,
-) -> tuple[float, FloatArray]:
+) -> tuple[float, DPP]:
     """The total held-out log-likelihood after one local fit, and the next step's start."""
     indptr, indices, weights = sets
     items = Items.coerce(n_items)
-    training = with_prior_singles(
-        Samples._from_packed((indptr, indices, weights - held_out), items)
-    )
+    training = Samples._from_packed((indptr, indices, weights - held_out), items)
     testing = Samples._from_packed((indptr, indices, np.ascontiguousarray(held_out)), items)
-    if options.rank is None:
-        local = options._replace(method="newton", start=start, start_is_marginal=True)
-        found = full.estimate(training, local)
-        model, end = found.to_model(items), found.K
-    else:
-        problem = low_rank.LowRankProblem(training, options, 1, None)
-        end = problem.random_rows(np.random.default_rng(options.seed))
-        if start is not None:
-            # Heavy shrinkage leaves B near zero, where the likelihood is flat.
-            end[:, :-1] = start[:, :-1] + 0.3 * end[:, :-1]
-            end[:, -1] = np.maximum(np.abs(start[:, -1]), 0.1 * end[:, -1])
-        problem.climb(end)
-        model = problem.to_model(end)
-    assert model is not None and end is not None
-    return testing.n_samples * mean_log_likelihood(model, testing, options.nonempty), end
+    model = fit(Problem(training, options)).to_model(items)
+    assert model is not None
+    return testing.n_samples * mean_log_likelihood(model, testing, options.condition), model

@@ -1,0 +1,135 @@
+"""The three things that vary in a fit: the family of kernels, the condition and the penalty."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dppfit._data import Samples
+from dppfit._models import DPP, Distribution
+from dppfit._typing import FloatArray, Positions
+
+if TYPE_CHECKING:
+    from dppfit._fitting.estimate import Estimate, Estimates
+    from dppfit._fitting.options import FitOptions
+    from dppfit._fitting.problem import Problem
+
+
+class Family(Protocol):
+    """A set of models, and the way to its likeliest one. Each is a module."""
+
+    def accepts(self, options: FitOptions) -> bool:
+        """Whether the options ask for this family."""
+
+    def check_size(self, n_items: int, options: FitOptions) -> None:
+        """Refuse a problem past the family's limits, before any work."""
+
+    def fit(self, problem: Problem) -> Estimate:
+        """By `driver.maximise` on an `Objective`, or by a solver of its own."""
+
+    def count_parameters(self, samples: Samples, options: FitOptions) -> int: ...
+
+    def groups(self, samples: Samples, options: FitOptions) -> list[Positions] | None:
+        """The groups of rows within which every entry is free and between which all are zero.
+
+        None if the family is not of that form, so that its entries have no error bars.
+        """
+
+
+@runtime_checkable
+class TableFamily(Protocol):
+    """A family that can also fit a stack of tables, with no penalty, in one compiled loop."""
+
+    def fit_tables(self, tables: FloatArray, options: FitOptions, first: int) -> Estimates:
+        """`first` is the place of row 0 in the whole batch, for methods that draw at random."""
+
+
+class Preconditioner(NamedTuple):
+    # For each parameter, about the inverse of the objective's curvature.
+    scales: FloatArray
+    # Multiplies a flat vector, in place, by a guess at the inverse of minus the Hessian.
+    apply: Callable[[FloatArray], Any]
+
+
+class Objective(Protocol):
+    """A family's penalised mean log-likelihood, as a function of an array of free parameters."""
+
+    # Of one evaluation, by a model of cost.
+    seconds: float
+
+    def start(self, rng: np.random.Generator, attempt: int, best: FloatArray | None) -> FloatArray:
+        """New parameters for the local fit numbered `attempt`, given the best found so far."""
+
+    def evaluate(self, flat: FloatArray) -> float:
+        """Returns the value, and overwrites the flattened parameters with the gradient."""
+
+    def precondition(self, parameters: FloatArray) -> Preconditioner:
+        """It may first rewrite the parameters as others that stand for the same model."""
+
+    def model(self, parameters: FloatArray) -> DPP:
+        """With the family's canonical signs."""
+
+
+class Ensembles(Protocol):
+    """Several kernels L as a condition sees them: through the polynomials det(I + zL)."""
+
+    n_items: int
+
+    def log_dets(self, nodes: NDArray[Any]) -> NDArray[Any]:
+        """A row for each kernel, at that row of real or complex z; one row may serve them all."""
+
+
+class Normalisers(NamedTuple):
+    # The log of what det L_A is divided by: a row for each kernel, a column for each size.
+    logs: FloatArray
+    # From weights on `logs`, those on the last `log_dets` whose real sum has the same gradient.
+    pull_back: Callable[[FloatArray], NDArray[Any]]
+
+
+class Condition(Protocol):
+    """What the likelihood of a set is taken as given."""
+
+    # For the compiled solver.
+    code: int
+    # As a table's heading.
+    name: str
+    # Whether the scale of L is left free.
+    frees_scale: bool
+
+    def check(self, samples: Samples) -> None:
+        """Refuse data that cannot have met the condition."""
+
+    def normalisers(self, ensembles: Ensembles, sizes: Positions) -> Normalisers: ...
+
+    def independent_chances(self, frequencies: FloatArray, sizes: FloatArray) -> FloatArray:
+        """Of the independent items that have these marginals under the condition.
+
+        `sizes` holds the share of the sets of each size.
+        """
+
+    def applied(self, model: DPP, sizes: FloatArray) -> Distribution:
+        """The law that data follow."""
+
+    def log_probs(self, model: DPP, sets: Samples, threads: int | None) -> FloatArray: ...
+
+
+class Penalty(Protocol):
+    """A term added to the mean log-likelihood."""
+
+    @property
+    def weights(self) -> tuple[float, float, float]:
+        """For the compiled solver."""
+
+    def smoothed(self, frequencies: FloatArray) -> FloatArray:
+        """The marginals that independent items would be given."""
+
+    def term(
+        self, shared: FloatArray, own: FloatArray, rank: int
+    ) -> tuple[float, FloatArray, FloatArray]:
+        """For L = diag(own) + BBᵀ, whose rows of B have the squared lengths `shared`.
+
+        Returns the value, and its derivatives in `shared` and in `own`.
+        """
