@@ -14,7 +14,7 @@ from dpp_ext.likelihood.observations cimport (
     mean_sums,
     sums_workspace,
 )
-from dpp_ext.linalg.dense cimport congruence, log_det, mirror
+from dpp_ext.linalg.dense cimport congruence, log_det, log_det_workspace, mirror
 from dpp_ext.linalg.triangle cimport place, triangle
 
 # Keeps the moments' p^2 / 2 entries, and every index into them, within 64 bits.
@@ -23,7 +23,8 @@ cdef enum:
 
 
 cdef inline Py_ssize_t normaliser_workspace(Py_ssize_t n) noexcept nogil:
-    return 3 * n * n + n
+    """The inverse, and then room for `log_det`, or for a product and `congruence`."""
+    return n * n + max(log_det_workspace(n), 2 * n * n)
 
 
 cdef Py_ssize_t likelihood_workspace(

@@ -38,7 +38,7 @@ def matrix_log_dets(
         raise ValueError("the matrix must be square, with a row for each item")
     _keep_alive = choose_range(prepared, first, stop, out, &sets)
     cdef Sums sums = Sums(VALUE, matrix.shape[0], n_border, &matrix[0, 0], NULL, NULL, NULL, NULL)
-    cdef double[::1] work = np.empty(lanes_workspace(prepared.data.largest + n_border, VALUE) + 1)
+    cdef double[::1] work = np.empty(lanes_workspace(prepared.data.largest + n_border, VALUE))
     with nogil:
         lane_sums(&sums, &sets, &work[0])
 

@@ -5,6 +5,7 @@ Most sets go to features_simd.pyx; huge ones, or large ones of a high rank, go t
 
 from libc.math cimport INFINITY, NAN, log, sqrt
 
+from dpp_ext.likelihood.rooms cimport direct_room, in_doubles, whole_vectors, woodbury_room
 from dpp_ext.likelihood.sums cimport (
     LEAST_DIAGONAL,
     FeatureKernels,
@@ -17,12 +18,18 @@ from dpp_ext.likelihood.sums cimport (
 from dpp_ext.linalg.dense cimport dot, gram, log_det, log_det_workspace, multiply
 from dpp_ext.simd.cpu cimport lane_count
 from dpp_ext.simd.variants cimport load_kernels
-from dpp_ext.workspace cimport LINE, aligned
+from dpp_ext.workspace cimport aligned, carve, carved
 
 cdef enum:
     # Beyond these, Woodbury's identity in lanes outgrows the cache.
     LARGEST_RANK_IN_LANES = 48
     LARGEST_SET_IN_LANES = 512
+
+cdef struct AloneRoom:
+    double* X
+    double* solved
+    double* C
+    double* work
 
 cdef FeatureKernels kernels
 load_kernels(&kernels)
@@ -35,18 +42,28 @@ cpdef Py_ssize_t largest_direct_set(Py_ssize_t rank) noexcept nogil:
 
 cpdef Py_ssize_t padded_rank(Py_ssize_t rank) noexcept nogil:
     """The columns that B needs for a gradient."""
-    return (rank + lane_count() - 1) // lane_count() * lane_count()
+    return whole_vectors(rank, lane_count())
+
+
+cdef AloneRoom carve_alone(double** cursor, Py_ssize_t k, Py_ssize_t rank) noexcept nogil:
+    cdef AloneRoom room
+    room.X, room.solved = carve(cursor, k * rank), carve(cursor, k * rank)
+    room.C, room.work = carve(cursor, rank * rank), carve(cursor, log_det_workspace(rank))
+    return room
 
 
 cdef Py_ssize_t features_workspace(Py_ssize_t largest, Py_ssize_t rank) noexcept nogil:
-    cdef Py_ssize_t k = min(largest, largest_direct_set(rank)), width = padded_rank(rank)
-    cdef Py_ssize_t size = k * (rank + 2 * k + 8) * lane_count()
-    cdef Py_ssize_t rows = min(largest, LARGEST_SET_IN_LANES) + 3 * rank + 16
-    if largest == k:
-        return size + LINE
-    if rank <= LARGEST_RANK_IN_LANES:
-        size = max(size, rows * (width + 2) * lane_count())
-    return max(size + LINE, 2 * largest * rank + rank * rank + log_det_workspace(rank))
+    """Enough for any smaller set and any lower rank too, whichever path those take."""
+    cdef Py_ssize_t vectors = direct_room(min(largest, largest_direct_set(rank)), rank).end
+    cdef double* cursor = NULL
+    while rank and largest <= largest_direct_set(rank):
+        rank -= 1
+    if rank:
+        carve_alone(&cursor, largest, rank)
+        vectors = max(vectors, woodbury_room(
+            min(largest, LARGEST_SET_IN_LANES), min(rank, LARGEST_RANK_IN_LANES), lane_count()
+        ).end)
+    return max(in_doubles(vectors, lane_count()), carved(cursor))
 
 
 cdef int size_for_woodbury_lanes(
@@ -86,10 +103,9 @@ cdef double woodbury_alone(
     """With X = B / sqrt(d) and C = I + X^T X, the determinant is det C times the product of d."""
     cdef Py_ssize_t i, j, k = size_of(sets, s), rank = features.rank
     cdef const int* items = sets.indices + sets.indptr[s]
-    cdef double* X = work
-    cdef double* solved = X + k * rank
-    cdef double* C = solved + k * rank
+    cdef AloneRoom room = carve_alone(&work, k, rank)
     cdef const double* row
+    cdef double* gradient
     cdef double d, scale, value = 0
     cdef bint wants_gradient = features.B_gradient != NULL
     for i in range(k):
@@ -99,15 +115,16 @@ cdef double woodbury_alone(
         value += log(d)
         scale = 1 / sqrt(d)
         for j in range(rank):
-            X[i * rank + j] = row[j] * scale
-    gram(k, rank, X, C)
+            room.X[i * rank + j] = row[j] * scale
+    gram(k, rank, room.X, room.C)
     for j in range(rank):
-        C[j * rank + j] += 1
-    value += log_det(rank, 0, C, wants_gradient, C + rank * rank)
+        room.C[j * rank + j] += 1
+    value += log_det(rank, 0, room.C, wants_gradient, room.work)
     if wants_gradient and value > -INFINITY:
-        multiply(False, k, rank, rank, X, C, solved)
+        multiply(False, k, rank, rank, room.X, room.C, room.solved)
         for i in range(k):
+            gradient = features.B_gradient + items[i] * features.stride
             scale = 2 * weight_of(sets, s) / sqrt(features.diagonal[items[i]])
             for j in range(rank):
-                features.B_gradient[items[i] * features.stride + j] += scale * solved[i * rank + j]
+                gradient[j] += scale * room.solved[i * rank + j]
     return weigh_one(sets, s, value)

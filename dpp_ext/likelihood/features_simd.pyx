@@ -11,7 +11,14 @@ from libc.math cimport NAN, sqrt
 
 from dpp_ext.likelihood.block cimport Block, choose_sets, weigh
 from dpp_ext.likelihood.sums cimport LEAST_DIAGONAL, FeatureKernels, Features, Sets, size_of
-from dpp_ext.likelihood.ldl cimport sweep_workspace, swept_log_det
+from dpp_ext.likelihood.ldl cimport swept_log_det
+from dpp_ext.likelihood.rooms cimport (
+    DirectRoom,
+    WoodburyRoom,
+    direct_room,
+    whole_vectors,
+    woodbury_room,
+)
 from dpp_ext.linalg.triangle cimport triangle
 from dpp_ext.linalg.product cimport (
     Factor,
@@ -52,7 +59,7 @@ cdef struct Lookahead:
 
 
 cdef inline Py_ssize_t padded(Py_ssize_t n) noexcept nogil:
-    return (n + LANES - 1) // LANES * LANES
+    return whole_vectors(n, LANES)
 
 
 cdef inline const int* members_of(const Sets* sets, Py_ssize_t s) noexcept nogil:
@@ -197,11 +204,12 @@ cdef double direct_sums(
 ) noexcept nogil:
     """The derivatives are 2 A B and the diagonal of A, for the block's inverse A."""
     cdef Py_ssize_t i, slot, rank = features.rank, stride = features.stride
+    cdef DirectRoom room = direct_room(k, rank)
     cdef Py_ssize_t* starts = <Py_ssize_t*> work
-    cdef vec* diagonal = <vec*> work + k
-    cdef vec* B = diagonal + k
-    cdef vec* A = B + k * rank
-    cdef vec* full = A + triangle(k)
+    cdef vec* diagonal = <vec*> work + room.diagonal
+    cdef vec* B = <vec*> work + room.B
+    cdef vec* A = <vec*> work + room.A
+    cdef vec* full = <vec*> work + room.full
     cdef double* scales = <double*> diagonal
     cdef const int* items
     cdef vec total = splat(0)
@@ -288,16 +296,14 @@ cdef double woodbury_sums(
 ) noexcept nogil:
     """The derivative in B is 2 X (I + X^T X)^-1 / sqrt(d)."""
     cdef Py_ssize_t i, k, slot, rank = features.rank, width = padded(rank)
-    cdef Py_ssize_t square = rank * width, apart = padded(largest) + largest * width
-    # For each lane: a square matrix; and the scales, followed by X.
+    cdef WoodburyRoom room = woodbury_room(largest, rank, LANES)
+    cdef Py_ssize_t square = room.whitened, apart = room.full - room.whitened
     cdef double* squares = work
-    cdef double* whitened = squares + LANES * square
-    cdef vec* full = <vec*> whitened + apart
-    cdef vec* C = full + square
-    cdef vec* rest = C + triangle(rank)
-    # C's rows are written in whole vectors' worth, so the last spills into what follows.
-    cdef Py_ssize_t* square_starts = <Py_ssize_t*> (rest + max(sweep_workspace(rank), LANES))
-    cdef Py_ssize_t* starts = square_starts + LANES * rank
+    cdef double* whitened = work + room.whitened * LANES
+    cdef vec* full = <vec*> work + room.full
+    cdef vec* C = <vec*> work + room.C
+    cdef Py_ssize_t* square_starts = <Py_ssize_t*> (<vec*> work + room.square_starts)
+    cdef Py_ssize_t* starts = <Py_ssize_t*> (<vec*> work + room.starts)
     cdef const int* items
     cdef double* scales
     cdef double* X
@@ -326,7 +332,7 @@ cdef double woodbury_sums(
             into_lanes(padded(i + 1), squares, square_starts + i, rank, C + triangle(i))
             trace += C[triangle(i) + i]
             C[triangle(i) + i] += splat(1)
-        log_det += log_dets(rank, C, features.B_gradient != NULL, rest)
+        log_det += log_dets(rank, C, features.B_gradient != NULL, <vec*> work + room.sweep)
         total += weigh(
             &block, sets, choose(greater(splat(1 / LEAST_DIAGONAL), trace), log_det, splat(NAN))
         )

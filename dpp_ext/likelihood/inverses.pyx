@@ -12,8 +12,8 @@ import numpy as np
 
 from dpp_ext.likelihood.tree cimport count_parts
 from dpp_ext.likelihood.walk cimport list_items
-from dpp_ext.linalg cimport lapack
 from dpp_ext.linalg.dense cimport log_det
+from dpp_ext.linalg.indefinite cimport invert_by_pivoting
 from dpp_ext.linalg.triangle cimport PIVOT_FLOOR
 from dpp_ext.linalg.sweeps cimport sweep_pivot
 from dpp_ext.watch cimport Watch, Watcher, should_stop
@@ -43,7 +43,7 @@ cdef void invert_block(
     int n, const double* matrix, Py_ssize_t subset, double* out, double* work
 ) noexcept nogil:
     cdef int items[32]
-    cdef int pivots[32]
+    cdef double room[64]
     cdef double scales[32]
     cdef int i, j, k = list_items(n, subset, items)
     cdef double largest
@@ -57,9 +57,7 @@ cdef void invert_block(
         for j in range(k):
             work[i * k + j] = matrix[items[i] * n + items[j]] * scales[i] * scales[j]
 
-    cdef bint singular = k > 0 and lapack.getrf(k, work, pivots) != 0
-    if k and not singular:
-        lapack.getri(k, work, pivots, work + k * k)
+    cdef bint singular = not invert_by_pivoting(k, work, room)
     for i in range(k):
         for j in range(k):
             # An entry and its inverse's whose product is 1 / eps: rounding decides the result.

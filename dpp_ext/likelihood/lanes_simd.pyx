@@ -3,6 +3,7 @@
 from dpp_ext.likelihood.block cimport Block, load_block, weigh
 from dpp_ext.likelihood.sums cimport MOMENTS, PRODUCT, VALUE, LaneKernels, Sets, Sums
 from dpp_ext.likelihood.ldl cimport LARGEST_SMALL, small_log_det, swept_log_det
+from dpp_ext.likelihood.rooms cimport BlockRoom, block_room
 from dpp_ext.linalg.triangle cimport place, triangle
 from dpp_ext.simd.vector cimport LANES, lane, lane_sum, set_lane, splat, vec
 
@@ -38,12 +39,17 @@ cdef inline void scatter(
                 rows[slot][items[j * LANES + slot]] += lane(entry, slot)
 
 
-cdef void sandwich(int k, const vec* A, vec* V, vec* work) noexcept nogil:
-    """V = A V A; work holds 3 k^2 vectors."""
-    cdef vec* full_A = work
-    cdef vec* full_V = full_A + k * k
-    cdef vec* AV = full_V + k * k
+cdef void add_product(const Sums* out, int k, const Block* block, vec* work) noexcept nogil:
+    """Add A V A."""
+    cdef BlockRoom room = block_room(k, PRODUCT)
+    cdef const Py_ssize_t* items = <Py_ssize_t*> work
+    cdef const vec* A = work + room.A
+    cdef vec* V = work + room.V
+    cdef vec* full_A = work + room.full_A
+    cdef vec* full_V = work + room.full_V
+    cdef vec* AV = work + room.AV
     cdef int i, j
+    gather(k, items, out.direction, out.size, V)
     for i in range(k):
         for j in range(k):
             full_A[i * k + j], full_V[i * k + j] = A[place(i, j)], V[place(i, j)]
@@ -52,6 +58,7 @@ cdef void sandwich(int k, const vec* A, vec* V, vec* work) noexcept nogil:
             AV[i * k + j] = lane_dot(k, full_A + i * k, full_V + j * k)
         for j in range(i + 1):
             V[triangle(i) + j] = lane_dot(k, AV + i * k, full_A + j * k)
+    scatter(k, items, block.weights, V, out.product, out.size)
 
 
 cdef inline vec lane_dot(int n, const vec* x, const vec* y) noexcept nogil:
@@ -91,12 +98,12 @@ cdef inline double sum_blocks(
     double* work,
 ) noexcept nogil:
     cdef Block block
+    cdef BlockRoom room = block_room(k, out.order)
     cdef Py_ssize_t* items = <Py_ssize_t*> work
     cdef vec own[LARGEST_SMALL * LARGEST_SMALL]
-    cdef vec* kept = <vec*> work + k
+    cdef vec* kept = <vec*> work + room.A
     # The compiler holds an array in registers only if nothing else can see it.
     cdef vec* A = &own[0] if is_small else kept
-    cdef vec* rest = kept + triangle(k)
     cdef vec total = splat(0)
     cdef Py_ssize_t stop = first + count
     cdef int i, slot, size = k - out.n_border
@@ -109,7 +116,7 @@ cdef inline double sum_blocks(
         gather(k, items, out.matrix, out.size, A)
         total += weigh(
             &block, sets, small_log_det(k, out.n_border, A, out.order != VALUE) if is_small
-            else swept_log_det(k, out.n_border, A, out.order != VALUE, rest),
+            else swept_log_det(k, out.n_border, A, out.order != VALUE, <vec*> work + room.sweep),
         )
         if out.order == VALUE:
             continue
@@ -117,18 +124,10 @@ cdef inline double sum_blocks(
             kept[i] = A[i]
         scatter(k, items, block.weights, kept, out.gradient, out.size)
         if out.order == PRODUCT:
-            add_product(out, k, &block, items, kept, rest)
+            add_product(out, k, &block, <vec*> work)
         elif out.order == MOMENTS:
-            add_moments(k, &block, items, kept, out.moments, <Py_ssize_t*> rest)
+            add_moments(k, &block, items, kept, out.moments, items + room.places * LANES)
     return lane_sum(total)
-
-
-cdef void add_product(
-    const Sums* out, int k, const Block* block, const Py_ssize_t* items, const vec* A, vec* work
-) noexcept nogil:
-    gather(k, items, out.direction, out.size, work)
-    sandwich(k, A, work, work + triangle(k))
-    scatter(k, items, block.weights, work, out.product, out.size)
 
 
 cdef double lane_sums(

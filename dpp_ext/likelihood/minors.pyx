@@ -5,21 +5,44 @@ from libc.string cimport memcpy
 
 import numpy as np
 
+from dpp_ext.likelihood.rooms cimport in_doubles, minor_room
 from dpp_ext.likelihood.sums cimport MinorKernels, Part
 from dpp_ext.likelihood.tree cimport count_parts, fixed_items
 from dpp_ext.linalg.dense cimport log_det, log_det_workspace
-from dpp_ext.linalg.triangle cimport triangle
 from dpp_ext.simd.cpu cimport lane_count
 from dpp_ext.simd.variants cimport load_kernels
-from dpp_ext.workspace cimport LINE, aligned
+from dpp_ext.workspace cimport aligned, carve, carved
+
+cdef struct Room:
+    double* scales
+    double* scaled
+    double* copy
+    double* work
 
 cdef MinorKernels kernels
 load_kernels(&kernels)
 
 
+cdef Py_ssize_t walk_workspace(int n) noexcept nogil:
+    cdef Py_ssize_t vectors = minor_room(n)
+    cdef int level
+    for level in range(1, n + 1):
+        vectors += minor_room(level)
+    return in_doubles(vectors, lane_count())
+
+
+cdef Room carve_room(double** cursor, int n) noexcept nogil:
+    cdef Room room
+    room.scales, room.scaled = carve(cursor, n), carve(cursor, n * n)
+    room.copy = carve(cursor, n * n)
+    room.work = carve(cursor, max(log_det_workspace(n), walk_workspace(n)))
+    return room
+
+
 cdef Py_ssize_t minors_workspace(int n) noexcept nogil:
-    cdef Py_ssize_t walk = (n + 2) * (triangle(n) + 1) * lane_count() + LINE
-    return 2 * n * n + n + log_det_workspace(n) + walk
+    cdef double* cursor = NULL
+    carve_room(&cursor, n)
+    return carved(cursor)
 
 
 cdef void equilibrate(int n, double* matrix, double* scales, double* sizes) noexcept nogil:
@@ -52,27 +75,27 @@ cdef void equilibrate(int n, double* matrix, double* scales, double* sizes) noex
             matrix[i * n + j] = ldexp(matrix[i * n + j], -<int> (shifts[i] + shifts[j]))
 
 
-cdef bint prepare(int n, const double* matrix, bint marginal, double* work) noexcept nogil:
-    """Put the scales, then the scaled matrix, at the start of work. True if it is definite."""
-    cdef double* scaled = work + n
-    cdef double* copy = scaled + n * n
+cdef bint prepare(int n, const double* matrix, bint marginal, Room room) noexcept nogil:
+    """Fill in the scales and the scaled matrix. True if it is definite."""
     cdef int i
     for i in range(n):
-        work[i] = 1
-    memcpy(scaled, matrix, n * n * sizeof(double))
-    memcpy(copy, matrix, n * n * sizeof(double))
-    if marginal or log_det(n, 0, copy, False, copy + n * n) > -INFINITY:
+        room.scales[i] = 1
+    memcpy(room.scaled, matrix, n * n * sizeof(double))
+    memcpy(room.copy, matrix, n * n * sizeof(double))
+    if marginal or log_det(n, 0, room.copy, False, room.work) > -INFINITY:
         return True
-    equilibrate(n, scaled, work, copy)
+    equilibrate(n, room.scaled, room.scales, room.copy)
     return False
 
 
 cdef void fill_table(
     int n, const double* matrix, bint marginal, double* table, double* work
 ) noexcept nogil:
-    cdef bint definite = prepare(n, matrix, marginal, work)
-    kernels.minors(n, work + n, work, marginal, definite, Part(0, 0), table,
-                   aligned(work + n + n * n))
+    cdef Room room = carve_room(&work, n)
+    cdef bint definite = prepare(n, matrix, marginal, room)
+    kernels.minors(
+        n, room.scaled, room.scales, marginal, definite, Part(0, 0), table, aligned(room.work)
+    )
 
 
 cdef void all_minors(int n, const double* matrix, double* table, double* work) noexcept nogil:
@@ -90,6 +113,7 @@ cdef class TableFiller:
     cdef int n
     cdef bint marginal, definite
     cdef double[::1] prepared
+    cdef Room room
 
     def __cinit__(self, const double[:, ::1] matrix not None, bint marginal):
         if matrix.shape[0] != matrix.shape[1]:
@@ -98,7 +122,9 @@ cdef class TableFiller:
         self.n = matrix.shape[0]
         self.marginal = marginal
         self.prepared = np.empty(minors_workspace(self.n))
-        self.definite = prepare(self.n, &matrix[0, 0], marginal, &self.prepared[0])
+        cdef double* cursor = &self.prepared[0]
+        self.room = carve_room(&cursor, self.n)
+        self.definite = prepare(self.n, &matrix[0, 0], marginal, self.room)
         if not self.definite:
             # A shifted pivot ties the two halves of the table together.
             self.n_parts = 1
@@ -106,12 +132,12 @@ cdef class TableFiller:
     def fill(self, double[::1] table not None, Py_ssize_t first, Py_ssize_t stop):
         cdef int n = self.n
         cdef Part part
-        cdef double[::1] work = np.empty(minors_workspace(n))
+        cdef double[::1] work = np.empty(walk_workspace(n))
         cdef Py_ssize_t index
         if first < 0 or stop > self.n_parts or table.shape[0] != <Py_ssize_t> 1 << n:
             raise ValueError(f"the table must have 2^{n} entries, in {self.n_parts} parts")
         with nogil:
             for index in range(first, stop):
                 part = Part(fixed_items(n) if self.definite else 0, index)
-                kernels.minors(n, &self.prepared[n], &self.prepared[0], self.marginal,
+                kernels.minors(n, self.room.scaled, self.room.scales, self.marginal,
                                self.definite, part, &table[0], aligned(&work[0]))

@@ -8,6 +8,7 @@ subtracted afterwards (Griffin and Tsatsomeros, 2006).
 from libc.string cimport memcpy
 
 from dpp_ext.likelihood.sums cimport MinorKernels, Part
+from dpp_ext.likelihood.rooms cimport minor_room
 from dpp_ext.likelihood.schur cimport MAX_DEPTH, Layout, eliminate, lay_out, pack
 from dpp_ext.linalg.triangle cimport PIVOT_FLOOR, triangle
 from dpp_ext.simd.vector cimport (
@@ -66,8 +67,8 @@ cdef inline void minors_split(
         two_minors(walk, S, product, out)
         two_minors(walk, work + n, including, out + half)
     else:
-        minors_below(n - 1, walk, S, product, out, work + triangle(n) + 1)
-        minors_below(n - 1, walk, work + n, including, out + half, work + triangle(n) + 1)
+        minors_below(n - 1, walk, S, product, out, work + minor_room(n))
+        minors_below(n - 1, walk, work + n, including, out + half, work + minor_room(n))
     if not walk.definite and lane_sum(magnitude(shift)) > 0:
         for i in range(half):
             out[half + i] -= shift * walk.scales[n - 1] * out[i]
@@ -110,7 +111,7 @@ cdef void probabilities_below(int n, const vec* S, vec product, vec* out, vec* w
         for side in range(2):
             chance = product * choose_item(n, S, splat(side), work)
             probabilities_below(
-                n - 1, work + n, chance, out + (side << (n - 1)), work + triangle(n) + 1
+                n - 1, work + n, chance, out + (side << (n - 1)), work + minor_room(n)
             )
 
 
@@ -134,7 +135,7 @@ cdef void minors(
     cdef Walk walk
     cdef vec shifts[MAX_DEPTH]
     cdef vec* S = <vec*> work
-    cdef vec* rest = S + triangle(n)
+    cdef vec* rest = S + minor_room(n)
     cdef vec padded, included, pivot, product = splat(1)
     cdef int row
     lay_out(&walk.layout, n, part)
@@ -154,7 +155,7 @@ cdef void minors(
             pivot = S[triangle(row + 1) - 1] + shifts[row]
             eliminate(row + 1, S, included * reciprocal(pivot), rest, rest + row + 1)
             product *= choose(greater(included, splat(0)), pivot * walk.scales[row], splat(1))
-        S, rest = rest + row + 1, rest + triangle(row + 1) + 1
+        S, rest = rest + row + 1, rest + minor_room(row + 1)
 
     if marginal:
         probabilities_below(n_free, S, product, out, rest)

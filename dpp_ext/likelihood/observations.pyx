@@ -27,7 +27,7 @@ LEAST_NONEMPTY_CHANCE = shared.LEAST_NONEMPTY_CHANCE
 cdef Py_ssize_t sums_workspace(const Observations* data, int n_border, Order order) noexcept nogil:
     if data.table != NULL:
         return tree_workspace(data.n_items, order)
-    return lanes_workspace(data.largest + n_border, order) + 1
+    return lanes_workspace(data.largest + n_border, order)
 
 
 cdef Py_ssize_t count_pieces(const Observations* data) noexcept nogil:

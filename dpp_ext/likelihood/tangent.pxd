@@ -1,7 +1,9 @@
 # The walk of tree_simd.pyx for L, with the derivative of each quantity along dS carried beside it.
 
 from dpp_ext.likelihood.nodes cimport Walk, charge, lift
+from dpp_ext.likelihood.rooms cimport NodeRoom, node_room
 from dpp_ext.likelihood.schur cimport eliminate
+from dpp_ext.likelihood.sums cimport PRODUCT
 from dpp_ext.linalg.triangle cimport triangle
 from dpp_ext.simd.vector cimport bits, greater, keep, splat, vec
 
@@ -13,18 +15,18 @@ ctypedef void (*Visit)(
 
 cdef inline void tangent_branch(
     Visit visit, int n, Walk* walk, const vec* S, const vec* dS, const vec* weights, vec included,
-    vec* sums, vec* d_sums, vec* work,
+    vec* sums, vec* d_sums, NodeRoom room, vec* work,
 ) noexcept nogil:
     cdef Py_ssize_t last = triangle(n - 1)
     cdef vec excluded = splat(1) - included
     cdef vec chance = included * S[last + n - 1] + excluded
     cdef bits possible = greater(chance, included * walk.floors[n - 1])
     cdef vec inverse = keep(possible, included / chance)
-    cdef vec* u = work
-    cdef vec* du = u + n
-    cdef vec* child = du + n
-    cdef vec* d_child = child + last
-    cdef vec* rest = d_child + last
+    cdef vec* u = work + room.branch
+    cdef vec* du = work + room.second
+    cdef vec* child = u + n
+    cdef vec* d_child = du + n
+    cdef vec* rest = work + room.end
     cdef vec* row = sums + 1 + last
     cdef vec* d_row = d_sums + 1 + last
     cdef int i, j
@@ -50,13 +52,13 @@ cdef inline void tangent_node(
     Visit visit, int n, bint is_free, Walk* walk, const vec* S, const vec* dS, const vec* weights,
     vec* sums, vec* d_sums, vec* work,
 ) noexcept nogil:
-    cdef Py_ssize_t i, size = 1 + triangle(n - 1) if is_free else 0
-    cdef vec* rest = work + 2 * size
+    cdef NodeRoom room = node_room(n, PRODUCT, False, is_free)
+    cdef Py_ssize_t i, size = room.n_sums
     if is_free:
-        visit(n - 1, walk, S, dS, weights, work, work + size, rest)
+        visit(n - 1, walk, S, dS, weights, work, work + size, work + room.branch)
         weights += <Py_ssize_t> 1 << (n - 1)
     tangent_branch(visit, n, walk, S, dS, weights,
-                   splat(1) if is_free else walk.layout.included[n - 1], sums, d_sums, rest)
+                   splat(1) if is_free else walk.layout.included[n - 1], sums, d_sums, room, work)
     for i in range(size):
         sums[i] += work[i]
         d_sums[i] += work[size + i]

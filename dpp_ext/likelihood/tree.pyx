@@ -2,22 +2,22 @@
 
 from libc.math cimport INFINITY, ldexp
 
-from dpp_ext.likelihood.sums cimport GRADIENT, MOMENTS, PRODUCT, VALUE, TreeKernels
-from dpp_ext.linalg.triangle cimport triangle
+from dpp_ext.likelihood.rooms cimport in_doubles, node_room, root_room, sums_size
+from dpp_ext.likelihood.sums cimport GRADIENT, PRODUCT, VALUE, TreeKernels
 from dpp_ext.simd.cpu cimport lane_count
 from dpp_ext.simd.variants cimport load_kernels
-from dpp_ext.workspace cimport LINE, aligned
+from dpp_ext.workspace cimport aligned
 
 cdef TreeKernels kernels
 load_kernels(&kernels)
 
 
 cdef Py_ssize_t tree_workspace(int n_items, Order order) noexcept nogil:
-    cdef Py_ssize_t n, size = 0, total = 0
-    for n in range(n_items + 1):
-        size = 5 * (1 + triangle(n)) + (triangle(1 + triangle(n)) if order == MOMENTS else 0)
-        total += size
-    return (total + size) * lane_count() + LINE
+    cdef Py_ssize_t vectors = root_room(n_items, order).end + sums_size(n_items, GRADIENT)
+    cdef int n
+    for n in range(1, n_items + 1):
+        vectors += node_room(n, order, True, True).end
+    return in_doubles(vectors, lane_count())
 
 
 cdef double tree_sums(

@@ -22,6 +22,7 @@ from dpp_ext.likelihood.sums cimport (
     TreeKernels,
 )
 from dpp_ext.likelihood.nodes cimport Walk, charge, is_due, lift, take_logarithms
+from dpp_ext.likelihood.rooms cimport NodeRoom, RootRoom, node_room, root_room, sums_size
 from dpp_ext.likelihood.schur cimport MAX_DEPTH, Layout, eliminate, lay_out, pack
 from dpp_ext.likelihood.tangent cimport tangent_node, tangent_two_items
 from dpp_ext.linalg.triangle cimport PIVOT_FLOOR, place, triangle
@@ -38,12 +39,6 @@ ctypedef void (*Visit)(
     int n, bint marginal, Order order, Walk* walk, const vec* S, const vec* weights, vec* sums,
     vec* work,
 ) noexcept nogil
-
-
-cdef inline Py_ssize_t sums_size(int n, Order order) noexcept nogil:
-    if order == VALUE:
-        return 1
-    return triangle(1 + triangle(n)) if order == MOMENTS else 1 + triangle(n)
 
 
 cdef inline void lift_moments(
@@ -95,18 +90,19 @@ cdef inline void split(
 ) noexcept nogil:
     cdef Branch including, excluding
     cdef vec pivot = S[triangle(n) - 1]
-    cdef Py_ssize_t i, size = sums_size(n if marginal else n - 1, order)
-    cdef vec* rest = work + size + triangle(n)
+    cdef NodeRoom room = node_room(n, order, marginal, True)
+    cdef vec* rest = work + room.second
+    cdef Py_ssize_t i
     # Entered first, so that its division is done while the other branch is walked.
-    enter(&including, n, S, pivot, splat(1), walk.floors[n - 1], work + size)
+    enter(&including, n, S, pivot, splat(1), walk.floors[n - 1], work + room.branch)
     if marginal:
         enter(&excluding, n, S, splat(1) - pivot, splat(-1), splat(PIVOT_FLOOR), rest)
-        follow(visit, &excluding, n, marginal, order, walk, weights, work, rest + triangle(n))
+        follow(visit, &excluding, n, marginal, order, walk, weights, work, work + room.end)
     else:
         visit(n - 1, marginal, order, walk, S, weights, work, rest)
     follow(visit, &including, n, marginal, order, walk, weights + (<Py_ssize_t> 1 << (n - 1)), sums,
            rest)
-    for i in range(size):
+    for i in range(room.n_sums):
         sums[i] += work[i]
 
 
@@ -164,10 +160,11 @@ cdef inline void fixed_item(
     cdef vec included = walk.layout.included[n - 1], pivot = S[triangle(n) - 1]
     cdef vec excluded = splat(1) - included
     cdef Branch branch
+    cdef NodeRoom room = node_room(n, order, marginal, False)
     enter(&branch, n, S, included * pivot + excluded * (splat(1) - pivot if marginal else splat(1)),
           included - excluded if marginal else included,
-          included * walk.floors[n - 1] + excluded * splat(PIVOT_FLOOR), work)
-    follow(visit, &branch, n, marginal, order, walk, weights, sums, work + triangle(n))
+          included * walk.floors[n - 1] + excluded * splat(PIVOT_FLOOR), work + room.branch)
+    follow(visit, &branch, n, marginal, order, walk, weights, sums, work + room.end)
 
 
 cdef inline void node(
@@ -259,9 +256,9 @@ cdef inline double walk_tree(
     cdef Walk walk
     cdef int i
     cdef vec* S = <vec*> work
-    cdef vec* dS = S + triangle(n)
-    cdef vec* sums = dS + triangle(n)
-    cdef Py_ssize_t size = sums_size(n, out.order)
+    cdef RootRoom room = root_room(n, out.order)
+    cdef vec* dS = S + room.dS
+    cdef vec* sums = S + room.sums
     cdef vec padded = splat(0)
     cdef const vec* weights = &padded
     lay_out(&walk.layout, n, part)
@@ -278,9 +275,9 @@ cdef inline double walk_tree(
 
     if out.order == PRODUCT:
         pack(&walk.layout, n, out.direction, dS)
-        tangent_subtree(n, &walk, S, dS, weights, sums, sums + size, sums + 2 * size)
+        tangent_subtree(n, &walk, S, dS, weights, sums, S + room.d_sums, S + room.end)
     else:
-        subtree(n, marginal, out.order, &walk, S, weights, sums, sums + size)
+        subtree(n, marginal, out.order, &walk, S, weights, sums, S + room.end)
     settle(&walk)
     if out.order != VALUE:
         unpack(n, out, &walk.layout, sums)

@@ -6,14 +6,12 @@ Besides their overhead, tiny LAPACK calls take a lock inside OpenBLAS and stop t
 from libc.math cimport INFINITY, log
 
 from dpp_ext.linalg cimport lapack
-from dpp_ext.linalg.dense_kernels cimport SMALL_CHOLESKY, DenseKernels
+from dpp_ext.linalg.dense_kernels cimport SMALL_CHOLESKY, SMALL_INVERSE, TINY_INVERSE, DenseKernels
 from dpp_ext.linalg.triangle cimport PIVOT_FLOOR, border_growth
 from dpp_ext.simd.variants cimport load_kernels
 
 cdef enum:
     SMALL_PRODUCT = 48 * 48 * 48
-    TINY_INVERSE = 16
-    SMALL_INVERSE = 160
 
 LARGEST_WITHOUT_LAPACK = SMALL_INVERSE
 
@@ -115,7 +113,7 @@ cdef double log_det(int n, int n_border, double* a, bint invert, double* work) n
         return kernels.sweep(n, n_border, a, work)
     if n > SMALL_INVERSE:
         return log_det_by_blocks(n, n_border, a, invert, work)
-    total = kernels.panel_sweep(n, n_border, a, invert, work)
+    total = kernels.panel_sweep(n, n_border, a, invert)
     if invert:
         mirror(n, a)
     return total

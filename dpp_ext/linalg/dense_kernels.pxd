@@ -1,7 +1,10 @@
 # The vector loops of dense_simd.pyx, as dense.pyx calls them.
 
 cdef enum:
+    # The largest matrix of each loop, which sizes its arrays too.
     SMALL_CHOLESKY = 48
+    TINY_INVERSE = 16
+    SMALL_INVERSE = 160
 
 cdef struct DenseKernels:
     double (*dot)(Py_ssize_t n, const double* x, const double* y) noexcept nogil
@@ -19,6 +22,6 @@ cdef struct DenseKernels:
         const double* b, double* c,
     ) noexcept nogil
     double (*sweep)(int n, int n_border, double* a, double* work) noexcept nogil
-    double (*panel_sweep)(int n, int n_border, double* a, bint invert, double* work) noexcept nogil
+    double (*panel_sweep)(int n, int n_border, double* a, bint invert) noexcept nogil
     bint (*cholesky)(int n, double* a) noexcept nogil
     void (*cholesky_solve)(int n, const double* factor, double* x) noexcept nogil

@@ -127,10 +127,6 @@ cdef double sweep(int n, int n_border, double* a, double* work) noexcept nogil:
     return sweep_rows(n, n_border, a, work)
 
 
-cdef double panel_sweep(int n, int n_border, double* a, bint invert, double* work) noexcept nogil:
-    return sweep_panels(n, n_border, a, invert, work)
-
-
 cdef inline bint tiny_cholesky(int n, double* a) noexcept nogil:
     """Eliminates without the square roots, which then wait on nothing and hold nothing up."""
     cdef double column[10]
@@ -202,6 +198,6 @@ cdef void cholesky_solve(int n, const double* factor, double* x) noexcept nogil:
 
 cdef public void fill_kernels(void* kernels) noexcept nogil:
     (<DenseKernels*> kernels)[0] = DenseKernels(
-        dot, add_then_dot, combine, scale_and_damp, multiply, sweep, panel_sweep, cholesky,
+        dot, add_then_dot, combine, scale_and_damp, multiply, sweep, sweep_panels, cholesky,
         cholesky_solve,
     )

@@ -1,6 +1,8 @@
-"""Symmetric eigendecomposition: LAPACK's, or Jacobi's method where that call would dominate."""
+"""Symmetric eigendecomposition: LAPACK's, or Jacobi's method where that call would dominate
+or has failed.
+"""
 
-from libc.math cimport copysign, fabs, sqrt
+from libc.math cimport NAN, copysign, fabs, sqrt
 from libc.string cimport memcpy
 
 from dpp_ext.linalg cimport lapack
@@ -15,27 +17,30 @@ cdef Py_ssize_t eigen_workspace(Py_ssize_t n) noexcept nogil:
     return lapack.syevd_workspace(n)
 
 
-cdef void eigen(
+cdef bint eigen(
     int n, const double* a, const double* basis, double* values, double* vectors, double* work
 ) noexcept nogil:
     cdef Py_ssize_t i, size = <Py_ssize_t> n * n
     if n > (LARGEST_FOR_JACOBI if basis == NULL else LARGEST_FOR_WARM_JACOBI):
         memcpy(vectors, a, size * sizeof(double))
-        lapack.syevd(n, vectors, values, work)
-        if basis != NULL:
-            memcpy(work, vectors, size * sizeof(double))
-            multiply(False, n, n, n, work, basis, vectors)
-        return
+        if not lapack.syevd(n, vectors, values, work):
+            if basis != NULL:
+                memcpy(work, vectors, size * sizeof(double))
+                multiply(False, n, n, n, work, basis, vectors)
+            return True
     for i in range(size):
         work[i] = a[i]
         vectors[i] = 0 if basis == NULL else basis[i]
     for i in range(n if basis == NULL else 0):
         vectors[i * n + i] = 1
     mirror(n, work)
-    diagonalise(n, work, vectors)
+    cdef bint converged = diagonalise(n, work, vectors)
     for i in range(n):
-        values[i] = work[i * n + i]
+        values[i] = work[i * n + i] if converged else NAN
+    for i in range(0 if converged else size):
+        vectors[i] = NAN
     sort_rows(n, values, vectors)
+    return converged
 
 
 cdef inline void turn(int n, double* x, double* y, double cosine, double sine) noexcept nogil:
@@ -44,7 +49,7 @@ cdef inline void turn(int n, double* x, double* y, double cosine, double sine) n
         x[k], y[k] = cosine * x[k] - sine * y[k], sine * x[k] + cosine * y[k]
 
 
-cdef void diagonalise(int n, double* a, double* vectors) noexcept nogil:
+cdef bint diagonalise(int n, double* a, double* vectors) noexcept nogil:
     cdef int i, j, k, _
     cdef double link, gap, tangent, cosine, first, second, negligible = 0
     cdef bint turned
@@ -55,8 +60,10 @@ cdef void diagonalise(int n, double* a, double* vectors) noexcept nogil:
         for i in range(n):
             for j in range(i):
                 link = a[i * n + j]
-                if not fabs(link) > negligible + 1e-150:
+                if fabs(link) <= negligible + 1e-150:
                     continue
+                if link != link:
+                    return False
                 turned = True
                 gap = (a[j * n + j] - a[i * n + i]) / 2
                 tangent = link / (gap + copysign(sqrt(gap * gap + link * link), gap))
@@ -69,7 +76,8 @@ cdef void diagonalise(int n, double* a, double* vectors) noexcept nogil:
                 a[i * n + i], a[j * n + j] = first, second
                 a[i * n + j] = a[j * n + i] = 0
         if not turned:
-            return
+            return True
+    return False
 
 
 cdef void sort_rows(int n, double* values, double* vectors) noexcept nogil:

@@ -1,8 +1,12 @@
 # Gauss-Jordan elimination of a symmetric bordered matrix, for `dense.log_det`.
+#
+# It comes in three shapes, because panels take 1.3 to 3.5 times as long up to 16 rows: in
+# registers, a pivot at a time, and a panel of pivots at a time.
 
 from libc.math cimport INFINITY, fabs, log
 from libc.string cimport memcpy
 
+from dpp_ext.linalg.dense_kernels cimport SMALL_INVERSE, TINY_INVERSE
 from dpp_ext.linalg.triangle cimport PIVOT_FLOOR, border_growth, place, triangle
 from dpp_ext.simd.vector cimport LANES, load, splat, store, vec
 
@@ -98,8 +102,8 @@ cdef inline void sweep_pivot(int n, int k, const double* source, double* target)
 
 
 cdef inline double sweep_rows(int n, int n_border, double* a, double* work) noexcept nogil:
-    """One pivot at a time, back and forth between a and work. Always inverts."""
-    cdef double* diagonal = work + n * n
+    """One pivot at a time, back and forth between a and its copy in work. Always inverts."""
+    cdef double diagonal[TINY_INVERSE]
     cdef double* source = a
     cdef double* target = work
     cdef Product product = Product(0, 1)
@@ -143,17 +147,15 @@ cdef inline void update_rows(
         j += 1
 
 
-cdef inline double sweep_panels(
-    int n, int n_border, double* a, bint invert, double* work
-) noexcept nogil:
+cdef inline double sweep_panels(int n, int n_border, double* a, bint invert) noexcept nogil:
     """Four pivots to each pass over the lower triangle, which alone is valid afterwards.
 
-    work holds 13 n. W gets each pivot's row as it stood at its turn, and Y that over the pivot.
+    W gets each pivot's row as it stood at its turn, and Y that over the pivot.
     """
-    cdef double* rows = work
-    cdef double* W = rows + PANEL * n
+    cdef double rows[3 * PANEL * SMALL_INVERSE]
+    cdef double* W = &rows[PANEL * n]
     cdef double* Y = W + PANEL * n
-    cdef double* diagonal = Y + PANEL * n
+    cdef double diagonal[SMALL_INVERSE]
     cdef Product product = Product(0, 1)
     cdef double inverse, scale
     cdef int i, j, k, m, panel, other, width, first

@@ -58,6 +58,7 @@ cdef struct Job:
     Iteration iteration
     Spectrum spectrum
     double* work
+    bint has_failed
 
 
 cdef void carve_job(Job* job, double** cursor) noexcept nogil:
@@ -83,7 +84,7 @@ cdef void make_valid(Job* job, const double* raw, double* K, Outcome* outcome) n
         if not is_marginal and marginal_kernel(n, raw, K, job.work):
             return
     memcpy(spectrum.vectors, raw, n * n * sizeof(double))
-    lapack.syevd(n, spectrum.vectors, values, spectrum.work)
+    job.has_failed |= lapack.syevd(n, spectrum.vectors, values, spectrum.work) != 0
     cdef double slack = ON_BOUNDARY * max(fabs(values[0]), fabs(values[n - 1]))
     for a in range(n):
         is_valid &= values[a] >= -slack and not (is_marginal and values[a] > 1 + slack)
@@ -144,6 +145,13 @@ cdef void run_job(
         outcome.value = mean_sums(&job.data, &sums, True, job.work)
 
 
+cdef int raise_if_failed(const Job* job, Watcher watcher) except -1:
+    watcher.raise_if_stopped()
+    if job.has_failed:
+        raise np.linalg.LinAlgError("LAPACK could not find the eigenvalues of the raw estimate")
+    return 0
+
+
 cdef class Estimator:
     """One of the methods in `MAX_ITEMS`. The iterations need `start`, an L."""
 
@@ -189,7 +197,7 @@ cdef class Estimator:
         cdef double[:, :, ::1] kernels = both
         with nogil:
             run_job(&job, 0, &kernels[0, 0, 0], &kernels[1, 0, 0], &out, &watcher.watch)
-        watcher.raise_if_stopped()
+        raise_if_failed(&job, watcher)
         return both[0], both[1], (out.value, out.stop, out.n_iter, out.n_zeros, out.n_ones)
 
     def fit_tables(
@@ -222,5 +230,5 @@ cdef class Estimator:
                 else:
                     refuse_data(n, &K[row, 0, 0], &outcomes[row])
                     fill_with_nan(n, &raw[row, 0, 0])
-        watcher.raise_if_stopped()
+        raise_if_failed(&job, watcher)
         return stacks

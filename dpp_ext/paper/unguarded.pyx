@@ -18,8 +18,8 @@ from dpp_ext.likelihood.sums cimport MOMENTS, Sums
 from dpp_ext.likelihood.walk cimport count_entries, members_at, weight_at
 from dpp_ext.linalg cimport lapack
 from dpp_ext.linalg.dense cimport cholesky, dot
+from dpp_ext.linalg.indefinite cimport LARGEST_WITHOUT_LAPACK, invert
 from dpp_ext.linalg.triangle cimport triangle
-from dpp_ext.paper.indefinite cimport LARGEST_WITHOUT_LAPACK, invert
 from dpp_ext.watch cimport should_stop
 from dpp_ext.workspace cimport carve
 
@@ -152,13 +152,12 @@ cdef bint gather_slope(Iteration* iteration, int n, const double* L) noexcept no
 cdef bint solve_for_step(Iteration* iteration, int p) noexcept nogil:
     cdef int i
     cdef double* factors = iteration.factors
-    cdef int* pivots = <int*> iteration.work
     memcpy(factors, iteration.hessian, p * p * sizeof(double))
     if p > LARGEST_WITHOUT_LAPACK:
-        if lapack.getrf(p, factors, pivots):
+        if lapack.getrf(p, factors, iteration.work):
             return False
         memcpy(iteration.step, iteration.slope, p * sizeof(double))
-        lapack.getrs(p, factors, pivots, iteration.step)
+        lapack.getrs(p, factors, iteration.work, iteration.step)
         return True
     if not invert(p, factors, iteration.work):
         return False

@@ -9,6 +9,7 @@ import os
 cdef extern from "dpp_ext/simd/variants.h":
     bint DPP_HAS_AVX2
     bint DPP_HAS_AVX512
+    int DPP_LANE_BITS(int variant) nogil
 
 
 supported = ("baseline", "avx2", "avx512")[:3 if DPP_HAS_AVX512 else 2 if DPP_HAS_AVX2 else 1]
@@ -24,4 +25,4 @@ cdef Variant chosen_variant() noexcept nogil:
 
 
 cdef int lane_count() noexcept nogil:
-    return 2 << <int> chosen
+    return 1 << DPP_LANE_BITS(chosen)

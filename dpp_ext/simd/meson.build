@@ -6,12 +6,12 @@ py.extension_module('cpu', 'cpu.pyx', install: true, subdir: 'dpp_ext/simd')
 instruction_sets = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'
   instruction_sets += {
-    'avx2': ['-mavx2', '-mfma'],
-    'avx512': ['-mavx512f', '-mavx512dq', '-mavx2', '-mfma'],
+    'avx2': ['-DDPP_VARIANT=1', '-mavx2', '-mfma'],
+    'avx512': ['-DDPP_VARIANT=2', '-mavx512f', '-mavx512dq', '-mavx2', '-mfma'],
   }
   # For tests on a CPU without AVX-512: its eight lanes, in pairs of AVX2 registers.
   if '-DDPP_EMULATE_AVX512' in get_option('c_args')
-    instruction_sets += {'avx512': ['-DDPP_EIGHT_LANES', '-Wno-psabi', '-mavx2', '-mfma']}
+    instruction_sets += {'avx512': ['-DDPP_VARIANT=2', '-Wno-psabi', '-mavx2', '-mfma']}
   endif
 endif
 

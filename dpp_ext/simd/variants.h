@@ -8,6 +8,9 @@
 #ifndef DPP_VARIANTS_H
 #define DPP_VARIANTS_H
 
+/* Of the variants 0, 1 and 2: baseline, AVX2 and AVX-512. */
+#define DPP_LANE_BITS(variant) ((variant) + 1)
+
 void fill_kernels_baseline(void *kernels);
 
 #ifdef __x86_64__

@@ -2,14 +2,18 @@
 #ifndef DPP_VECTOR_H
 #define DPP_VECTOR_H
 
-#if defined(__AVX512F__) || defined(DPP_EIGHT_LANES)
-#define LANE_BITS 3
+#include "dpp_ext/simd/variants.h"
+
+/* The build names the variant. The compiler's own macros would follow a -march in CFLAGS. */
+#ifndef DPP_VARIANT
+#define DPP_VARIANT 0
+#endif
+#define LANE_BITS DPP_LANE_BITS(DPP_VARIANT)
+#if LANE_BITS == 3
 #define PICKS PICKS_3
-#elif defined(__AVX2__)
-#define LANE_BITS 2
+#elif LANE_BITS == 2
 #define PICKS PICKS_2
 #else
-#define LANE_BITS 1
 #define PICKS PICKS_1
 #endif
 #define LANES (1 << LANE_BITS)

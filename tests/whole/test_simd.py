@@ -1,6 +1,7 @@
 """Every instruction set that this CPU has passes the kernels' tests."""
 
 import os
+import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -38,3 +39,10 @@ def test_the_other_variants_pass_the_same_tests(variant):
 
 def test_an_unknown_variant_is_refused():
     assert "this CPU runs only baseline" in run_python("mmx", "-c", "import dppfit").stderr
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="uses a flag for x86-64")
+def test_a_flag_for_a_wider_cpu_leaves_the_baseline_its_lanes():
+    source = '#include "dpp_ext/simd/vector.h"\n_Static_assert(LANES == 2, "two lanes");'
+    command = ["cc", "-mavx512f", "-fsyntax-only", f"-I{TESTS.parent}", "-xc", "-"]
+    subprocess.run(command, input=source, text=True, check=True)

@@ -16,11 +16,15 @@ cdef inline bint invert(int n, double* a, double* work) noexcept nogil:
         return True
     if 3 < n <= LARGEST_UNROLLED and invert_if_definite(n, a):
         return True
+    return invert_by_pivoting(n, a, work)
+
+
+cdef inline bint invert_by_pivoting(int n, double* a, double* work) noexcept nogil:
     if n <= LARGEST_WITHOUT_LAPACK:
         return eliminate(n, a, <int*> work)
-    if lapack.getrf(n, a, <int*> work):
+    if lapack.getrf(n, a, work):
         return False
-    lapack.getri(n, a, <int*> work, work + n)
+    lapack.getri(n, a, work, work + n)
     return True
 
 
