@@ -1,4 +1,6 @@
 from collections.abc import Callable
 
+def skip_destructors() -> bool: ...
+
 class Watcher:
     def __init__(self, report: Callable[[int, float], object] | None = None) -> None: ...

@@ -1,10 +1,39 @@
-"""Lets Python interrupt a nogil loop, and follow its progress."""
+"""Lets Python interrupt a nogil loop, and follow its progress, and leave while one runs."""
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport NAN
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
+
+cdef extern from *:
+    """
+    static int dpp_skips_destructors;
+    #ifdef __GLIBC__
+    static void dpp_leave(int status, void *unused) {
+        if (dpp_skips_destructors) {
+            fflush(NULL);
+            _exit(status);
+        }
+    }
+    #define dpp_watch_exit() (on_exit(dpp_leave, NULL) == 0)
+    #else
+    #define dpp_watch_exit() 0
+    #endif
+    """
+    bint dpp_skips_destructors
+    bint dpp_watch_exit()
+
+# Exit handlers run last first, so those of every library that is loaded later still run.
+cdef bint watches_exit = dpp_watch_exit()
 cdef double SECONDS_BETWEEN_POLLS = 0.05
+
+
+def skip_destructors():
+    """Have the process end, with its status, between Python's clean-up and that of the shared
+    libraries. False where the C library tells no handler the status."""
+    global dpp_skips_destructors
+    dpp_skips_destructors = True
+    return watches_exit
 
 
 cdef class Watcher:

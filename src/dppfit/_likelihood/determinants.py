@@ -9,10 +9,8 @@ from numpy.typing import NDArray
 
 from dpp_ext.likelihood import determinants, householder
 from dpp_ext.likelihood.observations import ORDERS, Prepared
-from dppfit._runtime.threads import blas_for, map_chunks, thread_count
+from dppfit._runtime.threads import blas_for, chunk_count, map_chunks, thread_count
 from dppfit._typing import FloatArray
-
-CHUNK_SECONDS = 2e-3
 
 
 def set_log_dets(
@@ -68,7 +66,7 @@ def _each_set(
         return out
     prepared = Prepared(n_items, 1, None, (indptr, indices, None))
     seconds = prepared.nanoseconds(ORDERS["value"]) * 1e-9
-    bounds = prepared.cut(ORDERS["value"], int(seconds / CHUNK_SECONDS))
+    bounds = prepared.cut(ORDERS["value"], chunk_count(seconds))
     with blas_for(n_items):
         map_chunks(
             lambda chunk: fill(prepared, bounds[chunk], bounds[chunk + 1], out),

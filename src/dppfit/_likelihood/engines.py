@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Literal
 
 import numpy as np
@@ -15,6 +16,7 @@ from dpp_ext.likelihood.observations import (
     table_nanoseconds,
 )
 from dppfit._data import Samples
+from dppfit._runtime.threads import chunk_count
 
 Engine = Literal["tree", "lanes"]
 
@@ -55,6 +57,6 @@ def prepare(samples: Samples, engine: Engine | None = None) -> Prepared:
 
 
 def count_chunks(seconds: float, n_sums: float) -> int:
-    """The chunks of one evaluation: a power of two, which most machines share out evenly."""
+    """The chunks of one evaluation, each of which must repay the merging of its sums."""
     shortest = max(SHORTEST_CHUNK_SECONDS, 20 * n_sums * SECONDS_TO_MERGE_A_SUM)
-    return 1 << int(min(seconds / shortest, CHUNKS_AT_ONCE) / 2).bit_length()
+    return chunk_count(seconds, shortest=shortest, longest=math.inf, wanted=CHUNKS_AT_ONCE)

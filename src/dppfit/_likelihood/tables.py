@@ -9,13 +9,12 @@ from dpp_ext.likelihood.inverses import all_inverses
 from dpp_ext.likelihood.minors import TableFiller
 from dppfit._checks import symmetric_matrix
 from dppfit._data import check_table_size
-from dppfit._runtime.threads import map_chunks, thread_count
+from dppfit._runtime.threads import chunk_count, map_chunks, thread_count
 from dppfit._typing import FloatArray
 
 # 2^21 by 21 by 21 doubles are 7.4 GB.
 MAX_INVERSES_ITEMS = 21
 
-PARTS_IN_A_CHUNK = 8
 SECONDS_FOR_A_SUBSET = 1e-9
 LOG_LARGEST_DOUBLE = 709
 
@@ -60,17 +59,15 @@ def probability_table(K: FloatArray, threads: int | None = None) -> FloatArray:
 
 def _fill_table(matrix: FloatArray, marginal: bool, threads: int | None) -> FloatArray:
     check_table_size(len(matrix), "a table with an entry for every subset")
-    n_threads = thread_count(threads, 2 ** len(matrix) * SECONDS_FOR_A_SUBSET)
+    seconds = 2 ** len(matrix) * SECONDS_FOR_A_SUBSET
+    n_threads = thread_count(threads, seconds)
     if not len(matrix):
         return np.ones(1)
     filler = TableFiller(matrix, marginal)
     table = np.empty(2 ** len(matrix))
-
-    def fill(chunk: int) -> None:
-        first = chunk * PARTS_IN_A_CHUNK
-        filler.fill(table, first, min(first + PARTS_IN_A_CHUNK, filler.n_parts))
-
-    map_chunks(fill, -(-filler.n_parts // PARTS_IN_A_CHUNK), n_threads)
+    n_chunks = min(chunk_count(seconds, shortest=5e-4), filler.n_parts)
+    bounds = [filler.n_parts * chunk // n_chunks for chunk in range(n_chunks + 1)]
+    map_chunks(lambda chunk: filler.fill(table, *bounds[chunk : chunk + 2]), n_chunks, n_threads)
     return table
 
 

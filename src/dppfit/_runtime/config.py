@@ -7,7 +7,7 @@ import platform
 from typing import Any, Literal, overload
 
 from dpp_ext.simd import cpu
-from dppfit._runtime.threads import available_cores
+from dppfit._runtime.cores import available_cores
 
 
 @functools.cache

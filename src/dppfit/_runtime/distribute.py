@@ -7,7 +7,8 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from dppfit._runtime.threads import map_chunks, single_blas_thread
+from dppfit._runtime.blas import single_blas_thread
+from dppfit._runtime.threads import map_chunks
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future

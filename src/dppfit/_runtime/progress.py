@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,9 +16,22 @@ SECONDS_BEFORE_SHOWING = 1.0
 
 def wants_progress(progress: bool | None) -> bool:
     """`progress=None` means: only at a terminal."""
-    if progress is None:
-        return sys.stderr is not None and sys.stderr.isatty()
-    return bool(progress)
+    if progress is not None:
+        return bool(progress) and sys.stderr is not None
+    try:
+        return sys.stderr.isatty()
+    except (AttributeError, ValueError):
+        # It is None, closed, or an object that can only write.
+        return False
+
+
+@functools.cache
+def _bar_class() -> type[tqdm[NoReturn]]:
+    """tqdm's own lock is one of multiprocessing's, and making that fixes the start method."""
+    from tqdm import std
+
+    lock = std.TqdmDefaultWriteLock.th_lock  # type: ignore[attr-defined]
+    return type("Bar", (std.tqdm,), {"_lock": lock})
 
 
 @contextmanager
@@ -28,8 +42,8 @@ def progress_bar(
     if not wants_progress(progress):
         yield None
         return
-    from tqdm import tqdm
-
     delay = 0 if progress else SECONDS_BEFORE_SHOWING
-    with tqdm(desc=description, unit=f" {unit}", total=total, delay=delay, leave=False) as bar:
+    with _bar_class()(
+        desc=description, unit=f" {unit}", total=total, delay=delay, leave=False
+    ) as bar:
         yield bar
