@@ -3,11 +3,12 @@
 from typing import Any as _Any
 
 from dppfit._alignment import align, distance
+from dppfit._compare import compare
 from dppfit._data import Samples, read_samples
 from dppfit._evaluate import Evaluation, evaluate
 from dppfit._fit import ConvergenceWarning, fit
 from dppfit._fit_many import fit_many
-from dppfit._inference import GoodnessOfFit
+from dppfit._inference import Comparison, GoodnessOfFit
 from dppfit._likelihood import Likelihood, principal_inverses, principal_minors
 from dppfit._models import DPP, Distribution, nearest_kernel
 from dppfit._paper.studies import Study, simulate
@@ -17,6 +18,7 @@ from dppfit._runtime.config import show_config
 __all__ = [
     "DPP",
     "BatchResult",
+    "Comparison",
     "ConvergenceWarning",
     "Distribution",
     "Evaluation",
@@ -26,6 +28,7 @@ __all__ = [
     "Samples",
     "Study",
     "align",
+    "compare",
     "distance",
     "evaluate",
     "fit",

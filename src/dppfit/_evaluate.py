@@ -7,11 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dppfit._data import Data, Samples, as_samples
+from dppfit._data import Data, Items, Samples, as_samples
 from dppfit._data.packed import sum_over_sets
 from dppfit._diagnostics import count_empty
-from dppfit._families import independent as independent_items
+from dppfit._families.independent import independent_model, rival
 from dppfit._fitting.conditions import ANY_SET, NONEMPTY
+from dppfit._fitting.given_size import GIVEN_SIZE
+from dppfit._fitting.options import check_options
+from dppfit._fitting.protocols import Condition
 from dppfit._fitting.scoring import distinct_log_probs
 from dppfit._likelihood import require_data
 from dppfit._models import DPP
@@ -41,6 +44,8 @@ class Evaluation:
         The number of sets that the DPP rules out, by the reason.
     given_nonempty : Evaluation or None
         If `nonempty` is false but no set is empty, the fairer comparison given a nonempty set.
+    given_size : bool
+        Whether both models are taken given each set's size.
     """
 
     n_samples: int | float
@@ -52,6 +57,7 @@ class Evaluation:
     n_compared: int | float
     impossible: dict[str, int | float]
     given_nonempty: Evaluation | None = None
+    given_size: bool = False
 
     @property
     def n_impossible(self) -> int | float:
@@ -76,7 +82,7 @@ class Evaluation:
 
     def _row(self) -> list[str]:
         return [
-            "given a nonempty set" if self.nonempty else "any set",
+            (GIVEN_SIZE if self.given_size else NONEMPTY if self.nonempty else ANY_SET).name,
             f"{self.log_likelihood:z.4f}",
             f"{self.independent_log_likelihood:z.4f}",
             "-" if math.isnan(self.gain) else f"{self.gain:+z.4f}",
@@ -95,6 +101,7 @@ def evaluate(
     data: Data,
     *,
     nonempty: bool | None = None,
+    given_size: bool | None = None,
     threads: int | None = None,
 ) -> Evaluation:
     """Score a DPP on sets, usually held-out ones, beside independent items.
@@ -105,8 +112,9 @@ def evaluate(
         For a result, the independent items are those of ``fit(..., rank=0)`` on its own data,
         with its shrinkage. For a bare model, they have its marginals.
     data : Samples, list of sets, or indicator matrix
-    nonempty : bool, optional
-        Take both models given a set that is not empty. By default, as the result was fitted.
+    nonempty, given_size : bool, optional
+        Take both models given a set that is not empty, or given each set's size. By default, as
+        the result was fitted.
     threads : int, optional
 
     Returns
@@ -126,38 +134,47 @@ def evaluate(
             f"fitted must be the result of fit or a DPP, not a {type(fitted).__name__}; "
             "for model.given_nonempty(), pass the model and nonempty=True"
         )
-    if nonempty is None:
-        nonempty = isinstance(fitted, FitResult) and fitted.nonempty
-    elif not isinstance(nonempty, bool | np.bool_):
-        raise TypeError(f"nonempty must be True, False or None, not {nonempty!r}")
+    condition = _condition(fitted, nonempty, given_size)
     model = fitted if isinstance(fitted, DPP) else fitted.model
     samples = as_samples(data, model._items)
     require_data(samples)
     fairer = None
-    if not nonempty and not count_empty(samples) and model.expected_size > 0:
-        fairer = _compared(model, _independent(fitted, True), samples, True, threads)
-    return _compared(model, _independent(fitted, nonempty), samples, nonempty, threads, fairer)
+    if condition is ANY_SET and not count_empty(samples) and model.expected_size > 0:
+        fairer = _compared(model, _independent(fitted, NONEMPTY), samples, NONEMPTY, threads)
+    return _compared(model, _independent(fitted, condition), samples, condition, threads, fairer)
 
 
-def _independent(fitted: FitResult | DPP, nonempty: bool) -> DPP:
+def _condition(
+    fitted: FitResult | DPP, nonempty: bool | None, given_size: bool | None
+) -> Condition:
+    chosen = {"nonempty": nonempty, "given_size": given_size}
+    if isinstance(fitted, FitResult) and not (nonempty or given_size):
+        chosen = {
+            name: getattr(fitted, name) if one is None else one for name, one in chosen.items()
+        }
+    return check_options(Items.coerce(0), "mle", chosen).condition
+
+
+def _independent(fitted: FitResult | DPP, condition: Condition) -> DPP:
     if isinstance(fitted, FitResult):
-        own = NONEMPTY if nonempty or fitted.nonempty else ANY_SET
-        return independent_items.rival(fitted._samples, fitted.shrinkage, own)
-    marginals = (fitted.given_nonempty() if nonempty else fitted).marginals
-    chances = (NONEMPTY if nonempty else ANY_SET).independent_chances(marginals, np.empty(0))
-    return independent_items.independent_model(chances, fitted._items)
+        own = fitted._options.condition if condition is ANY_SET else condition
+        return rival(fitted._samples, fitted.shrinkage, own)
+    marginals = (fitted.given_nonempty() if condition is NONEMPTY else fitted).marginals
+    sizes = fitted.size_distribution() if condition.frees_scale else np.empty(0)
+    chances = condition.independent_chances(marginals, sizes * (sizes > 1e-12))
+    return independent_model(chances, fitted._items)
 
 
 def _compared(
     model: DPP,
     independent: DPP,
     samples: Samples,
-    nonempty: bool,
+    condition: Condition,
     threads: int | None,
     fairer: Evaluation | None = None,
 ) -> Evaluation:
     weights = samples._distinct().weights
-    condition = NONEMPTY if nonempty else ANY_SET
+    nonempty = condition is NONEMPTY
     ours = distinct_log_probs(model, samples, condition, threads)
     theirs = distinct_log_probs(independent, samples, condition, threads)
     count = type(samples.n_samples)
@@ -169,13 +186,14 @@ def _compared(
         unexplained &= ~applies
     return Evaluation(
         samples.n_samples,
-        bool(nonempty),
+        nonempty,
         float(ours @ weights / samples.n_samples),
         float(theirs @ weights / samples.n_samples),
         *_mean_and_error(ours[allowed] - theirs[allowed], weights[allowed]),
         samples.n_samples if allowed.all() else count(weights @ allowed),
         impossible,
         fairer,
+        condition is GIVEN_SIZE,
     )
 
 

@@ -32,6 +32,7 @@ def fit(
     start: ArrayLike | DPP | None = None,
     rank: int | None = None,
     nonempty: bool = False,
+    given_size: bool = False,
     shrinkage: float | Literal["cv"] = 0,
     blocks: Any = None,
     max_iter: int | None = None,
@@ -58,6 +59,9 @@ def fit(
         Fit L = diagonal + a matrix of this rank, with nothing N by N.
     nonempty : bool
         For data in which an empty set cannot be seen: maximise the likelihood given Y ≠ ∅.
+    given_size : bool
+        Maximise the likelihood of each set given its size, as for a k-DPP. The scale of L is then
+        free, and is set so that the model's mean size is the one seen.
     shrinkage : float or "cv"
         Pull towards independent items, for prediction; ``"cv"`` cross-validates how far.
     blocks : sequence or "auto", optional

@@ -16,6 +16,7 @@ from dppfit._data import Data, Samples, as_samples
 from dppfit._diagnostics import count_empty
 from dppfit._families.independent import rival
 from dppfit._fitting.conditions import ANY_SET, NONEMPTY
+from dppfit._fitting.protocols import Condition
 from dppfit._likelihood import require_data
 from dppfit._models import DPP
 from dppfit._results import FitResult
@@ -126,11 +127,11 @@ def sizes(fitted: FitResult | DPP, data: Data | None = None, *, ax: Axes | None 
     >>> dppfit.plot.sizes(dppfit.fit(dppfit.Samples.from_table([4, 3, 2, 1]))).get_xlabel()
     'items in the set'
     """
-    model, samples, nonempty = _model_and_data(fitted, data)
+    model, samples, condition = _model_and_data(fitted, data)
     observed = _diagnostics.size_frequencies(samples)
-    never_empty = not count_empty(samples)
-    independent = rival(samples, 0, NONEMPTY if never_empty else ANY_SET)
-    ours, theirs = _size_chances(model, nonempty), _size_chances(independent, never_empty)
+    fair = ANY_SET if count_empty(samples) else NONEMPTY
+    ours = condition.applied(model, observed).size_distribution()
+    theirs = fair.applied(rival(samples, 0, fair), observed).size_distribution()
     # A few huge sets would squeeze all the others into a corner.
     last = max(int(each.cumsum().searchsorted(0.995)) for each in (observed, ours, theirs))
     shown = np.arange(min(last + 1, model.n_items) + 1)
@@ -139,7 +140,7 @@ def sizes(fitted: FitResult | DPP, data: Data | None = None, *, ax: Axes | None 
     ax.bar(shown, heights, 0.8 if last < 60 else 1, color=_OBSERVED, label="observed")
     dot = "o" if last < 40 else ""
     ax.plot(shown, ours[shown], f"{dot}-", color=_FITTED, markersize=4, label="DPP")
-    name = _independent_name(never_empty)
+    name = _independent_name(fair)
     ax.plot(shown, theirs[shown], f"{dot}--", color=_INDEPENDENT, markersize=3, label=name)
     beyond = f" (the largest has {len(observed) - 1:,})" if len(observed) > len(shown) else ""
     ax.set(xlabel=f"items in the set{beyond}", ylabel="share of the sets", title="Set sizes")
@@ -174,18 +175,18 @@ def pairs(
     >>> dppfit.plot.pairs(dppfit.fit(dppfit.Samples.from_table([4, 3, 2, 1]))).get_title()
     'Pairs'
     """
-    model, samples, nonempty = _model_and_data(fitted, data)
+    model, samples, condition = _model_and_data(fitted, data)
     frequencies = _diagnostics.item_frequencies(samples)
     rows, scope = _chosen_rows(model, frequencies, items)
-    never_empty = not count_empty(samples)
-    independent = rival(samples, 0, NONEMPTY if never_empty else ANY_SET)
+    fair = NONEMPTY if condition is ANY_SET and not count_empty(samples) else condition
+    shares = _diagnostics.size_frequencies(samples)
     upper = np.triu_indices(len(rows), 1)
     observed = _diagnostics.pair_counts(samples, rows)[upper] / samples.n_samples
-    ours = _diagnostics.pair_chances(model, rows, nonempty)[upper]
-    theirs = _diagnostics.pair_chances(independent, rows, never_empty)[upper]
+    ours = condition.pair_chances(model, rows, shares)[upper]
+    theirs = fair.pair_chances(rival(samples, 0, fair), rows, shares)[upper]
     ax = _axes(ax, (5.5, 5.5))
     dots: dict[str, Any] = {"s": 30 if len(observed) < 100 else 8, "linewidths": 0, "alpha": 0.7}
-    ax.scatter(theirs, observed, color=_INDEPENDENT, label=_independent_name(never_empty), **dots)
+    ax.scatter(theirs, observed, color=_INDEPENDENT, label=_independent_name(fair), **dots)
     ax.scatter(ours, observed, color=_FITTED, label="DPP", **dots)
     top = 1.15 * float(np.max([observed, ours, theirs], initial=0)) or 1
     ax.plot([0, top], [0, top], color="0.3", linewidth=0.8)
@@ -249,8 +250,7 @@ def _model_of(fitted: FitResult | DPP) -> DPP:
     return fitted if isinstance(fitted, DPP) else fitted.model
 
 
-def _model_and_data(fitted: FitResult | DPP, data: Data | None) -> tuple[DPP, Samples, bool]:
-    """Also whether the model is to be taken given a nonempty set."""
+def _model_and_data(fitted: FitResult | DPP, data: Data | None) -> tuple[DPP, Samples, Condition]:
     model = _model_of(fitted)
     if data is None:
         if isinstance(fitted, DPP):
@@ -258,7 +258,7 @@ def _model_and_data(fitted: FitResult | DPP, data: Data | None) -> tuple[DPP, Sa
         data = fitted._samples
     samples = as_samples(data, model._items)
     require_data(samples)
-    return model, samples, isinstance(fitted, FitResult) and fitted.nonempty
+    return model, samples, ANY_SET if isinstance(fitted, DPP) else fitted._options.condition
 
 
 def _chosen_rows(
@@ -285,15 +285,8 @@ def _matrix(model: DPP, name: str, rows: Positions) -> FloatArray:
     return K if name == "K" else K / roots / roots[:, None]
 
 
-def _size_chances(model: DPP, nonempty: bool) -> FloatArray:
-    chances = model.size_distribution()
-    if nonempty:
-        chances[0] = 0
-    return np.asarray(chances / chances.sum())
-
-
-def _independent_name(nonempty: bool) -> str:
-    return "independent, given nonempty" if nonempty else "independent items"
+def _independent_name(condition: Condition) -> str:
+    return "independent items" + ("" if condition is ANY_SET else f", {condition.name}")
 
 
 def _signed_root(values: FloatArray) -> FloatArray:

@@ -14,7 +14,6 @@ from dppfit._data.inputs import checked_weights
 from dppfit._fit import fit
 from dppfit._fitting.scoring import mean_log_likelihood
 from dppfit._likelihood import require_data
-from dppfit._models import Distribution
 from dppfit._runtime import extras
 from dppfit._typing import FloatArray, Seed
 
@@ -35,8 +34,10 @@ class DPPEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
 
     Parameters
     ----------
-    method, start, rank, nonempty, shrinkage, blocks, max_iter, step_size, effort, threads
+    method, start, rank, nonempty, given_size, shrinkage, blocks
         As in `dppfit.fit`. ``rank=0`` fits independent items.
+    max_iter, step_size, effort, threads
+        As in `dppfit.fit`.
     items : int or sequence, optional
         The labels, unless X names its columns. With a list of sets, it keeps the items that a
         training fold lacks.
@@ -67,6 +68,7 @@ class DPPEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
         start: ArrayLike | None = None,
         rank: int | None = None,
         nonempty: bool = False,
+        given_size: bool = False,
         shrinkage: float | Literal["cv"] = 0,
         blocks: Any = None,
         max_iter: int | None = None,
@@ -81,6 +83,7 @@ class DPPEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
         self.start = start
         self.rank = rank
         self.nonempty = nonempty
+        self.given_size = given_size
         self.shrinkage = shrinkage
         self.blocks = blocks
         self.max_iter = max_iter
@@ -109,27 +112,26 @@ class DPPEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
 
     def score_samples(self, X: Any) -> FloatArray:
         """The log-probability of each row; −inf where it is impossible."""
-        return self._distribution().log_prob(self._scored_samples(X), threads=self.threads)
+        check_is_fitted(self, "model_")
+        condition = self.result_._options.condition
+        return condition.log_probs(self.model_, self._scored_samples(X), self.threads)
 
     def score(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> float:
         """The mean log-likelihood of the rows. `y` is ignored."""
         check_is_fitted(self, "model_")
         samples = _weighted(self._scored_samples(X), sample_weight)
         require_data(samples)
-        return mean_log_likelihood(self.model_, samples, self.result_.nonempty)
+        return mean_log_likelihood(self.model_, samples, self.result_._options.condition)
 
     def sample(
         self, n_samples: int = 1, random_state: Seed | np.random.RandomState = None
     ) -> NDArray[np.int32]:
         """Exact draws, as rows of 0 and 1; seeded by the estimator's `random_state` by default."""
+        check_is_fitted(self, "model_")
         rng = _seed(self.random_state if random_state is None else random_state)
         count = integer(n_samples, "n_samples")
-        draws = self._distribution().sample(count, rng=rng, threads=self.threads)
+        draws = self.result_.distribution.sample(count, rng=rng, threads=self.threads)
         return np.asarray(draws.to_indicator())
-
-    def _distribution(self) -> Distribution:
-        check_is_fitted(self, "model_")
-        return self.model_.given_nonempty() if self.result_.nonempty else self.model_
 
     def _training_samples(self, X: Any) -> Samples:
         X = frames.listed_sets(X) or X

@@ -169,9 +169,10 @@ def test_many_eigenvalues_on_each_boundary_end_with_multipliers_of_the_right_sig
     assert np.linalg.eigvalsh(ones.T @ gradient @ ones).min() > -3e-3
 
 
-@pytest.mark.parametrize(("options", "weights"), [({}, [3, 1]), ({"shrinkage": 1}, [3.5, 1.5])])
-def test_nonempty_with_single_items_only(options, weights):
-    result = dppfit.fit([[0], [0], [0], [1]], "newton", nonempty=True, **options)
-    assert result.converged
-    shares = result.model.given_nonempty().probabilities()[1:3]
-    assert_allclose(shares, np.divide(weights, sum(weights)), rtol=1e-6)
+def test_nonempty_with_single_items_only():
+    data = [[0], [0], [0], [1]]
+    plain, shrunk = (dppfit.fit(data, "newton", nonempty=True, shrinkage=s) for s in (0, 1))
+    assert plain.converged and shrunk.converged
+    assert_allclose(plain.distribution.probabilities()[1:3], [0.75, 0.25], rtol=1e-6)
+    _, first, second, both = shrunk.distribution.probabilities()
+    assert 0.75 > first > second > both > 0

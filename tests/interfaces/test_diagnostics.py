@@ -8,6 +8,7 @@ import dppfit
 from dpp_ext.data.packed import add_to_pairs
 from dppfit import DPP, Samples, _diagnostics
 from dppfit._data import Items
+from dppfit._fitting.conditions import ANY_SET, NONEMPTY
 
 
 def indicator(n_items):
@@ -81,8 +82,8 @@ def test_pairs_match_enumeration(model):
     table, X, rows = probabilities(model.K), indicator(5), np.array([3, 0, 1])
     apart = ~np.eye(3, dtype=bool)
     both = (X.T * table @ X)[np.ix_(rows, rows)][apart]
-    assert _diagnostics.pair_chances(model, rows, False)[apart] == pytest.approx(both)
-    given = _diagnostics.pair_chances(model, rows, True)[apart]
+    assert ANY_SET.pair_chances(model, rows, None)[apart] == pytest.approx(both)
+    given = NONEMPTY.pair_chances(model, rows, None)[apart]
     assert given == pytest.approx(both / (1 - table[0]))
     assert model._law.L_on(rows) == pytest.approx(model.L[np.ix_(rows, rows)])
 

@@ -30,13 +30,14 @@ def test_it_is_text_that_prints_as_itself():
     assert pickle.loads(pickle.dumps(summary))._repr_html_() == summary._repr_html_()
 
 
-def test_a_small_fit_shows_its_gain_and_standard_errors():
+def test_a_small_fit_shows_its_corrected_gain_and_intervals():
     result = dppfit.fit(Samples.from_table([4, 3, 2, 1]))
     summary = result.summary()
     independent = sum(p * np.log(p) for p in (0.4, 0.6, 0.3, 0.7))
-    expected = [result.log_likelihood, independent, result.log_likelihood - independent]
+    expected = [result.log_likelihood, independent, result.log_likelihood - independent - 1 / 10]
     assert numbers_after("any set", summary) == pytest.approx(expected, abs=1e-4)
-    assert f"0.75 ({result.std_errors()[0, 0]:.2f})" in summary
+    low, high = result.conf_int()
+    assert f"0 0 0.75 {low[0, 0]:.3g} {high[0, 0]:.3g}" in words(summary)
     assert words(result.message) in words(summary)
     assert "nonempty" not in summary
 
@@ -47,14 +48,14 @@ def test_without_empty_sets_it_shows_k_and_the_fair_gain():
     assert "nonempty=True" in summary
     categorical = 0.25 * np.log(0.25) + 0.75 * np.log(0.75)
     fair = numbers_after("given a nonempty set", summary)
-    assert fair == pytest.approx([categorical, categorical, 0], abs=1e-4)
+    assert fair == pytest.approx([categorical, categorical, -1 / 4], abs=1e-4)
 
 
 def test_the_strongest_repulsion_comes_first():
     L = np.eye(8)
     L[2, 5] = L[5, 2] = 0.95
     data = DPP(L=L, items=list("abcdefgh")).sample(3000, rng=0)
-    lines = dppfit.fit(data).summary().split("Strongest repulsions")[1].splitlines()
+    lines = dppfit.fit(data).summary().split("are clear)")[1].splitlines()
     both = sum({"c", "f"} <= drawn for drawn in data.to_sets())
     first, second, _, seen, *_ = lines[2].split()
     assert (first, second, seen) == ("c", "f", str(both))
@@ -72,9 +73,13 @@ def test_a_pair_that_goes_together_is_named_amid_repulsion():
     assert "These data attract" not in summary
 
 
-def test_a_gain_that_noise_explains_is_doubted():
-    assert "may be noise" in words(dppfit.fit(DPP(L=np.eye(5)).sample(500, rng=0)).summary())
-    assert "may be noise" not in words(dppfit.fit(DATA).summary())
+def test_chance_is_not_told_as_repulsion():
+    rng = np.random.default_rng(0)
+    shuffled = rng.random((17, 30)) < rng.uniform(0.1, 0.8, 30)
+    summary = words(dppfit.fit(Samples.from_indicator(shuffled), effort=0.1).summary())
+    assert "differs from chance" in summary
+    assert "Strongest repulsions" not in summary
+    assert "differs from chance" not in words(dppfit.fit(DATA).summary())
 
 
 @pytest.mark.parametrize("nonempty", [False, True])
@@ -127,11 +132,11 @@ def test_degenerate_data_give_finite_numbers(table, method):
 
 
 def test_a_large_catalogue_is_short_and_needs_nothing_n_by_n():
-    features = np.random.default_rng(0).standard_normal((4000, 2)) / 20
+    features = np.random.default_rng(0).standard_normal((8000, 2)) / 30
     result = dppfit.fit(DPP(features=features, diagonal=1e-3).sample(300, rng=0), "closed-form")
     tracemalloc.start()
     summary = result.summary()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(summary.splitlines()) < 30
-    assert peak < 4000**2
+    assert peak < 8000**2

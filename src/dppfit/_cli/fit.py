@@ -11,12 +11,12 @@ import numpy as np
 
 from dppfit._cli import arguments as shared
 from dppfit._cli.model_file import save_model
-from dppfit._cli.spelling import with_flags
+from dppfit._data import atomic_write
 from dppfit._fit import fit
 from dppfit._fitting.options import METHODS, OPTIONS
 from dppfit._models import DPP
 from dppfit._results import FitResult
-from dppfit._results.summary import has_model, summarise
+from dppfit._runtime.wording import option
 from dppfit._typing import FloatArray
 
 # About 90 MB of text.
@@ -26,6 +26,7 @@ MAX_JSON_ITEMS = 2_000
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s FILE [-o MODEL] [--json] [options]"
     parser.add_argument("-o", "--output", metavar="MODEL", help="save the model to this file")
+    parser.add_argument("--pairs", metavar="FILE", help="write the test of each pair, as CSV")
     parser.add_argument("--json", action="store_true", help="print JSON in place of the summary")
     parser.add_argument(
         "--progress",
@@ -56,6 +57,7 @@ def _add_fit_options(group: argparse._ArgumentGroup) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     shared.check_output(arguments.output, arguments.file)
+    shared.check_output(arguments.pairs, arguments.file)
     start = None if arguments.start is None else _read_start(arguments.start)
     samples = shared.read_data_file(arguments)
     if not samples.n_items:
@@ -66,10 +68,22 @@ def run(arguments: argparse.Namespace) -> None:
     # Saved first, so that a reader that closes the pipe early does not cost the model.
     if arguments.output is not None:
         save_model(result.model, result.nonempty, arguments.output)
+    if arguments.pairs is not None:
+        _write_pairs(result, arguments.pairs)
     if arguments.json:
         shared.print_json(_document(result))
     else:
-        print(summarise(result, with_flags))
+        print(result.summary())
+
+
+def _write_pairs(result: FitResult, path: str) -> None:
+    from dppfit._data import as_text
+
+    table = result.pairs()
+    for column in "first", "second":
+        table[column] = table[column].map(as_text)
+    with atomic_write(path) as file:
+        table.to_csv(file, index=False)
 
 
 def _read_start(path: str) -> DPP | FloatArray:
@@ -80,25 +94,30 @@ def _read_start(path: str) -> DPP | FloatArray:
             return np.loadtxt((line.replace(",", " ") for line in file), ndmin=2)
     except ValueError as error:
         raise ValueError(
-            f"start must be a saved model or rows of numbers, and {path!r} is neither: {error}"
+            f"{option('start')} must be a saved model or rows of numbers, and {path!r} is "
+            f"neither: {error}"
         ) from None
 
 
 def _document(result: FitResult) -> dict[str, Any]:
-    is_listed = has_model(result) and result.n_items <= MAX_JSON_ITEMS
+    is_listed = result._fitted.has_model and result.n_items <= MAX_JSON_ITEMS
     return {
         "items": list(result.items),
         "n_samples": result.n_samples,
         "log_likelihood": float(result.log_likelihood),
         "converged": result.converged,
-        "message": with_flags(result.message),
+        "message": result.message,
         "method": result.method,
         "rank": result._options.rank,
         "nonempty": result.nonempty,
+        "given_size": result.given_size,
+        "n_parameters": result.n_parameters,
+        "aic": result.aic,
+        "bic": result.bic,
         "shrinkage": result.shrinkage,
         "n_iter": int(result.n_iter),
         "raw_estimate": None if result.raw_estimate is None else result.raw_estimate.tolist(),
-        "marginals": result.model.marginals.tolist() if has_model(result) else None,
+        "marginals": result.model.marginals.tolist() if result._fitted.has_model else None,
         "K": result.K.tolist() if is_listed else None,
         "L": result.L.tolist() if is_listed and result.model._law.has_ensemble() else None,
     }

@@ -9,10 +9,7 @@ from dppfit._diagnostics.counts import (
     pair_counts,
     size_frequencies,
 )
-from dppfit._diagnostics.pairs import (
-    pair_chances,
-    strongest_repulsions,
-)
+from dppfit._diagnostics.pairs import strongest_repulsions
 
 __all__ = [
     "attracting_pair",
@@ -20,7 +17,6 @@ __all__ = [
     "count_empty",
     "item_frequencies",
     "on_rows",
-    "pair_chances",
     "pair_counts",
     "size_dispersion",
     "size_frequencies",

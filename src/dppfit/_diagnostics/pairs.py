@@ -22,13 +22,6 @@ class Repulsions(NamedTuple):
     correlations: FloatArray
 
 
-def pair_chances(model: DPP, rows: Positions, nonempty: bool) -> FloatArray:
-    """Off the diagonal, the chance that a draw holds both of two of these items."""
-    K = model._law.K_on(rows)
-    both = np.maximum(np.outer(K.diagonal(), K.diagonal()) - K**2, 0)
-    return np.asarray(both / -np.expm1(model._law.log_empty()) if nonempty else both)
-
-
 def strongest_repulsions(model: DPP, count: int) -> Repulsions:
     """At most `count` pairs, by their correlation −K_ij² / √(vᵢvⱼ), where v = p(1 − p)."""
     variances = model.marginals * (1 - model.marginals)

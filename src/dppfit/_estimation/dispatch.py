@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 FAMILIES: tuple[Family, ...] = (closed_form, blocks, independent, low_rank, full, estimators)
 # Rival maxima of a penalised likelihood predict about equally well, so the search is shorter.
 EFFORT_WITH_SHRINKAGE = 0.2
+SIZE_TOLERANCE = 1e-9
 
 
 def family_of(options: FitOptions) -> Family:
@@ -47,7 +48,10 @@ def estimate(
         options = options._replace(shrinkage=amount)
     if options.shrinkage:
         options = options._replace(effort=options.effort * EFFORT_WITH_SHRINKAGE)
-    found = family.fit(Problem(samples, options, threads, report))
+    problem = Problem(samples, options, threads, report)
+    found = family.fit(problem)
+    if problem.condition.frees_scale:
+        found = _at_mean_size(found, problem)
     if not (options.shrinkage or math.isnan(found.outcome.value)):
         return found
     model = found.to_model(samples._items)
@@ -57,6 +61,17 @@ def estimate(
     return found._replace(
         outcome=found.outcome._replace(value=value), model=model, shrinkage=float(options.shrinkage)
     )
+
+
+def _at_mean_size(found: Estimate, problem: Problem) -> Estimate:
+    model, mean = found.to_model(problem.samples._items), float(problem.frequencies.sum())
+    assert model is not None
+    fewest, most = model._law.size_range()
+    if abs(model.expected_size - mean) < SIZE_TOLERANCE or fewest == most:
+        return found
+    # A mean size at the rank is only a limit.
+    mean = min(max(mean, fewest + SIZE_TOLERANCE), most - SIZE_TOLERANCE)
+    return found._replace(K=None, model=model.rescale(mean))
 
 
 def suits_tables(options: FitOptions) -> bool:

@@ -38,6 +38,14 @@ class AnySet:
     def log_probs(self, model: DPP, sets: Samples, threads: int | None) -> FloatArray:
         return model.log_prob(sets, threads=threads)
 
+    def pair_chances(self, model: DPP, rows: Positions, sizes: FloatArray) -> FloatArray:
+        K = model._law.K_on(rows)
+        return np.asarray(np.maximum(np.outer(K.diagonal(), K.diagonal()) - K**2, 0))
+
+    def pair_variances(self, chances: FloatArray, rows: Positions, sizes: FloatArray) -> FloatArray:
+        variances = chances[rows] * (1 - chances[rows])
+        return np.outer(variances, variances)
+
 
 class Nonempty:
     code, name, frees_scale = fitter.NONEMPTY, "given a nonempty set", False
@@ -77,6 +85,20 @@ class Nonempty:
 
     def log_probs(self, model: DPP, sets: Samples, threads: int | None) -> FloatArray:
         return model.given_nonempty().log_prob(sets, threads=threads)
+
+    def pair_chances(self, model: DPP, rows: Positions, sizes: FloatArray) -> FloatArray:
+        return ANY_SET.pair_chances(model, rows, sizes) / -math.expm1(model._law.log_empty())
+
+    def pair_variances(self, chances: FloatArray, rows: Positions, sizes: FloatArray) -> FloatArray:
+        """The unseen number of empty sets is one more parameter, which explains a part."""
+        variances = ANY_SET.pair_variances(chances, rows, sizes)
+        if chances.max() == 1:
+            return variances
+        log_empty = np.log1p(-chances).sum()
+        empty, nonempty = math.exp(log_empty), -math.expm1(log_empty)
+        several = max(nonempty - empty * (chances / (1 - chances)).sum(), 1e-12 * nonempty)
+        squares = chances[rows] ** 2
+        return np.asarray((variances - empty * np.outer(squares, squares) / several) / nonempty)
 
 
 ANY_SET, NONEMPTY = AnySet(), Nonempty()

@@ -11,6 +11,7 @@ from dppfit._checks import finite_number, integer, seed_from, semidefinite_matri
 from dppfit._data import Items
 from dppfit._data.frames import by_label
 from dppfit._fitting.conditions import ANY_SET, NONEMPTY
+from dppfit._fitting.given_size import GIVEN_SIZE
 from dppfit._fitting.protocols import Condition
 from dppfit._models import DPP, Distribution
 from dppfit._runtime.wording import option
@@ -83,6 +84,14 @@ class FitOptions(NamedTuple):
     nonempty: Annotated[
         bool, Option(_switch, MAXIMISERS, None, "empty sets could not have been recorded")
     ] = False
+    given_size: Annotated[
+        bool,
+        Option(
+            _switch, MAXIMISERS, None,
+            "take each set's size as given, and model only which items it holds",
+            excludes=("nonempty",),
+        ),
+    ] = False  # fmt: skip
     rank: Annotated[
         int | None,
         Option(
@@ -130,7 +139,7 @@ class FitOptions(NamedTuple):
 
     @property
     def condition(self) -> Condition:
-        return NONEMPTY if self.nonempty else ANY_SET
+        return GIVEN_SIZE if self.given_size else NONEMPTY if self.nonempty else ANY_SET
 
 
 OPTIONS: dict[str, Option] = {

@@ -115,6 +115,12 @@ class Condition(Protocol):
 
     def log_probs(self, model: DPP, sets: Samples, threads: int | None) -> FloatArray: ...
 
+    def pair_chances(self, model: DPP, rows: Positions, sizes: FloatArray) -> FloatArray:
+        """Off the diagonal, the chance that a set holds both of two of these items."""
+
+    def pair_variances(self, chances: FloatArray, rows: Positions, sizes: FloatArray) -> FloatArray:
+        """One set's share in the variance of a pair's count, for fitted independent items."""
+
 
 class Penalty(Protocol):
     """A term added to the mean log-likelihood."""

@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 from dppfit._data import Samples
-from dppfit._diagnostics import count_empty as count_empty
-from dppfit._fitting.conditions import ANY_SET, NONEMPTY
+from dppfit._fitting.conditions import ANY_SET
 from dppfit._fitting.protocols import Condition
 from dppfit._models import DPP
 from dppfit._typing import FloatArray
 
 
-def mean_log_likelihood(
-    model: DPP, samples: Samples, condition: Condition | bool = ANY_SET
-) -> float:
+def mean_log_likelihood(model: DPP, samples: Samples, condition: Condition = ANY_SET) -> float:
     """The samples must have the model's items. Fractional weights are fine."""
-    if isinstance(condition, bool):
-        condition = NONEMPTY if condition else ANY_SET
     shares = samples._distinct().weights / samples.n_samples
     return float(distinct_log_probs(model, samples, condition) @ shares)
 

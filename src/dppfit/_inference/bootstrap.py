@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from dppfit._runtime.distribute import run_tasks
-from dppfit._runtime.threads import thread_count
-from dppfit._typing import FloatArray
+from dppfit._checks import integer, seed_from
+from dppfit._runtime.distribute import check_executor, run_tasks
+from dppfit._runtime.threads import check_threads, thread_count
+from dppfit._typing import FloatArray, Seed
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 Verdict: TypeAlias = tuple[float, float, str, int]
 
 SECONDS_IN_A_TASK = 0.05
+MAX_REPLICATES = 10**6
 
 
 class Bootstrap(NamedTuple):
@@ -26,6 +28,16 @@ class Bootstrap(NamedTuple):
     seed: int
     threads: int | None
     executor: Executor | None
+
+    @staticmethod
+    def checked(
+        replicates: int | None, rng: Seed, threads: int | None, executor: Executor | None
+    ) -> Bootstrap:
+        if replicates is not None and integer(replicates, "replicates", 19) > MAX_REPLICATES:
+            raise ValueError(f"replicates is limited to {MAX_REPLICATES:,}; got {replicates:,}")
+        check_executor(executor)
+        seed = 0 if rng is None else seed_from(rng)
+        return Bootstrap(replicates, seed, check_threads(threads), executor)
 
     def run(
         self,

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from dppfit._estimation import FitOptions, estimate_tables
+from dppfit._diagnostics import size_frequencies
+from dppfit._estimation import FitOptions, estimate_tables, suits_tables
 from dppfit._estimation.many import seconds_for_a_table
 from dppfit._fitting.estimate import model_of
 from dppfit._inference import blocks
 from dppfit._inference.bootstrap import Bootstrap, Verdict
 from dppfit._inference.calibration import doubts
 from dppfit._inference.fitted import Fitted
-from dppfit._models import Distribution
+from dppfit._models import DPP
 from dppfit._typing import FloatArray
 
 LARGEST_TABLE = 20
@@ -31,22 +32,25 @@ MOST_DRAWS = 2**62
 WEAKENING = 0.45
 
 
-def run(fitted: Fitted, law: Distribution, bootstrap: Bootstrap) -> Verdict | None:
+def run(fitted: Fitted, bootstrap: Bootstrap) -> Verdict | None:
     """None if the table is too large or too thin for this test."""
     samples, options, estimate = fitted
     n_items, n_samples = samples.n_items, float(samples.n_samples)
     is_thin = n_samples < LEAST_MEAN_COUNT * 2 ** min(n_items, LARGEST_TABLE)
     if n_items > LARGEST_TABLE or (is_thin and n_items > ALWAYS_REFITTED):
         return None
-    statistic = float(_deviances(samples.to_table(), np.float64(estimate.outcome.value)))
+    statistic = float(_deviances(samples.to_table(), np.float64(estimate.outcome.value), options))
     if statistic < _rounding(n_samples):
         return statistic, 1.0, "chi-squared", 0
 
     replicates = bootstrap.replicates or (999 if n_items <= 6 else 199)
-    if n_samples * law.probabilities()[int(options.nonempty) :].min() >= THICK_COUNT:
+    sizes, condition = size_frequencies(samples), options.condition
+    is_cell = condition.applied(DPP(L=np.eye(n_items)), sizes).probabilities() > 0
+    if n_samples * fitted.distribution.probabilities()[is_cell].min() >= THICK_COUNT:
         from scipy.special import chdtrc
 
-        n_cells = 2**n_items - 1 - options.nonempty
+        # Sizes that are given count as parameters, in place of the scale.
+        n_cells = int(is_cell.sum()) - 1 - condition.frees_scale * (np.count_nonzero(sizes) - 2)
         freedom = n_cells - n_items * (n_items + 1) // 2
         if freedom > 0 and bootstrap.replicates is None and _is_regular(fitted):
             return statistic, float(chdtrc(freedom, statistic)), "chi-squared", 0
@@ -54,7 +58,7 @@ def run(fitted: Fitted, law: Distribution, bootstrap: Bootstrap) -> Verdict | No
         bound = float(chdtrc(max(n_cells - n_items, 1), statistic))
         if bound < 1 / (replicates + 1):
             return statistic, bound, "chi-squared", 0
-    if n_items > LARGEST_REFITTED or options.rank is not None:
+    if n_items > LARGEST_REFITTED or not suits_tables(options):
         return None
     pvalue, used = _bootstrap(fitted, statistic, replicates, bootstrap)
     return statistic, pvalue, "bootstrap", used
@@ -62,7 +66,8 @@ def run(fitted: Fitted, law: Distribution, bootstrap: Bootstrap) -> Verdict | No
 
 def _is_regular(fitted: Fitted) -> bool:
     outcome = fitted.estimate.outcome
-    if fitted.has_blocks or fitted.options.rank is not None or outcome.n_zeros or outcome.n_ones:
+    is_whole = len(fitted.groups or ()) == 1 and not fitted.options.condition.frees_scale
+    if not is_whole or outcome.n_zeros or outcome.n_ones:
         return False
     return bool(doubts(fitted.K, float(fitted.samples.n_samples)).max() < CLEAR_DOUBT)
 
@@ -71,10 +76,16 @@ def _rounding(n_samples: float) -> float:
     return 1e-6 + 1e-13 * n_samples
 
 
-def _deviances(tables: FloatArray, log_likelihoods: FloatArray | np.float64) -> FloatArray:
+def _deviances(
+    tables: FloatArray, log_likelihoods: FloatArray | np.float64, options: FitOptions
+) -> FloatArray:
     totals = tables.sum(axis=-1)
     shares = tables / totals[..., None]
-    saturated = (shares * np.log(shares.clip(1e-300))).sum(axis=-1)
+    saturated = np.vecdot(shares, np.log(shares.clip(1e-300)))
+    if options.condition.frees_scale:
+        sizes = np.bitwise_count(np.arange(tables.shape[-1]))
+        shares = np.stack([shares @ (sizes == k) for k in range(sizes[-1] + 1)], axis=-1)
+        saturated -= np.vecdot(shares, np.log(shares.clip(1e-300)))
     deviances: FloatArray = 2 * totals * (saturated - log_likelihoods).clip(0)
     return deviances
 
@@ -87,7 +98,8 @@ def _cautious_chances(fitted: Fitted) -> FloatArray:
     """
     weakened = fitted.K * (1 - WEAKENING * doubts(fitted.K, float(fitted.samples.n_samples)))
     model = model_of(weakened, 0, 0, fitted.samples._items)
-    chances = (model.given_nonempty() if fitted.options.nonempty else model).probabilities()
+    sizes = size_frequencies(fitted.samples)
+    chances = fitted.options.condition.applied(model, sizes).probabilities()
     return chances / float(chances.sum())
 
 
@@ -114,4 +126,4 @@ def simulate(
 ) -> FloatArray:
     """The deviances of `count` tables, each from its own fit."""
     tables = np.random.default_rng(seed).multinomial(n_samples, chances, count).astype(float)
-    return _deviances(tables, estimate_tables(tables, options).outcomes["value"])
+    return _deviances(tables, estimate_tables(tables, options).outcomes["value"], options)

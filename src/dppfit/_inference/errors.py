@@ -67,7 +67,13 @@ def _check_size(fitted: Fitted) -> None:
 def _root(fitted: Fitted, kernel: str) -> FloatArray:
     samples, outcome = fitted.samples, fitted.estimate.outcome
     prepared = prepare(samples, cheaper_engine(samples, "hessian"))
-    arguments = fitted.K, outcome.n_zeros, outcome.n_ones, fitted.options.nonempty, kernel == "L"
+    arguments = (
+        fitted.K,
+        outcome.n_zeros,
+        outcome.n_ones,
+        fitted.options.condition.code,
+        kernel == "L",
+    )
     return _interruptibly(lambda: covariance_root(prepared, *arguments), fitted)
 
 
@@ -92,6 +98,6 @@ def table_std_errors(
     n_zeros = np.where(usable, outcomes["n_zeros"], np.intc(-1))
     with blas_for(len(upper_triangle(n_items))):
         variances = table_variances(
-            tables, estimates.K, n_zeros, outcomes["n_ones"], options.nonempty, kernel == "L"
+            tables, estimates.K, n_zeros, outcomes["n_ones"], options.condition.code, kernel == "L"
         )
     return symmetric(np.sqrt(variances, out=variances), n_items)

@@ -9,14 +9,18 @@ from numpy.typing import NDArray
 
 from dpp_ext.fitting.fitter import ensemble_kernels
 from dppfit._data import Samples
-from dppfit._estimation import Estimate, FitOptions, Stop
-from dppfit._typing import BoolArray, FloatArray
+from dppfit._diagnostics import size_frequencies
+from dppfit._estimation import Estimate, FitOptions, family_of
+from dppfit._families.independent import rival
+from dppfit._fitting.estimate import CONVERGED
+from dppfit._models import DPP, Distribution
+from dppfit._runtime.wording import option
+from dppfit._typing import BoolArray, FloatArray, Positions
 
 # Rows and columns of a kernel, one pair to a line.
 Entries = NDArray[np.intp]
 
 _FORMULAS = ("moments", "frequency")
-_MAXIMA = (Stop.LOCAL_MAXIMUM, Stop.STATIONARY)
 
 
 class Fitted(NamedTuple):
@@ -32,6 +36,40 @@ class Fitted(NamedTuple):
         return self.estimate.model.K
 
     @property
+    def has_model(self) -> bool:
+        """False if the fit diverged."""
+        return self.estimate.K is not None or self.estimate.model is not None
+
+    @property
+    def model(self) -> DPP:
+        model = self.estimate.to_model(self.samples._items)
+        assert model is not None
+        return model
+
+    @property
+    def distribution(self) -> Distribution:
+        return self.options.condition.applied(self.model, size_frequencies(self.samples))
+
+    @property
+    def without_similarity(self) -> Distribution:
+        """The law of the same model, fitted with S = I."""
+        condition = self.options.condition
+        return condition.applied(rival(self.samples, 0, condition), size_frequencies(self.samples))
+
+    @property
+    def bounds_attraction(self) -> bool:
+        """Whether no two items can attract. Sizes that vary freely make items go together."""
+        return not self.options.condition.frees_scale
+
+    @property
+    def groups(self) -> list[Positions] | None:
+        return family_of(self.options).groups(self.samples, self.options)
+
+    @property
+    def has_error_bars(self) -> bool:
+        return self.is_maximum and self.groups is not None
+
+    @property
     def has_blocks(self) -> bool:
         return self.options.method == "closed-form"
 
@@ -42,27 +80,25 @@ class Fitted(NamedTuple):
 
 
 def are_maxima(stops: NDArray[np.intc] | int, options: FitOptions) -> BoolArray:
-    if options.method == "closed-form":
-        return np.equal(stops, Stop.COMPUTED)
     applies = options.method not in _FORMULAS and not options.shrinkage
-    return applies & (np.equal(stops, _MAXIMA[0]) | np.equal(stops, _MAXIMA[1]))
+    return applies & np.isin(stops, CONVERGED)
 
 
 def require_theory(options: FitOptions) -> None:
     if options.shrinkage:
         raise ValueError(
             "shrinkage biases the estimate, so it has no standard errors or intervals; "
-            "fit without shrinkage for them"
+            f"fit without {option('shrinkage')} for them"
         )
     if options.rank is not None:
         raise ValueError(
-            "a fit with rank has no standard errors or intervals; for them, fit the items of "
-            "interest without rank (the K of some items is that block of the whole K)"
+            f"a fit with {option('rank')} has no standard errors or intervals; for them, fit the "
+            "items of interest without rank (the K of some items is that block of the whole K)"
         )
     if options.method in _FORMULAS:
         raise ValueError(
             f"method {options.method!r} does not maximise the likelihood, so it has no standard "
-            "errors or intervals; fit with method='mle' for them"
+            f"errors or intervals; fit with {option('method', 'mle')} for them"
         )
 
 
@@ -71,7 +107,8 @@ def require_maximum(fitted: Fitted) -> None:
     if not fitted.is_maximum:
         raise ValueError(
             "standard errors and intervals need a maximum of the likelihood, and this fit did not "
-            "reach one (see its message); fit with method='mle', or raise max_iter"
+            f"reach one (see its message); fit with {option('method', 'mle')}, or raise "
+            f"{option('max_iter')}"
         )
 
 

@@ -5,19 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from dppfit._checks import integer, seed_from
-from dppfit._estimation import FitOptions, estimate
+from dppfit._estimation import estimate
 from dppfit._inference import deviance, pair_test
 from dppfit._inference.bootstrap import Bootstrap
 from dppfit._inference.fitted import Fitted
-from dppfit._runtime.distribute import check_executor
-from dppfit._runtime.threads import check_threads
 from dppfit._typing import Seed
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-MAX_REPLICATES = 10**6
 # Slight attraction among all items hides in a table, but not in the variance of the size. That
 # test gets this share of the false alarms, and speaks only when it is clear.
 ATTRACTION_SHARE = 0.05
@@ -62,17 +58,12 @@ def goodness_of_fit(
     threads: int | None,
     executor: Executor | None,
 ) -> GoodnessOfFit:
-    if replicates is not None and integer(replicates, "replicates", 19) > MAX_REPLICATES:
-        raise ValueError(f"replicates is limited to {MAX_REPLICATES:,}; got {replicates:,}")
-    check_executor(executor)
-    seed = 0 if rng is None else seed_from(rng)
-    bootstrap = Bootstrap(replicates, seed, check_threads(threads), executor)
+    bootstrap = Bootstrap.checked(replicates, rng, threads, executor)
     fitted = _at_maximum(fitted, threads)
-    model = fitted.estimate.to_model(fitted.samples._items)
-    assert model is not None
-    law = model.given_nonempty() if fitted.options.nonempty else model
-    found = deviance.run(fitted, law, bootstrap) or pair_test.run(fitted.samples, law, bootstrap)
+    found = deviance.run(fitted, bootstrap) or pair_test.run(fitted, bootstrap)
     test = GoodnessOfFit(*found)
+    if not fitted.bounds_attraction:
+        return test
     alarm = pair_test.attraction_pvalue(fitted.samples) / ATTRACTION_SHARE
     if alarm < min(test.pvalue, LARGEST_ALARM):
         return replace(test, pvalue=alarm, method="attraction")
@@ -84,7 +75,9 @@ def _at_maximum(fitted: Fitted, threads: int | None) -> Fitted:
     samples, options, _ = fitted
     if fitted.has_blocks:
         return fitted
-    plain = FitOptions(rank=options.rank, nonempty=options.nonempty, seed=options.seed)
+    plain = options._replace(
+        method="mle", shrinkage=0.0, start=None, start_model=None, effort=1.0, max_iter=None
+    )
     if options.method == "mle" and fitted.is_maximum:
         return fitted._replace(options=plain)
     return Fitted(samples, plain, estimate(samples, plain, threads))

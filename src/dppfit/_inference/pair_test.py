@@ -14,6 +14,7 @@ import numpy as np
 from dppfit._data import Samples
 from dppfit._diagnostics.counts import commonest, item_frequencies, pair_counts, size_frequencies
 from dppfit._inference.bootstrap import Bootstrap, Verdict
+from dppfit._inference.fitted import Fitted
 from dppfit._models import Distribution
 from dppfit._runtime.threads import raise_if_abandoned
 from dppfit._typing import FloatArray, Positions
@@ -27,7 +28,8 @@ FEWEST_SETS = 30
 LEAST_VARIANCE = 2
 
 
-def run(samples: Samples, law: Distribution, bootstrap: Bootstrap) -> Verdict:
+def run(fitted: Fitted, bootstrap: Bootstrap) -> Verdict:
+    samples, law = fitted.samples, fitted.distribution
     replicates = min(bootstrap.replicates or REPLICATES, MOST_REPLICATES)
     seconds = 2e-7 * (1 + law.expected_size) + 2e-10 * law.expected_size**3
     n_sets = max(int(SECONDS_FOR_A_REPLICATE / seconds), FEWEST_SETS)
@@ -36,20 +38,26 @@ def run(samples: Samples, law: Distribution, bootstrap: Bootstrap) -> Verdict:
     rows = commonest(variances, MOST_ITEMS)
     rows = rows[n_sets * variances[rows] >= LEAST_VARIANCE]
 
-    simulated = bootstrap.run(simulate, (law, n_sets, rows), range(replicates), n_sets * seconds)
+    def draw(law: Distribution) -> FloatArray:
+        return bootstrap.run(simulate, (law, n_sets, rows), range(replicates), n_sets * seconds)
+
+    simulated = draw(law)
     centre, share = simulated.mean(axis=0), 1 / (replicates * n_sets)
-    fitted = _correlations(centre[None], len(rows))
-    residuals = _correlations(simulated, len(rows)) - fitted
+    expected = _correlations(centre[None], len(rows))
+    residuals = _correlations(simulated, len(rows)) - expected
     excesses = (simulated[:, 0] - centre[0]) / (simulated[:, 1] + 1e-9)
     null = _misfits(excesses, residuals, residuals, 1 / n_sets - share)
     # The fit takes chance repulsion for real, which would make the data seem to attract. So their
-    # attraction is measured from zero, the bound that every DPP obeys.
+    # attraction is measured from what they would have with no similarity.
+    usual_excess, ceiling = 0.0, np.zeros(1)
+    if not fitted.bounds_attraction:
+        unlinked = _correlations(draw(fitted.without_similarity).mean(axis=0)[None], len(rows))
+        usual_excess, ceiling = centre[0], np.maximum(expected, unlinked)
     seen = _moments(samples, rows)[None]
     correlations = _correlations(seen, len(rows))
+    excess = (seen[:, 0] - usual_excess) / (seen[:, 1] + 1e-9)
     variance = 1 / samples.n_samples + share
-    observed = _misfits(
-        seen[:, 0] / (seen[:, 1] + 1e-9), correlations, correlations - fitted, variance
-    )
+    observed = _misfits(excess, correlations - ceiling, correlations - expected, variance)
 
     mean, spread = null.mean(axis=0), null.std(axis=0) + 1e-6
     statistic = float(((observed - mean) / spread).max())

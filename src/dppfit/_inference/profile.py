@@ -35,7 +35,7 @@ def profile_intervals(
     arguments = (
         prepare(samples),
         K,
-        fitted.options.nonempty,
+        fitted.options.condition.code,
         kernel == "L",
         not count_empty(samples),
         allowed_drops(K, n_samples, z, kernel),

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dppfit._typing import FloatArray
+from dppfit._typing import FloatArray, Positions
 
 ENTRIES_AT_ONCE = 2**16
 
@@ -58,6 +59,23 @@ class FeatureEnsembles:
         in_odds = (weighted * (forms + self._d[:, None] * unexplained)).real
         in_d = (weighted * unexplained).real.sum(axis=1)
         return in_B, in_d, in_odds.T.reshape(self._w.shape).sum(axis=1)
+
+    def own_chances(self, rows: Positions) -> NDArray[Any]:
+        """At each of the last nodes, the diagonal of the K that d alone would give."""
+        return np.asarray(self._w.reshape(-1, self.n_items)[:, rows] * self._d[rows])
+
+    def marginal_kernels(self, rows: Positions, basis: FloatArray | None) -> Iterator[NDArray[Any]]:
+        """I − (I + zL)⁻¹ on these rows, at each of the last nodes, for one kernel.
+
+        With a `basis`, there is no B, and d holds the eigenvalues that go with its columns.
+        """
+        for w, core in zip(self._w[0], self._cores, strict=True):
+            if basis is not None:
+                yield basis[rows] * (w * self._d) @ basis[rows].T
+                continue
+            own, B = w[rows] * self._d[rows], self._B[rows]
+            scaled = B * np.sqrt(w[rows] * (1 - own))[:, None]
+            yield np.diag(own) + scaled @ np.linalg.solve(core, scaled.T)
 
 
 def _real_times(real: FloatArray, other: NDArray[Any]) -> NDArray[Any]:

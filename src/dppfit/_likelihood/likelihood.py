@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 from dpp_ext.likelihood.derivatives import Evaluation
 from dpp_ext.likelihood.observations import ORDERS, Prepared
 from dpp_ext.linalg.dense import LARGEST_WITHOUT_LAPACK
-from dppfit._checks import semidefinite_matrix, symmetric_matrix
-from dppfit._data import Data, as_samples
-from dppfit._data.frames import by_label, kernel_items
+from dppfit._checks import real_array, semidefinite_matrix, symmetric_matrix
+from dppfit._data import Data, Items, as_samples
+from dppfit._data.frames import by_label, kernel_items, row_labels
 from dppfit._likelihood.engines import (
     CHUNKS_AT_ONCE,
     Engine,
@@ -22,6 +22,7 @@ from dppfit._likelihood.engines import (
     prepare,
     require_data,
 )
+from dppfit._likelihood.feature_form import FeatureLikelihood
 from dppfit._runtime.threads import blas_for, check_threads, map_chunks, thread_count
 from dppfit._typing import FloatArray
 
@@ -30,6 +31,7 @@ MAX_HESSIAN_ITEMS = 150
 
 # Keeps Ctrl-C quick.
 LONGEST_CHUNK_SECONDS = 0.2
+_SINGULAR = "L is singular on an observed set, so the log-likelihood is -inf and has no derivatives"
 
 
 class Likelihood:
@@ -64,7 +66,7 @@ class Likelihood:
         self._engine = engine
         self._prepared: dict[Engine, Prepared] = {}
         self._plans: dict[str, tuple[Prepared, list[int], float]] = {}
-        self._plan("gradient")
+        self._features = FeatureLikelihood(self._samples, self._threads)
 
     def __reduce__(self) -> tuple[Any, ...]:
         from functools import partial
@@ -81,17 +83,75 @@ class Likelihood:
         """N, the number of rows of L."""
         return self._samples.n_items
 
-    def value(self, L: ArrayLike) -> float:
-        """The mean log-likelihood in nats; −inf if L makes an observed set impossible."""
-        return self._evaluate("value", L)[0]
+    def value(
+        self,
+        L: ArrayLike | None = None,
+        *,
+        features: ArrayLike | None = None,
+        diagonal: ArrayLike | None = None,
+    ) -> float:
+        """The mean log-likelihood in nats; −inf if the kernel makes an observed set impossible."""
+        if L is not None and features is None and diagonal is None:
+            return self._evaluate("value", L)[0]
+        return self._of_features(L, features, diagonal)[0]
 
     def gradient(self, L: ArrayLike) -> FloatArray:
         """The symmetric N by N gradient: the mean of the sets' inverses, less (L + I)⁻¹."""
-        return self.value_and_gradient(L)[1]
+        return self._evaluate("gradient", L)[1]
 
-    def value_and_gradient(self, L: ArrayLike) -> tuple[float, FloatArray]:
-        """`value` and `gradient`, for the cost of the gradient alone."""
-        return self._evaluate("gradient", L)[:2]
+    @overload
+    def value_and_gradient(self, L: ArrayLike) -> tuple[float, FloatArray]: ...
+    @overload
+    def value_and_gradient(
+        self, *, features: ArrayLike, diagonal: ArrayLike | None = None
+    ) -> tuple[float, tuple[FloatArray, FloatArray]]: ...
+    def value_and_gradient(
+        self,
+        L: ArrayLike | None = None,
+        *,
+        features: ArrayLike | None = None,
+        diagonal: ArrayLike | None = None,
+    ) -> tuple[float, Any]:
+        """`value` and `gradient`, for the cost of the gradient alone.
+
+        With N by r `features` B and a `diagonal` d in place of L, the kernel is diag(d) + BBᵀ and
+        nothing N by N is formed. The result is then ``(value, (in_B, in_d))``, where `in_d` has an
+        entry for each item even if d was one number.
+
+        Examples
+        --------
+        >>> likelihood = dppfit.Likelihood([{0}, {0, 1}, set()])
+        >>> B, d = [[1], [1]], [0, 1]
+        >>> value, (in_B, in_d) = likelihood.value_and_gradient(features=B, diagonal=d)
+        >>> round(value, 4), in_B.shape, in_d.shape
+        (-1.6094, (2, 1), (2,))
+        """
+        if L is not None and features is None and diagonal is None:
+            return self._evaluate("gradient", L)[:2]
+        value, in_B, in_d = self._of_features(L, features, diagonal)
+        if value == -math.inf:
+            raise ValueError(_SINGULAR)
+        return value, (in_B, in_d)
+
+    def _of_features(
+        self, L: ArrayLike | None, features: ArrayLike | None, diagonal: ArrayLike | None
+    ) -> tuple[float, FloatArray, FloatArray]:
+        if L is not None or features is None:
+            raise TypeError("pass either L, or features with an optional diagonal")
+        items = self._samples._items
+        if self._samples._is_positional:
+            items = Items.coerce(row_labels(features) or items)
+        B = real_array(by_label(features, items, "features"), "features")[0]
+        diagonal = 0 if diagonal is None else by_label(diagonal, items, "diagonal")
+        d = real_array(diagonal, "diagonal")[0]
+        if B.ndim != 2 or len(B) != self.n_items or d.shape not in ((), (self.n_items,)):
+            raise ValueError(
+                f"features needs a row, and diagonal one number or an entry, for each of the "
+                f"{self.n_items:,} items; got the shapes {B.shape} and {d.shape}"
+            )
+        if not (d.min() >= 0 and math.isfinite(d.sum() + np.vdot(B, B))):
+            raise ValueError("features and diagonal must be finite, and diagonal not negative")
+        return self._features.evaluate(np.ascontiguousarray(B), np.zeros(len(B)) + d)
 
     def hessian(self, L: ArrayLike) -> FloatArray:
         """The p by p Hessian in L's upper triangle, in `numpy.triu_indices` order."""
@@ -146,10 +206,7 @@ class Likelihood:
                 "L + I is singular to rounding: L is singular and has entries above 1e15"
             )
         if value == -math.inf and work != "value":
-            raise ValueError(
-                "L is singular on an observed set, so the log-likelihood is -inf there and has "
-                "no derivatives"
-            )
+            raise ValueError(_SINGULAR)
         if second is not None and not np.isfinite(second).all():
             raise ValueError("the second derivatives overflow: L has entries too close to zero")
         return value, gradient, second

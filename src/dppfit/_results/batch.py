@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,9 +17,13 @@ from dppfit._estimation.many import NO_ESTIMATE
 from dppfit._fitting.estimate import CONVERGED
 from dppfit._inference import table_std_errors
 from dppfit._inference.fitted import are_maxima, require_theory
+from dppfit._results.frames import frame
 from dppfit._results.single import FitResult
 from dppfit._runtime.lazy import lazy, read_only
 from dppfit._typing import BoolArray, FloatArray
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 class BatchResult:
@@ -120,6 +124,36 @@ class BatchResult:
     def converged(self) -> BoolArray:
         """See `FitResult.converged`; ``batch[i].message`` explains a False."""
         return np.isin(self._outcomes["stop"], CONVERGED)
+
+    def to_frame(self) -> DataFrame:
+        """A row for each data set: its size, score and criteria, and how its search ended.
+
+        Examples
+        --------
+        >>> dppfit.fit_many([[4, 3, 2, 1], [0, 1, 1, 2]]).to_frame()["n_samples"].tolist()
+        [10.0, 4.0]
+        """
+        if isinstance(self._data, np.ndarray):
+            n_samples = np.where(self._outcomes["stop"] == Stop.BAD_DATA, 0, self._data.sum(axis=1))
+        else:
+            n_samples = np.array([getattr(one, "n_samples", 0) for one in self._data], float)
+        # Only blocks="auto" makes the count depend on the data.
+        varies = isinstance(self._options.blocks, str)
+        counts = np.array([self[i].n_parameters for i in range(len(self))[: None if varies else 1]])
+        deviances = -2 * n_samples * self.log_likelihood
+        return frame(
+            {
+                "n_samples": n_samples,
+                "log_likelihood": self.log_likelihood,
+                "n_parameters": np.broadcast_to(counts, len(self)),
+                "aic": deviances + 2 * counts,
+                "bic": deviances + np.log(n_samples.clip(1e-300)) * counts,
+                "converged": self.converged,
+                "n_iter": self.n_iter,
+                "n_local_fits": self._outcomes["n_fits"],
+                "n_recurrences": self._outcomes["n_best"],
+            }
+        )
 
     def std_errors(self, kernel: Literal["L", "K"] = "L") -> FloatArray:
         """As `FitResult.std_errors`, m by N by N; NaN for a fit that has none.

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from dppfit._estimation import Estimate, FitOptions, Stop
+import math
+
+from dppfit._estimation import Estimate, FitOptions, Outcome, Stop
+from dppfit._results.report import counted
+from dppfit._runtime.wording import option
 
 _ENDINGS = {
     Stop.LOCAL_MAXIMUM: "A local maximum: the first- and second-order conditions hold.",
     Stop.STATIONARY: "A stationary point: the first-order conditions for a maximum hold.",
-    Stop.STEP_LIMIT: "Not converged: it reached the limit on steps; raise max_iter.",
+    Stop.STEP_LIMIT: "Not converged: it reached the limit on steps; raise {max_iter}.",
     Stop.STALLED: "Not converged: no step gains, yet the optimality conditions do not hold.",
     Stop.BAD_DATA: (
         "Not fitted: a table needs finite weights, none negative and some positive, and with "
-        "nonempty=True none on the empty set."
+        "{nonempty} none on the empty set."
     ),
     Stop.COMPUTED: "The formula gave a valid kernel.",
     Stop.SADDLE: "Not converged: it ended on a saddle point, not on a maximum.",
@@ -36,6 +40,9 @@ def describe(estimate: Estimate, options: FitOptions, n_items: int) -> str:
     outcome = estimate.outcome
     stop = Stop(outcome.stop)
     sentences = [_METHODS_OWN_ENDINGS.get((options.method, stop), _ENDINGS[stop])]
+    sentences[0] = sentences[0].format(
+        max_iter=option("max_iter"), nonempty=option("nonempty", True)
+    )
     boundary = []
     if outcome.n_zeros:
         boundary.append(f"rank {n_items - outcome.n_zeros} of {n_items}")
@@ -45,10 +52,21 @@ def describe(estimate: Estimate, options: FitOptions, n_items: int) -> str:
     if boundary:
         sentences.append(f"It lies on the boundary: K has {' and '.join(boundary)}.")
     if options.method == "mle" and outcome.n_fits:
-        sentences.append(
-            f"It is the best of {outcome.n_fits} local fits, {outcome.n_best} of which ended "
-            "there; no search can prove a maximum global."
-            if outcome.n_fits > 1
-            else "It comes from one local fit, which cannot prove a maximum global."
-        )
+        sentences.append(_search(outcome, options.effort, n_items - outcome.n_zeros))
     return " ".join(sentences)
+
+
+def _search(outcome: Outcome, effort: float, rank: int) -> str:
+    # Two items, or a kernel of rank one, have no signs to search.
+    if outcome.n_best > 1 or rank < 2 or (rank == 2 and not outcome.n_zeros):
+        return (
+            f"It is the best of {counted(outcome.n_fits, 'local fit')}, {outcome.n_best} of which "
+            "ended there; no search can prove a maximum global."
+        )
+    how = "It comes from one local fit"
+    if outcome.n_fits > 1:
+        how = f"Its value came only once in {outcome.n_fits:,} local fits"
+    return (
+        f"{how}, so the search has not settled, and a better maximum may well exist; "
+        f"{option('effort', math.ceil(10 * effort))} searches longer."
+    )

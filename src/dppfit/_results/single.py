@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from dppfit import _inference
 from dppfit._checks import check_kernel_name
 from dppfit._data import Samples
-from dppfit._diagnostics import size_frequencies
-from dppfit._estimation import Estimate, FitOptions, Stop
+from dppfit._estimation import Estimate, FitOptions, Stop, family_of
 from dppfit._fitting.estimate import CONVERGED
+from dppfit._inference.pairs import judge_pairs
 from dppfit._models import DPP, Distribution
+from dppfit._results.frames import estimates_frame, pairs_frame
 from dppfit._results.messages import describe
 from dppfit._results.report import Summary
 from dppfit._results.summary import summarise
@@ -20,6 +22,8 @@ from dppfit._typing import FloatArray, Seed
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
+
+    from pandas import DataFrame
 
 
 class FitResult:
@@ -54,15 +58,12 @@ class FitResult:
     @lazy
     def model(self) -> DPP:
         """The fitted `DPP`. Under a condition, the data follow `distribution` instead."""
-        model = self._estimate.to_model(self._samples._items)
-        if model is None:
-            raise ValueError(f"this fit has no model. {self.message}")
-        return model
+        return self._modelled().model
 
     @lazy
     def distribution(self) -> Distribution:
         """The law that the fitted data follow: `model`, under the fit's condition."""
-        return self._options.condition.applied(self.model, size_frequencies(self._samples))
+        return self._modelled().distribution
 
     @property
     def L(self) -> FloatArray:
@@ -105,6 +106,11 @@ class FitResult:
         return self._options.nonempty
 
     @property
+    def given_size(self) -> bool:
+        """Whether the likelihood is that of each set given its size."""
+        return self._options.given_size
+
+    @property
     def shrinkage(self) -> float:
         """The shrinkage used; with ``shrinkage="cv"``, the one chosen."""
         return self._estimate.shrinkage
@@ -113,6 +119,22 @@ class FitResult:
     def log_likelihood(self) -> float:
         """The mean per sample, in nats, without any penalty."""
         return self._estimate.outcome.value
+
+    @lazy
+    def n_parameters(self) -> int:
+        """The free parameters of the family, less one if the condition leaves the scale free."""
+        count = family_of(self._options).count_parameters(self._samples, self._options)
+        return count - self._options.condition.frees_scale
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion: twice `n_parameters`, less twice the total log-likelihood."""
+        return 2 * (self.n_parameters - self.n_samples * self.log_likelihood)
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion: as `aic`, with log n in place of 2 for each parameter."""
+        return self.aic + (math.log(self.n_samples or 1) - 2) * self.n_parameters
 
     @property
     def n_iter(self) -> int:
@@ -148,12 +170,71 @@ class FitResult:
 
     def summary(self) -> Summary:
         """What the fit found, as text that a notebook shows as tables."""
-        return summarise(self)
+        if self._estimate.outcome.stop == Stop.BAD_DATA:
+            return Summary._of([self.message])
+        return summarise(self._fitted, self.message)
 
+    @lazy
     def _fitted(self) -> _inference.Fitted:
+        """With the model made once, if there is one."""
         if self._estimate.outcome.stop == Stop.BAD_DATA:
             raise ValueError(self.message)
-        return _inference.Fitted(self._samples, self._options, self._estimate)
+        model = self._estimate.to_model(self._samples._items)
+        return _inference.Fitted(self._samples, self._options, self._estimate._replace(model=model))
+
+    def pairs(self, items: Iterable[Any] | None = None) -> DataFrame:
+        """Which pairs of items repel: a row for each pair, with the strongest evidence first.
+
+        The test is one-sided: are the two seen together less often than the same model allows
+        with no similarity between items?
+
+        Parameters
+        ----------
+        items : iterable, optional
+            Only the pairs among these, of at most 2,000. By default, all; of more than 500 items,
+            the 500 commonest.
+
+        Returns
+        -------
+        DataFrame
+            `first` and `second` are the items, and `correlation` is that of their presence under
+            `model`. `seen` counts the sets that hold both, `expected` is that count under the
+            fit, and `independent` is that with no similarity. `adjusted_pvalue` allows for all
+            the rows, by Holm's method.
+
+        Examples
+        --------
+        >>> data = dppfit.Samples.from_table([20, 40, 30, 10], ["tea", "coffee"])
+        >>> dppfit.fit(data).pairs()[["first", "second", "seen", "independent"]].round(1)
+          first  second  seen  independent
+        0   tea  coffee  10.0         20.0
+        """
+        return pairs_frame(self._modelled(), judge_pairs(self._fitted, items))
+
+    def to_frame(
+        self,
+        level: float | None = 0.95,
+        kernel: Literal["L", "K"] | None = None,
+        *,
+        threads: int | None = None,
+    ) -> DataFrame:
+        """A row for each estimate, with its interval from `conf_int`.
+
+        The rows are the free entries of L, or of K if there is no L; with `rank`, each item's
+        diagonal and features. `low` and `high` are NaN for a fit that has no intervals (see
+        `std_errors`), and with ``level=None``, which spares their time.
+
+        Examples
+        --------
+        >>> dppfit.fit(dppfit.Samples.from_table([4000, 3000, 2000, 1000])).to_frame().shape
+        (3, 6)
+        """
+        return estimates_frame(self._modelled(), level, kernel, threads)
+
+    def _modelled(self) -> _inference.Fitted:
+        if not self._fitted.has_model:
+            raise ValueError(f"this fit has no model. {self.message}")
+        return self._fitted
 
     def _kept(
         self, compute: Callable[[_inference.Fitted, str], FloatArray], kernel: str
@@ -161,7 +242,7 @@ class FitResult:
         check_kernel_name(kernel)
         key = f"_{compute.__name__}_of_{kernel}"
         if key not in self.__dict__:
-            self.__dict__[key] = compute(self._fitted(), kernel)
+            self.__dict__[key] = compute(self._fitted, kernel)
         kept: FloatArray = self.__dict__[key]
         return read_only(kept)
 
@@ -237,7 +318,7 @@ class FitResult:
         array([[0.71],
                [0.79]])
         """
-        return _inference.intervals(self._fitted(), level, kernel, entries, method, threads)
+        return _inference.intervals(self._fitted, level, kernel, entries, method, threads)
 
     def goodness_of_fit(
         self,
@@ -270,4 +351,4 @@ class FitResult:
         >>> dppfit.fit(data).goodness_of_fit().pvalue > 0.05
         True
         """
-        return _inference.goodness_of_fit(self._fitted(), replicates, rng, threads, executor)
+        return _inference.goodness_of_fit(self._fitted, replicates, rng, threads, executor)

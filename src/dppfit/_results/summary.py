@@ -3,115 +3,119 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from dppfit import _diagnostics
-from dppfit._diagnostics import count_empty
-from dppfit._families import independent as independent_items
+from dppfit._estimation import family_of
+from dppfit._families.independent import rival
 from dppfit._fitting.conditions import ANY_SET, NONEMPTY
+from dppfit._fitting.options import OPTIONS, FitOptions
+from dppfit._fitting.protocols import Condition
 from dppfit._fitting.scoring import mean_log_likelihood
-from dppfit._models import DPP
+from dppfit._inference import Fitted, intervals
+from dppfit._inference.pairs import Pairs, judge_pairs
 from dppfit._results.report import Summary, Table, count_text, counted, label_text
+from dppfit._runtime.wording import option
 from dppfit._typing import FloatArray
-
-if TYPE_CHECKING:
-    from dppfit._results.single import FitResult
 
 MAX_ITEMS_IN_KERNEL = 6
 N_REPULSIONS = 5
-
-# A name, and the log-likelihoods of the fit and of independent items.
-_Comparison = tuple[str, float, float]
-
-
-def summarise(result: FitResult, spell: Callable[[str], str] = str) -> Summary:
-    """`spell` rewrites the sentences that name options, for the command line."""
-    if result._problem or not result._samples or not result.n_items:
-        return Summary._of([spell(result.message)])
-    frequencies = _diagnostics.item_frequencies(result._samples)
-    parts: list[str | Table] = [spell(_heading(result)), spell(result.message)]
-    if has_model(result):
-        comparisons = list(_comparisons(result, frequencies))
-        parts.append(_likelihoods(comparisons))
-        if result.n_items <= MAX_ITEMS_IN_KERNEL:
-            parts += _kernel(result, spell)
-        if result.n_items > 1:
-            parts.append(_repulsions(result))
-        parts += map(spell, _advice(result, frequencies, comparisons))
-    return Summary._of([*parts, *_attraction(result, frequencies)])
+LEVEL = 0.05
+# The options that say which model was fitted, not how.
+_SHOWN = OPTIONS.keys() - {"blocks", "start", "effort", "max_iter", "step_size", "shrinkage"}
 
 
-def has_model(result: FitResult) -> bool:
-    """False if the fit diverged."""
-    return result._estimate.K is not None or result._estimate.model is not None
+class _Score(NamedTuple):
+    condition: Condition
+    ours: float
+    independent: float
+    # Less a nat in all for each parameter that independent items lack, as in Akaike's criterion.
+    gain: float
 
 
-def _heading(result: FitResult) -> str:
-    options = [f'method="{result.method}"']
-    if result._options.rank is not None:
-        options.append(f"rank={result._options.rank}")
-    if result.nonempty:
-        options.append("nonempty=True")
-    if result._options.shrinkage:
-        is_chosen = result._options.shrinkage == "cv"
-        options.append(f"shrinkage={result.shrinkage:g}{' by cross-validation' * is_chosen}")
-    sets, items = counted(result.n_samples, "set"), counted(result.n_items, "item")
-    return f"DPP fitted to {sets} of {items} ({', '.join(options)})"
+def summarise(fitted: Fitted, message: str) -> Summary:
+    samples = fitted.samples
+    frequencies = _diagnostics.item_frequencies(samples)
+    parts: list[str | Table] = [_heading(fitted), message]
+    if fitted.has_model:
+        n_extra = family_of(fitted.options).count_parameters(samples, fitted.options)
+        n_extra -= samples.n_items
+        scores, pairs = list(_scores(fitted, n_extra)), judge_pairs(fitted)
+        parts.append(_likelihoods(scores, n_extra))
+        if samples.n_items <= MAX_ITEMS_IN_KERNEL:
+            parts += _kernel(fitted)
+        if samples.n_items > 1:
+            parts.append(_repulsions(fitted, pairs))
+        has_repulsion = bool((pairs.adjusted_pvalue < LEVEL).any())
+        if n_extra and not has_repulsion and scores[-1].gain <= 0:
+            parts.append("No repulsion in these sets differs from chance.")
+        parts += _advice(fitted, frequencies, scores)
+    return Summary._of([*parts, *_attraction(fitted, frequencies)])
 
 
-def _comparisons(result: FitResult, frequencies: FloatArray) -> Iterator[_Comparison]:
+def _heading(fitted: Fitted) -> str:
+    samples, options, estimate = fitted
+    shown = [option("method", options.method)]
+    for name, value in options._asdict().items():
+        if name in _SHOWN and value is not FitOptions._field_defaults[name]:
+            shown.append(option(name, value))
+    if options.shrinkage:
+        how = " by cross-validation" * (options.shrinkage == "cv")
+        shown.append(option("shrinkage", float(estimate.shrinkage)).removesuffix(".0") + how)
+    sets, items = counted(samples.n_samples, "set"), counted(samples.n_items, "item")
+    return f"DPP fitted to {sets} of {items} ({', '.join(shown)})"
+
+
+def _scores(fitted: Fitted, n_extra: int) -> Iterator[_Score]:
     """The last is the fairest."""
-    value = result.log_likelihood
-    if not result.nonempty:
-        yield "any set", value, _rival_value(result, frequencies, False)
-        nonempty_chance = -math.expm1(result.model._law.log_empty())
-        if count_empty(result._samples) or not nonempty_chance > 0:
-            return
-        value -= math.log(nonempty_chance)
-    yield "given a nonempty set", value, _rival_value(result, frequencies, True)
+    samples, options, estimate = fitted
+    conditions = [options.condition]
+    if options.condition is ANY_SET and not _diagnostics.count_empty(samples):
+        conditions += [NONEMPTY] if fitted.model.expected_size > 0 else []
+    for condition in conditions:
+        independent = rival(samples, estimate.shrinkage, condition)
+        ours, theirs = (
+            mean_log_likelihood(model, samples, condition) for model in (fitted.model, independent)
+        )
+        yield _Score(condition, ours, theirs, ours - theirs - n_extra / samples.n_samples)
 
 
-def _rival_value(result: FitResult, frequencies: FloatArray, nonempty: bool) -> float:
-    condition = NONEMPTY if nonempty else ANY_SET
-    rival = independent_items.rival(result._samples, result.shrinkage, condition)
-    return mean_log_likelihood(rival, result._samples, condition)
-
-
-def _likelihoods(comparisons: list[_Comparison]) -> Table:
+def _likelihoods(scores: list[_Score], n_extra: int) -> Table:
     rows = [
-        [name, f"{ours:z.4f}", f"{theirs:z.4f}", f"{ours - theirs:+z.4f}"]
-        for name, ours, theirs in comparisons
+        [condition.name, f"{ours:z.4f}", f"{theirs:z.4f}", f"{gain:+z.4f}"]
+        for condition, ours, theirs, gain in scores
     ]
     title = "Mean log-likelihood of the fitted sets, in nats"
-    return Table(title, ["", "DPP", "independent items", "gain"], rows)
+    if n_extra:
+        title += f". The gain is corrected for {counted(n_extra, 'further parameter')}"
+    return Table(title, ["", "DPP", "independent items", "corrected gain"], rows)
 
 
-def _kernel(result: FitResult, spell: Callable[[str], str]) -> Iterator[str | Table]:
-    name: Literal["L", "K"] = "L" if result.model._law.has_ensemble() else "K"
-    kernel = _without_rounding(getattr(result, name))
-    cells = [[f"{entry:z.3g}" for entry in row] for row in kernel]
+def _kernel(fitted: Fitted) -> Iterator[str | Table]:
+    name = "L" if fitted.model._law.has_ensemble() else "K"
+    kernel = _without_rounding(fitted.model.L if name == "L" else fitted.K)
     title = "Kernel L" if name == "L" else "Marginal kernel K, since no L exists"
+    labels = [label_text(item) for item in fitted.samples.items]
     try:
-        errors = result.std_errors(name)
+        low, high = intervals(fitted, 1 - LEVEL, name, None, "profile", None)
     except ValueError as error:
-        notes = [spell(f"No standard errors: {error}.")]
-    else:
-        title += " (standard errors in brackets)"
-        for i, j in np.argwhere(np.isfinite(errors)):
-            cells[i][j] += f" ({errors[i, j]:#.2g})".replace(".)", ")")
-        notes = []
-        if np.isnan(errors).any():
-            notes.append("The data determine no standard error for an entry without one.")
-        if np.triu(np.abs(kernel) < 2 * errors, 1).any():
-            notes.append("Some links may be zero; there, trust conf_int() over standard errors.")
-    labels = [label_text(item) for item in result.items]
-    rows = [[labels[i], *row[: i + 1], *[""] * (len(row) - i - 1)] for i, row in enumerate(cells)]
-    yield Table(title, ["", *labels], rows)
-    if notes:
-        yield " ".join(notes)
+        rows = [
+            [label, *(f"{entry:z.3g}" if j <= i else "" for j, entry in enumerate(kernel[i]))]
+            for i, label in enumerate(labels)
+        ]
+        yield Table(title, ["", *labels], rows)
+        yield f"No intervals: {error}."
+        return
+    rows = [
+        [labels[i], labels[j], *(f"{values[i, j]:z.3g}" for values in (kernel, low, high))]
+        for i, j in zip(*np.triu_indices(len(labels)), strict=True)
+        if not np.isnan(low[i, j])
+    ]
+    header = ["item", "item", "estimate", "low", "high"]
+    yield Table(f"{title}, with {1 - LEVEL:.0%} intervals", header, rows, n_text_columns=2)
 
 
 def _without_rounding(kernel: FloatArray) -> FloatArray:
@@ -119,90 +123,76 @@ def _without_rounding(kernel: FloatArray) -> FloatArray:
     return np.where(np.abs(kernel) < 1e-9 * np.outer(roots, roots), 0, kernel)
 
 
-def _repulsions(result: FitResult) -> str | Table:
-    first, second, correlations = _diagnostics.strongest_repulsions(result.model, N_REPULSIONS)
-    if not len(correlations):
-        return "No two items repel noticeably under the fit."
-    rows, places = np.unique([first, second], return_inverse=True)
-    pairs = tuple(places.reshape(2, -1))
-    nonempty = not count_empty(result._samples)
-    independent = independent_items.rival(
-        result._samples, result.shrinkage, NONEMPTY if nonempty else ANY_SET
-    )
-
-    def expected(model: DPP) -> list[str]:
-        chances = _diagnostics.pair_chances(model, rows, nonempty)[pairs]
-        return [_expected_text(result.n_samples * chance, result) for chance in chances]
-
-    columns = (
-        [label_text(result.items[row]) for row in first],
-        [label_text(result.items[row]) for row in second],
-        [f"{value:.3f}" if value < -0.01 else f"{value:.2g}" for value in correlations],
-        map(count_text, _diagnostics.pair_counts(result._samples, rows)[pairs]),
-        expected(result.model),
-        expected(independent),
-    )
+def _repulsions(fitted: Fitted, pairs: Pairs) -> str | Table:
+    n_clear, tested = np.count_nonzero(pairs.adjusted_pvalue < LEVEL), len(pairs.first)
+    if not n_clear:
+        return (
+            "No two items are seen together clearly less often than independent ones would be, "
+            f"allowing for the {counted(tested, 'pair')} tested."
+        )
+    labels, n_samples = fitted.samples.items, fitted.samples.n_samples
+    rows = [
+        [
+            *(label_text(labels[first]), label_text(labels[second]), f"{correlation:z.3f}"),
+            *(count_text(seen), *(_expected_text(count, n_samples) for count in expected)),
+            f"{adjusted:.1g}" if adjusted > 1e-9 else "<1e-09",
+        ]
+        for first, second, correlation, seen, *expected, _, adjusted in zip(
+            *(column[: min(n_clear, N_REPULSIONS)] for column in pairs), strict=True
+        )
+    ]
     return Table(
-        "Strongest repulsions, and the number of sets that hold both items",
-        ["item", "item", "correlation", "seen", "DPP", "independent"],
-        list(zip(*columns, strict=True)),
+        f"Strongest repulsions, with the sets that hold both items ({n_clear:,} of "
+        f"{counted(tested, 'pair')} are clear)",
+        ["item", "item", "correlation", "seen", "DPP", "independent", "adjusted p"],
+        rows,
         n_text_columns=2,
     )
 
 
-def _expected_text(count: float, result: FitResult) -> str:
-    return f"{count:,.1f}" if isinstance(result.n_samples, int) and count < 1e9 else f"{count:.3g}"
+def _expected_text(count: float, n_samples: float) -> str:
+    return f"{count:,.1f}" if isinstance(n_samples, int) and count < 1e9 else f"{count:.3g}"
 
 
-def _advice(
-    result: FitResult, frequencies: FloatArray, comparisons: list[_Comparison]
-) -> Iterator[str]:
-    if len(comparisons) == 2:
+def _advice(fitted: Fitted, frequencies: FloatArray, scores: list[_Score]) -> Iterator[str]:
+    if len(scores) == 2:
         yield (
             "No set is empty, so the gain given a nonempty set is the fair one. If empty sets "
-            "could not have been recorded, fit with nonempty=True."
+            f"could not have been recorded, fit with {option('nonempty', True)}."
         )
-    if result.shrinkage or result.method != "mle":
+    _, ours, theirs, gain = scores[-1]
+    is_overfitted = gain <= 0 and not math.isclose(ours, theirs, abs_tol=1e-7)
+    if fitted.options.shrinkage:
+        if is_overfitted:
+            yield "Shrinkage needs less correction than this; to measure it, score held-out sets."
         return
-    _, ours, theirs = comparisons[-1]
-    n_links = _count_links(result)
-    # Fits to independent items gain about 0.4 nats in all for each parameter, give or take.
-    by_chance = (0.4 * n_links + 2 * math.sqrt(n_links)) / result.n_samples
-    if n_links and abs(ours - theirs) < 1e-7:
-        yield "Independent items explain these sets as well as the DPP does."
-    elif 0 < ours - theirs < by_chance:
+    if is_overfitted and fitted.options.method == "mle":
         yield (
-            f"With {counted(n_links, 'parameter')} more than independent items, a gain this small "
-            'may be noise: score held-out sets. To predict, fit with shrinkage="cv".'
+            "The fit has more parameters than these sets can support. To predict, fit with "
+            f"{option('shrinkage', 'cv')}."
         )
     if n_unseen := int((frequencies == 0).sum()):
         yield (
             f"The fit rules out the {counted(n_unseen, 'item')} that no set holds; "
-            'shrinkage="cv" leaves every item a chance.'
+            f"{option('shrinkage', 'cv')} leaves every item a chance."
         )
 
 
-def _count_links(result: FitResult) -> int:
-    """The free parameters beyond the diagonal."""
-    n_items, rank = result.n_items, result._options.rank
-    if rank is not None and rank < n_items:
-        return min(n_items * rank - math.comb(rank, 2), math.comb(n_items, 2))
-    rank = n_items - result._estimate.outcome.n_zeros
-    return max(n_items * (rank - 1) - math.comb(rank, 2), 0)
-
-
-def _attraction(result: FitResult, frequencies: FloatArray) -> Iterator[str]:
+def _attraction(fitted: Fitted, frequencies: FloatArray) -> Iterator[str]:
     """Attraction between some pairs is common in data that repel on the whole."""
-    if ratio := _diagnostics.size_dispersion(result._samples, frequencies):
+    samples = fitted.samples
+    if not fitted.bounds_attraction:
+        return
+    if ratio := _diagnostics.size_dispersion(samples, frequencies):
         yield (
             "These data attract more than any symmetric DPP can: the variance of the sets' sizes "
             f"is {ratio:.3g} times the most that one allows. The fit describes only the repulsion."
         )
-    if pair := _diagnostics.attracting_pair(result._samples, frequencies):
-        first, second = (label_text(result.items[row]) for row in (pair.first, pair.second))
+    if pair := _diagnostics.attracting_pair(samples, frequencies):
+        first, second = (label_text(samples.items[row]) for row in (pair.first, pair.second))
         others = f" At least {pair.n_pairs:,} pairs clearly do so." if pair.n_pairs > 1 else ""
         yield (
             f'Items "{first}" and "{second}" go together more often than a DPP allows: in '
             f"{counted(round(pair.observed, 6), 'set')}, against about "
-            f"{_expected_text(pair.expected, result)} at most.{others}"
+            f"{_expected_text(pair.expected, samples.n_samples)} at most.{others}"
         )

@@ -9,9 +9,10 @@ import numpy as np
 from dpp_ext.fitting.fitter import OUTCOME
 from dpp_ext.paper.estimator import MAX_ITEMS, Estimator
 from dppfit._data import Samples
+from dppfit._diagnostics import count_empty
 from dppfit._fitting.estimate import Estimate, Estimates, Outcome, Stop, model_of
 from dppfit._fitting.options import FitOptions
-from dppfit._fitting.scoring import count_empty, mean_log_likelihood
+from dppfit._fitting.scoring import mean_log_likelihood
 from dppfit._likelihood import prepare
 from dppfit._runtime.threads import blas_for, interruptible, raise_if_abandoned
 from dppfit._typing import FloatArray

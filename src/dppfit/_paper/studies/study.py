@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from dppfit._alignment import frobenius
 from dppfit._checks import integer
 from dppfit._data import Samples
+from dppfit._fitting.conditions import ANY_SET
 from dppfit._fitting.estimate import CONVERGED
 from dppfit._models import DPP
 from dppfit._paper.studies import normality
@@ -130,7 +131,7 @@ class Study:
         It is the largest gap between two joint distribution functions, that of the whitened
         √n(estimate − truth) and the standard normal, over 4,096 points. It cannot be expected to
         fall below `kolmogorov_floor`. It is NaN if there is no such limit (the truth is reducible
-        or on the boundary), with ``nonempty=True``, and for more than 50 items.
+        or on the boundary), under a condition, and for more than 50 items.
         """
         limit = self._limit_covariance()
         if limit is None:
@@ -142,7 +143,7 @@ class Study:
 
     def _limit_covariance(self) -> FloatArray | None:
         n_items, design = self.model.n_items, self._designs[0]
-        is_plain = self.model._law.has_ensemble() and not design.options.nonempty
+        is_plain = self.model._law.has_ensemble() and design.options.condition is ANY_SET
         if n_items > MAX_WHITENED_ITEMS or not is_plain:
             return None
         limit = self.model.asymptotic_covariance()

@@ -1,0 +1,69 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from statsmodels.stats.multitest import multipletests
+
+import dppfit
+from dppfit import DPP, Samples
+from dppfit._cli import main
+
+CONDITIONS = [{}, {"nonempty": True}, {"given_size": True}]
+
+
+def linked(n_sets, labels="abcdef"):
+    L = np.eye(6)
+    L[1, 4] = L[4, 1] = 0.9
+    return DPP(L=L, items=list(labels)).sample(n_sets, rng=0)
+
+
+def test_it_is_fishers_test_with_a_mid_p_and_holms_adjustment():
+    data = linked(120)
+    table, rows = dppfit.fit(data).pairs(), data.to_indicator()
+    assert (table["first"][0], table["second"][0], len(table)) == ("b", "e", 15)
+    for pair in table.itertuples():
+        a, b = (rows[:, "abcdef".index(item)] for item in (pair.first, pair.second))
+        law = stats.hypergeom(len(rows), a.sum(), b.sum())
+        assert pair.seen == a @ b
+        assert pair.independent == pytest.approx(law.mean())
+        assert pair.pvalue == pytest.approx(law.cdf(a @ b) - law.pmf(a @ b) / 2)
+    np.testing.assert_allclose(table.adjusted_pvalue, multipletests(table.pvalue, 0.05, "holm")[1])
+
+
+@pytest.mark.parametrize("condition", CONDITIONS)
+@pytest.mark.parametrize("rank", [None, 2])
+def test_expected_counts_are_those_of_the_fitted_laws(condition, rank):
+    data = [one for one in linked(500).to_sets() if one]
+    result, rival = (dppfit.fit(data, rank=r, effort=0.1, **condition) for r in (rank, 0))
+    for pair in result.pairs(["e", "a", "b"]).itertuples():
+        counts = [
+            len(data) * one.distribution.inclusion_probability([pair.first, pair.second])
+            for one in (result, rival)
+        ]
+        assert [pair.expected, pair.independent] == pytest.approx(counts, rel=1e-6)
+
+
+@pytest.mark.parametrize("condition", CONDITIONS)
+def test_false_alarms_are_about_one_in_twenty(condition):
+    rng, pvalues = np.random.default_rng(1), []
+    for _ in range(60):
+        law = DPP(K=np.diag(rng.uniform(0.05, 0.4, 9)))
+        law = law.given_size(3) if "given_size" in condition else law
+        law = law.given_nonempty() if "nonempty" in condition else law
+        pvalues += [*dppfit.fit(law.sample(400, rng=rng), rank=0, **condition).pairs().pvalue]
+    assert 0.035 < np.mean(np.array(pvalues) < 0.05) < 0.065
+
+
+def test_items_that_cannot_vary_give_no_evidence():
+    data = Samples.from_sets([{0, 1}, {0}, {0, 2}], items=4)
+    table = dppfit.fit(data).pairs()
+    assert table.notna().all().all()
+    assert (table.pvalue[table["first"] == 0] == 1).all()
+
+
+def test_the_command_writes_them_as_text(tmp_path):
+    linked(300, ["a", "=b", "c", "d", "e", "f"]).write(tmp_path / "sets.csv")
+    main(["fit", str(tmp_path / "sets.csv"), "--pairs", str(tmp_path / "pairs.csv")])
+    table = pd.read_csv(tmp_path / "pairs.csv")
+    assert {table["first"][0], table["second"][0]} == {"'=b", "e"}
+    assert len(table) == 15
