@@ -195,7 +195,7 @@ cdef Status principal_minors(
     cdef Status status = check_call(table_workspace(n), work, n_work, A != NULL and table != NULL)
     if status != OK:
         return status
-    if not is_symmetric(n, A):
+    if not is_symmetric(n, A, work):
         return BAD_KERNEL
     all_minors(n, A, table, work)
     return OK
@@ -298,7 +298,7 @@ cdef Status hessian_vector(
     cdef Status status = check_likelihood(data, L, sound, PRODUCT, work, n_work)
     if status != OK:
         return status
-    if not is_symmetric(data.n_items, V):
+    if not is_symmetric(data.n_items, V, work):
         return BAD_KERNEL
     return evaluate(data, Sums(PRODUCT, 0, 0, L, V, NULL, product, NULL), &value, NULL, work)
 

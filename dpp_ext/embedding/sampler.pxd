@@ -9,7 +9,7 @@ from dpp_ext.likelihood.minors cimport all_probabilities, minors_workspace
 from dpp_ext.linalg.dense cimport transpose
 from dpp_ext.linalg.eigen cimport eigen_workspace
 from dpp_ext.sampling.alias cimport fill_aliases, sample_aliases
-from dpp_ext.sampling.bernoulli cimport Coins, fill_hazards, toss
+from dpp_ext.sampling.bernoulli cimport Trials, fill_hazards, run_trials
 from dpp_ext.sampling.common cimport bitgen_t
 from dpp_ext.sampling.projection cimport fill_cumulative, projection_workspace, sample_projection
 from dpp_ext.sampling.projection_kernels cimport Basis
@@ -81,10 +81,10 @@ cdef inline void prepare_table(
 
 
 cdef inline void point_into(
-    const double* arrays, Py_ssize_t n, Py_ssize_t rank, Coins* coins, Basis* basis
+    const double* arrays, Py_ssize_t n, Py_ssize_t rank, Trials* trials, Basis* basis
 ) noexcept nogil:
     cdef const double* vectors = arrays + 2 * rank + 1
-    coins[0] = Coins(rank, arrays, arrays + rank)
+    trials[0] = Trials(rank, arrays, arrays + rank)
     basis[0] = Basis(n, rank, vectors, vectors + n * rank)
 
 
@@ -93,19 +93,23 @@ cdef inline int prepare_spectrum(
 ) noexcept nogil:
     """Returns the number of eigenvectors kept."""
     cdef Spectrum spectrum
-    cdef Coins coins
+    cdef Trials trials
     cdef Basis basis
     cdef int first = 0
     carve_spectrum(&spectrum, n, &work)
     decompose(&spectrum, K)
     while first < n and spectrum.chances[first] <= n * DBL_EPSILON * spectrum.chances[n - 1]:
+        spectrum.chances[first] = 0
         first += 1
-    point_into(arrays, n, n - first, &coins, &basis)
-    memcpy(arrays, spectrum.chances + first, coins.n * sizeof(double))
-    fill_hazards(coins.chances, coins.n, <double*> coins.hazards)
-    transpose(coins.n, n, spectrum.vectors + first * n, <double*> basis.vectors)
-    fill_cumulative(basis.vectors, n, coins.n, <double*> basis.cumulative)
-    return coins.n
+    # With every vector, a draw of most of the items is made from those left out.
+    if 2 * first < n:
+        first = 0
+    point_into(arrays, n, n - first, &trials, &basis)
+    memcpy(arrays, spectrum.chances + first, trials.n * sizeof(double))
+    fill_hazards(trials.chances, trials.n, <double*> trials.hazards)
+    transpose(trials.n, n, spectrum.vectors + first * n, <double*> basis.vectors)
+    fill_cumulative(basis.vectors, n, trials.n, <double*> basis.cumulative)
+    return trials.n
 
 
 cdef inline bint is_prepared(const double* sampler) noexcept nogil:
@@ -116,12 +120,12 @@ cdef inline Py_ssize_t draw_prepared(
     const double* sampler, bitgen_t* rng, int* out, double* work
 ) noexcept nogil:
     cdef const Header* header = <const Header*> sampler
-    cdef Coins coins
+    cdef Trials trials
     cdef Basis basis
     if header.method == BY_TABLE:
         return sample_aliases(<const uint64_t*> (sampler + HEADER), header.n, rng, out)
     if header.method == BY_PIVOTS:
         return sample_sequential(sampler + HEADER, header.n, rng, work, out, NULL)
-    point_into(sampler + HEADER, header.n, header.rank, &coins, &basis)
-    cdef Py_ssize_t k = toss(&coins, False, rng, <int*> work)
+    point_into(sampler + HEADER, header.n, header.rank, &trials, &basis)
+    cdef Py_ssize_t k = run_trials(&trials, False, rng, <int*> work)
     return sample_projection(&basis, <int*> work, k, rng, work + header.n, out, NULL)

@@ -1,66 +1,156 @@
-"""Single passes over a kernel, for calls so short that NumPy's overhead would dominate them."""
+"""The rule for a valid kernel, and single passes over a kernel or its features."""
 
 cimport numpy as cnp
-from libc.math cimport INFINITY, NAN, fabs
-from libc.string cimport memcpy
+from libc.float cimport DBL_EPSILON
+from libc.math cimport INFINITY, fabs, sqrt
 
 from dpp_ext.linalg.arrays cimport new_matrix, new_vector, square_size, start_of
 from dpp_ext.linalg.components cimport label_components
-from dpp_ext.linalg.dense cimport dot, log_det, log_det_workspace, shift_diagonal
+from dpp_ext.linalg.dense cimport dot, is_definite
 
 cnp.import_array()
 
-
-def symmetrized(const double[:, ::1] matrix not None):
-    """(A + A^T) / 2, and the largest |A - A^T| over the largest |A|; NaN unless A is finite."""
-    cdef Py_ssize_t n = square_size(matrix), strip, i, j
-    result = new_matrix(n, n)
-    cdef double* out = start_of(result)
-    cdef double own, other, gap = 0, largest = 1e-300
-    cdef bint is_finite = True
-    if n and is_symmetric(n, &matrix[0, 0]):
-        memcpy(out, &matrix[0, 0], n * n * sizeof(double))
-        return result, 0.0
-    with nogil:
-        # In strips, so that the rows being written stay in cache.
-        for strip in range(0, n, 32):
-            for i in range(strip, n):
-                for j in range(strip, min(i + 1, strip + 32)):
-                    own, other = matrix[i, j] / 2, matrix[j, i] / 2
-                    out[i * n + j] = out[j * n + i] = own + other
-                    gap, largest = max(gap, fabs(own - other)), max(largest, fabs(own))
-                    is_finite &= fabs(own - other) < INFINITY
-    return result, gap / largest if is_finite else NAN
+# The most that printing to six decimals moves an entry, with a little to spare.
+cdef double SIXTH_DECIMAL = 5.01e-7
 
 
-cdef bint is_symmetric(Py_ssize_t n, const double* a) noexcept nogil:
-    """Exactly, and finite: the usual case, which needs only a copy."""
+cdef Py_ssize_t first_asymmetry(
+    Py_ssize_t n, const double* A, double precision, double* roots
+) noexcept nogil:
+    """The place of an entry that is not finite or is too far from its mirror image, or -1.
+
+    Each is judged on the scale of its own rows, so large ones elsewhere hide nothing.
+    """
     cdef Py_ssize_t strip, i, j
-    cdef bint fine = True
+    cdef double floor = 0, share = max(4 * SIXTH_DECIMAL, sqrt(precision))
+    cdef bint is_exact = True
+    # In strips, so that the columns being read stay in cache.
     for strip in range(0, n, 32):
         for i in range(strip, n):
             for j in range(strip, min(i + 1, strip + 32)):
-                fine &= a[i * n + j] - a[j * n + i] == 0
-        if not fine:
+                is_exact &= A[i * n + j] - A[j * n + i] == 0
+        if not is_exact:
             break
-    return fine
+    if is_exact:
+        return -1
+    for i in range(n):
+        roots[i] = 0
+        for j in range(n):
+            if not fabs(A[i * n + j]) < INFINITY:
+                return i * n + j
+            roots[i] = max(roots[i], fabs(A[i * n + j]))
+        floor = max(floor, 16 * precision * roots[i])
+        roots[i] = sqrt(roots[i])
+    for strip in range(0, n, 32):
+        for i in range(strip, n):
+            for j in range(strip, min(i, strip + 32)):
+                if fabs(A[i * n + j] - A[j * n + i]) > share * roots[i] * roots[j] + floor:
+                    return j * n + i
+    return -1
 
 
-def is_semidefinite(const double[:, ::1] matrix not None, double slack):
-    """Whether adding `slack` times the trace to the diagonal makes the matrix definite."""
-    cdef Py_ssize_t i, n = square_size(matrix)
-    cdef double shift = 1e-300
-    cdef bint definite
-    if n == 0:
-        return True
-    work = new_vector(n * n + log_det_workspace(n))
-    cdef double* shifted = start_of(work)
+cdef bint is_symmetric(
+    Py_ssize_t n, const double* A, double precision, double* work
+) noexcept nogil:
+    return first_asymmetry(n, A, precision, work) < 0
+
+
+cpdef double eigenvalue_allowance(Py_ssize_t n, double precision) noexcept nogil:
+    """How far rounding may move an eigenvalue of a matrix whose entries are at most 1.
+
+    The errors of a row add up at worst, and in a large matrix they partly cancel.
+    """
+    return max(SIXTH_DECIMAL * min(<double> n, 4 * sqrt(n)), min(4 * n * precision, 1e-2))
+
+
+cdef struct Allowance:
+    # A diagonal entry may be short by `share` of itself, and by `shift` besides.
+    double share
+    double shift
+
+
+cdef Allowance allowance(
+    Py_ssize_t n, const double* A, double precision, bint printed
+) noexcept nogil:
+    """Without `printed`, only for the rounding of arithmetic in doubles."""
+    cdef Py_ssize_t i
+    cdef double largest = 0, trace = 0
+    for i in range(n):
+        largest, trace = max(largest, fabs(A[i * n + i])), trace + fabs(A[i * n + i])
+    cdef Allowance found = Allowance(1e-9, 8 * n * DBL_EPSILON * largest + 1e-305)
+    if printed:
+        found.share = max(6 * SIXTH_DECIMAL * (1 + sqrt(n)), eigenvalue_allowance(n, precision))
+        # Six decimals are no excuse for a matrix that is small throughout.
+        found.shift += eigenvalue_allowance(n, 0) * min(trace, 1.0)
+    return found
+
+
+cdef bint is_semidefinite(
+    Py_ssize_t n, const double* A, double precision, double* work
+) noexcept nogil:
+    cdef Allowance allowed = allowance(n, A, precision, True)
+    return is_definite(n, 1, A, allowed.shift, 1 + allowed.share, work)
+
+
+cdef bint is_at_most_one(
+    Py_ssize_t n, const double* A, double precision, double* work
+) noexcept nogil:
+    return is_definite(n, -1, A, 1 + eigenvalue_allowance(n, precision), 1, work)
+
+
+def symmetrized(const double[:, ::1] matrix not None, double precision):
+    """(A + A^T) / 2, and the row and column of an entry that breaks `is_symmetric`, or None."""
+    cdef Py_ssize_t n = square_size(matrix), strip, i, j, place = -1
+    result = new_matrix(n, n)
+    cdef double* out = start_of(result)
+    cdef double own, other
     with nogil:
-        for i in range(n):
-            shift += slack * fabs(matrix[i, i])
-        shift_diagonal(n, 1, &matrix[0, 0], shift, shifted)
-        definite = log_det(n, 0, shifted, False, shifted + n * n) > -INFINITY
-    return definite
+        if n:
+            place = first_asymmetry(n, &matrix[0, 0], precision, out)
+        for strip in range(0, n, 32):
+            for i in range(strip, n):
+                for j in range(strip, min(i + 1, strip + 32)):
+                    own, other = matrix[i, j], matrix[j, i]
+                    out[i * n + j] = out[j * n + i] = own + (other - own) / 2
+    return result, None if place < 0 else (place // n, place % n)
+
+
+def is_within_rounding(const double[:, ::1] matrix not None, double precision, bint of_one):
+    """`is_at_most_one`, or else `is_semidefinite`."""
+    cdef Py_ssize_t n = square_size(matrix)
+    cdef bint is_valid = True
+    copy = new_matrix(n, n)
+    cdef double* work = start_of(copy)
+    with nogil:
+        if n and of_one:
+            is_valid = is_at_most_one(n, &matrix[0, 0], precision, work)
+        elif n:
+            is_valid = is_semidefinite(n, &matrix[0, 0], precision, work)
+    return is_valid
+
+
+def is_exactly_semidefinite(const double[:, ::1] matrix not None):
+    """Whether it is so but for the rounding of arithmetic, and needs no repair."""
+    cdef Py_ssize_t n = square_size(matrix)
+    cdef bint is_valid = True
+    cdef Allowance allowed
+    copy = new_matrix(n, n)
+    cdef double* work = start_of(copy)
+    with nogil:
+        if n:
+            allowed = allowance(n, &matrix[0, 0], DBL_EPSILON, False)
+            is_valid = is_definite(n, 1, &matrix[0, 0], allowed.shift, 1 + allowed.share, work)
+    return is_valid
+
+
+def allowances(const double[:, ::1] matrix not None, double precision):
+    """What `is_semidefinite` adds to each diagonal entry."""
+    cdef Py_ssize_t n = square_size(matrix), i
+    cdef Allowance allowed = allowance(n, &matrix[0, 0] if n else NULL, precision, True)
+    result = new_vector(n)
+    for i in range(n):
+        start_of(result)[i] = allowed.share * fabs(matrix[i, i]) + allowed.shift
+    return result
 
 
 def components(

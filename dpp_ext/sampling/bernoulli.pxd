@@ -1,11 +1,11 @@
-# Independent coins, which choose the eigenvectors of a spectral draw.
+# Independent Bernoulli trials, which choose the eigenvectors of a spectral draw.
 
 from libc.math cimport expm1, log, log1p
 
 from dpp_ext.sampling.common cimport bitgen_t, uniform
 
 
-cdef struct Coins:
+cdef struct Trials:
     Py_ssize_t n
     const double* chances
     # n + 1 running sums of -log(1 - chance), from `fill_hazards`.
@@ -21,41 +21,41 @@ cdef inline void fill_hazards(const double* chances, Py_ssize_t n, double* hazar
 
 
 cdef inline Py_ssize_t first_beyond(
-    const Coins* coins, Py_ssize_t start, double level
+    const Trials* trials, Py_ssize_t start, double level
 ) noexcept nogil:
-    """The first coin from `start` on that takes the hazard above `level`; n if none does."""
-    cdef Py_ssize_t span = coins.n + 1 - start, half
+    """The first trial from `start` on that takes the hazard above `level`; n if none does."""
+    cdef Py_ssize_t span = trials.n + 1 - start, half
     while span > 1:
         half = span >> 1
-        start += half & -<Py_ssize_t> (coins.hazards[start + half] <= level)
+        start += half & -<Py_ssize_t> (trials.hazards[start + half] <= level)
         span -= half
     return start
 
 
-cdef inline Py_ssize_t toss(
-    const Coins* coins, bint nonempty, bitgen_t* rng, int* out
+cdef inline Py_ssize_t run_trials(
+    const Trials* trials, bint nonempty, bitgen_t* rng, int* out
 ) noexcept nogil:
-    """List the coins that show heads; `out` has room for all.
+    """List the trials that succeed; `out` has room for all.
 
-    With `nonempty`, given that at least one does, which must be possible. Where heads are rare,
-    the tails between them are skipped by an exponential waiting time.
+    With `nonempty`, given that at least one does, which must be possible. Where successes are
+    rare, the failures between them are skipped by an exponential waiting time.
     """
-    cdef Py_ssize_t n = coins.n, count = 0, position = 0, i
-    cdef double total = coins.hazards[n]
+    cdef Py_ssize_t n = trials.n, count = 0, position = 0, i
+    cdef double total = trials.hazards[n]
     if nonempty:
         position = n
         while position == n:
-            position = first_beyond(coins, 0, -log1p(uniform(rng) * expm1(-total)))
+            position = first_beyond(trials, 0, -log1p(uniform(rng) * expm1(-total)))
         out[0] = position
         count = 1
         position += 1
     if 16 * (total + 1) > n:
         for i in range(position, n):
             out[count] = i
-            count += uniform(rng) < coins.chances[i]
+            count += uniform(rng) < trials.chances[i]
         return count
     while position < n:
-        position = first_beyond(coins, position, coins.hazards[position] - log(1 - uniform(rng)))
+        position = first_beyond(trials, position, trials.hazards[position] - log(1 - uniform(rng)))
         if position < n:
             out[count] = position
             count += 1
@@ -63,10 +63,10 @@ cdef inline Py_ssize_t toss(
     return count
 
 
-cdef inline void toss_exactly(
+cdef inline void run_exactly(
     const double* chances, Py_ssize_t n, Py_ssize_t k, bitgen_t* rng, int* out
 ) noexcept nogil:
-    """List k of n coins. chances[i, j] is that of heads for coin i when j + 1 are still needed."""
+    """List k of n trials. chances[i, j] is that of trial i when j + 1 more must succeed."""
     cdef Py_ssize_t needed = k, i = 0
     while needed:
         out[k - needed] = i

@@ -1,4 +1,4 @@
-"""The number of heads among independent coins, given as chances and their complements.
+"""The number of successes in independent Bernoulli trials, from chances and complements.
 
 Only positive terms are added, so small results are as accurate as large ones.
 """
@@ -9,7 +9,7 @@ from libc.math cimport exp, fabs, log
 import numpy as np
 
 
-cdef inline void add_coin(
+cdef inline void add_trial(
     const double* before, double chance, double complement, Py_ssize_t first, Py_ssize_t end,
     double* after,
 ) noexcept nogil:
@@ -21,22 +21,22 @@ cdef inline void add_coin(
         after[j] = total if total >= DBL_MIN else 0
 
 
-cdef Py_ssize_t coin_count(const double[:] chances, const double[:] complements) except -1:
+cdef Py_ssize_t trial_count(const double[:] chances, const double[:] complements) except -1:
     if chances.shape[0] != complements.shape[0]:
         raise ValueError("there must be a complement for each chance")
     return chances.shape[0]
 
 
 def distribution(const double[:] chances not None, const double[:] complements not None):
-    """P(k heads), for k from 0 to the number of coins."""
-    cdef Py_ssize_t n = coin_count(chances, complements), first = 1, end = 2, i
+    """P(k successes), for k from 0 to the number of trials."""
+    cdef Py_ssize_t n = trial_count(chances, complements), first = 1, end = 2, i
     both = np.zeros((2, n + 2))
     cdef double[:, ::1] rows = both
     rows[0, 1] = 1
     with nogil:
         for i in range(n):
             end += 1
-            add_coin(&rows[i & 1, 0], chances[i], complements[i], first, end, &rows[~i & 1, 0])
+            add_trial(&rows[i & 1, 0], chances[i], complements[i], first, end, &rows[~i & 1, 0])
             # Skip the tails that have underflowed.
             while first < end and rows[0, first] == 0 and rows[1, first] == 0:
                 first += 1
@@ -46,27 +46,27 @@ def distribution(const double[:] chances not None, const double[:] complements n
 
 
 def partial(const double[:] chances not None, const double[:] complements not None, int most):
-    """Entry (i, j) is the chance of j heads among the first i coins, for j up to `most`."""
-    cdef Py_ssize_t n = coin_count(chances, complements), i
+    """Entry (i, j) is the chance of j successes among the first i trials, for j up to `most`."""
+    cdef Py_ssize_t n = trial_count(chances, complements), i
     if not 0 <= most <= n:
-        raise ValueError("most must be from 0 to the number of coins")
+        raise ValueError("most must be from 0 to the number of trials")
     table = np.zeros((n + 1, <Py_ssize_t> most + 2))
     cdef double[:, ::1] rows = table
     rows[0, 1] = 1
     with nogil:
         for i in range(n):
-            add_coin(&rows[i, 0], chances[i], complements[i], 1, rows.shape[1], &rows[i + 1, 0])
+            add_trial(&rows[i, 0], chances[i], complements[i], 1, rows.shape[1], &rows[i + 1, 0])
     return table[:, 1:]
 
 
 def shift_for_mean(const double[::1] log_odds not None, double mean):
-    """What to add to every coin's finite log odds, for this mean number of heads.
+    """What to add to every trial's finite log odds, for this mean number of successes.
 
     Newton's method on the log of the mean, and bisection where that leaves the bracket.
     """
     cdef Py_ssize_t n = log_odds.shape[0], i, _
     if not 0 < mean < n:
-        raise ValueError("the mean must lie strictly between 0 and the number of coins")
+        raise ValueError("the mean must lie strictly between 0 and the number of trials")
     cdef double even = log(mean) - log(n - mean), total, variance, small
     cdef double low = even - log_odds[0], high = low, shift
     for i in range(n):

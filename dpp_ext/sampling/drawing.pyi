@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,6 +15,9 @@ class Sampler:
 
 class SizeFilter(Sampler):
     def __init__(self, inner: Sampler, size: int) -> None: ...
+
+class MixtureSampler(Sampler):
+    def __init__(self, parts: Iterable[Sampler], weights: ArrayLike) -> None: ...
 
 class PinnedSampler(Sampler):
     def __init__(self, inner: Sampler, free: ArrayLike, forced: ArrayLike) -> None: ...

@@ -8,11 +8,11 @@ cimport cython
 cimport numpy as cnp
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.limits cimport INT_MAX
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uintptr_t
 from libc.string cimport memcpy
 
 from dpp_ext.linalg.arrays cimport new_vector, start_of
-from dpp_ext.sampling.common cimport INTERRUPTED
+from dpp_ext.sampling.common cimport INTERRUPTED, uniform
 from dpp_ext.watch cimport Watcher, should_stop
 
 import numpy as np
@@ -132,6 +132,36 @@ cdef class PinnedSampler(Sampler):
             drawn[i] = self.free[drawn[i]] if drawn[i] < self.free.shape[0] else 0
         return unite(drawn, size, &self.forced[0] if self.forced.shape[0] else drawn,
                      self.forced.shape[0], out)
+
+
+@cython.final
+cdef class MixtureSampler(Sampler):
+    """Hands each draw to one of several samplers, with chances in proportion to the weights."""
+
+    cdef tuple parts
+    # Where the parts are, for use without the GIL.
+    cdef uintptr_t[::1] addresses
+    cdef double[::1] cumulative
+
+    def __cinit__(self, parts, weights):
+        cdef Sampler part
+        self.parts, shares = tuple(parts), np.array(weights, np.float64)
+        if shares.shape != (len(self.parts),) or not 0 < shares.min() <= shares.sum() < np.inf:
+            raise ValueError("there must be a positive weight for each sampler")
+        self.cumulative = (shares / shares.sum()).cumsum()
+        self.addresses = np.empty(len(self.parts), np.uintp)
+        for i in range(len(self.parts)):
+            part = <Sampler?> self.parts[i]
+            self.addresses[i] = <uintptr_t> <void*> part
+            self.room = max(self.room, part.room)
+            self.workspace = max(self.workspace, part.workspace)
+
+    cdef Py_ssize_t draw(self, bitgen_t* rng, double* work, int* out, Watch* watch) noexcept nogil:
+        cdef double level = uniform(rng)
+        cdef Py_ssize_t chosen = 0, i
+        for i in range(self.cumulative.shape[0] - 1):
+            chosen += self.cumulative[i] <= level
+        return (<Sampler> <void*> self.addresses[chosen]).draw(rng, work, out, watch)
 
 
 cdef positions_below(values, Py_ssize_t end):

@@ -6,7 +6,7 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
 from dpp_ext.sampling.alias cimport fill_aliases, sample_aliases
-from dpp_ext.sampling.bernoulli cimport Coins, fill_hazards, toss, toss_exactly
+from dpp_ext.sampling.bernoulli cimport Trials, fill_hazards, run_trials, run_exactly
 from dpp_ext.sampling.common cimport INTERRUPTED, bitgen_t, uniform
 from dpp_ext.sampling.drawing cimport Sampler, positions_below, unite
 from dpp_ext.sampling.projection cimport fill_cumulative, projection_workspace, sample_projection
@@ -92,60 +92,63 @@ cdef class Eigenvectors:
 
 
 @cython.final
-cdef class CoinRow:
-    """Independent coins. With `nonempty`, at least one shows heads."""
+cdef class Bernoullis:
+    """Independent trials. With `nonempty`, at least one succeeds."""
 
     cdef double[::1] storage
-    cdef Coins coins
+    cdef Trials trials
     cdef bint nonempty
 
     def __cinit__(self, const double[::1] chances not None, bint nonempty=False):
         cdef Py_ssize_t n = chances.shape[0], i
         if n > INT_MAX:
-            raise ValueError("there are too many coins")
+            raise ValueError("there are too many trials")
         self.storage = np.empty(2 * n + 1)
         for i in range(n):
             self.storage[i] = chances[i]
             if not 0 <= self.storage[i] <= 1:
                 raise ValueError("chances must lie between 0 and 1")
         fill_hazards(&self.storage[0], n, &self.storage[n])
-        self.coins = Coins(n, &self.storage[0], &self.storage[n])
+        self.trials = Trials(n, &self.storage[0], &self.storage[n])
         self.nonempty = nonempty
         if nonempty and not self.storage[2 * n] > 0:
             raise ValueError("every chance is zero, so every draw is empty")
 
+    cdef inline Py_ssize_t run(self, bitgen_t* rng, int* out) noexcept nogil:
+        return run_trials(&self.trials, self.nonempty, rng, out)
+
 
 @cython.final
 cdef class SpectralSampler(Sampler):
-    """Tosses a coin for each eigenvector. N further coins, if given, add single items."""
+    """Keeps each eigenvector by a trial. N further trials, if given, add single items."""
 
     cdef Eigenvectors vectors
-    cdef CoinRow row
+    cdef Bernoullis bernoullis
 
-    def __cinit__(self, Eigenvectors vectors not None, CoinRow row not None):
+    def __cinit__(self, Eigenvectors vectors not None, Bernoullis bernoullis not None):
         cdef Py_ssize_t n_items = vectors.basis.n_items, n_vectors = vectors.basis.n_vectors
-        if row.coins.n != n_vectors and row.coins.n != n_vectors + n_items:
-            raise ValueError("there must be a coin for each vector, and then for each item or none")
+        if bernoullis.trials.n not in (n_vectors, n_vectors + n_items):
+            raise ValueError("there must be a trial for each vector, and for each item or none")
         self.vectors = vectors
-        self.row = row
-        self.room = row.coins.n
+        self.bernoullis = bernoullis
+        self.room = bernoullis.trials.n
         self.workspace = self.room + projection_workspace(n_items, n_vectors)
 
     cdef Py_ssize_t draw(self, bitgen_t* rng, double* work, int* out, Watch* watch) noexcept nogil:
-        cdef int* heads = <int*> work
-        cdef int* drawn = heads + self.room
+        cdef int* kept = <int*> work
+        cdef int* drawn = kept + self.room
         cdef const Basis* basis = &self.vectors.basis
-        cdef Py_ssize_t n_heads = toss(&self.row.coins, self.row.nonempty, rng, heads), k = 0, i
+        cdef Py_ssize_t n_kept = self.bernoullis.run(rng, kept), k = 0, i
         if self.room == basis.n_vectors:
-            return sample_projection(basis, heads, n_heads, rng, work + self.room, out, watch)
-        while k < n_heads and heads[k] < basis.n_vectors:
+            return sample_projection(basis, kept, n_kept, rng, work + self.room, out, watch)
+        while k < n_kept and kept[k] < basis.n_vectors:
             k += 1
-        k = sample_projection(basis, heads, k, rng, work + self.room, drawn, watch)
+        k = sample_projection(basis, kept, k, rng, work + self.room, drawn, watch)
         if k < 0:
             return k
-        for i in range(k, n_heads):
-            heads[i] -= basis.n_vectors
-        return unite(drawn, k, heads + k, n_heads - k, out)
+        for i in range(k, n_kept):
+            kept[i] -= basis.n_vectors
+        return unite(drawn, k, kept + k, n_kept - k, out)
 
 
 @cython.final
@@ -166,7 +169,7 @@ cdef class FixedSizeSampler(Sampler):
     cdef Py_ssize_t draw(self, bitgen_t* rng, double* work, int* out, Watch* watch) noexcept nogil:
         if not self.room:
             return 0
-        toss_exactly(&self.chances[0, 0], self.chances.shape[0], self.room, rng, <int*> work)
+        run_exactly(&self.chances[0, 0], self.chances.shape[0], self.room, rng, <int*> work)
         return sample_projection(&self.vectors.basis, <int*> work, self.room, rng,
                                  work + self.room, out, watch)
 
@@ -175,34 +178,36 @@ cdef class FixedSizeSampler(Sampler):
 cdef class PairSampler(Sampler):
     """The spectral sampler for blocks of one or two items.
 
-    Each item has the coin of one of its block's eigenvectors. A lone head stays with the item
+    Each item has the trial of one of its block's eigenvectors. A lone success stays with the item
     with chance `stays`, the square of its entry there, and otherwise goes to its partner.
     """
 
-    cdef CoinRow row
+    cdef Bernoullis bernoullis
     cdef int[::1] partners
     cdef const double[::1] stays
 
-    def __cinit__(self, CoinRow row not None, partners, const double[::1] stays not None):
-        self.row = row
-        self.partners = positions_below(partners, row.coins.n)
+    def __cinit__(
+        self, Bernoullis bernoullis not None, partners, const double[::1] stays not None
+    ):
+        self.bernoullis = bernoullis
+        self.partners = positions_below(partners, bernoullis.trials.n)
         self.stays = stays
-        if not self.partners.shape[0] == stays.shape[0] == row.coins.n:
-            raise ValueError("there must be a partner and a chance for each coin")
-        self.room = self.workspace = row.coins.n
+        if not self.partners.shape[0] == stays.shape[0] == bernoullis.trials.n:
+            raise ValueError("there must be a partner and a chance for each trial")
+        self.room = self.workspace = bernoullis.trials.n
 
     cdef Py_ssize_t draw(self, bitgen_t* rng, double* work, int* out, Watch* watch) noexcept nogil:
-        cdef Py_ssize_t n_heads = toss(&self.row.coins, self.row.nonempty, rng, out), size = 0, i
-        cdef char* is_head = <char*> work
-        cdef char* is_taken = is_head + self.room
+        cdef Py_ssize_t n_kept = self.bernoullis.run(rng, out), size = 0, i
+        cdef char* is_kept = <char*> work
+        cdef char* is_taken = is_kept + self.room
         cdef int item, partner, moves
-        memset(is_head, 0, 2 * self.room)
-        for i in range(n_heads):
-            is_head[out[i]] = 1
-        for i in range(n_heads):
+        memset(is_kept, 0, 2 * self.room)
+        for i in range(n_kept):
+            is_kept[out[i]] = 1
+        for i in range(n_kept):
             item = out[i]
             partner = self.partners[item]
-            moves = (uniform(rng) >= self.stays[item]) & (not is_head[partner])
+            moves = (uniform(rng) >= self.stays[item]) & (not is_kept[partner])
             is_taken[item + moves * (partner - item)] = 1
         for i in range(self.room):
             out[size] = i

@@ -1,4 +1,4 @@
-"""The sequential sampler of Poulson (2019): a factorisation of K that tosses a coin at each pivot.
+"""The sequential sampler of Poulson (2019): a factorisation of K that draws at each pivot.
 
 Item j is taken with chance K_jj; otherwise 1 is subtracted from K_jj. Either way the Schur
 complement is the marginal kernel of the remaining items, given that outcome.

@@ -9,11 +9,12 @@ import operator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dpp_ext.linalg.symmetric import is_semidefinite, symmetrized
+from dpp_ext.linalg import symmetric
+from dppfit._runtime.threads import interruptible
 from dppfit._typing import FloatArray, Seed
 
-# How many units in the last place a computed matrix may be off by.
-ROUNDINGS = 16
+# By chance, rounding may move one eigenvalue this much further than it moves any out of bounds.
+ROUNDING_OVER_ITS_SHOWING = 100
 
 
 def integer(value: object, name: str, minimum: int = 0) -> int:
@@ -88,33 +89,47 @@ def symmetric_matrix(
         raise ValueError(
             f"{name} must be {size} by {size}, one row for each item; got shape {matrix.shape}"
         )
-    average, asymmetry = symmetrized(matrix)
-    if not asymmetry <= ROUNDINGS * precision:
+    average, fault = symmetric.symmetrized(matrix, precision)
+    if fault is not None:
         require_finite(matrix, name)
-        _require_nearly_symmetric(matrix, precision, name)
-    return average, precision
-
-
-def _require_nearly_symmetric(matrix: FloatArray, precision: float, name: str) -> None:
-    """Each entry is judged on the scale of its own rows, so large ones elsewhere hide nothing."""
-    halves = matrix / 2
-    roots = np.sqrt(np.abs(halves).max(axis=1))
-    allowed = math.sqrt(precision) * np.outer(roots, roots)
-    excess = np.abs(halves - halves.T) - (allowed + ROUNDINGS * precision * roots.max() ** 2)
-    if excess.max() > 0:
-        i, j = np.unravel_index(excess.argmax(), excess.shape)
+        i, j = fault
         raise ValueError(
             f"{name} must be symmetric, but {name}[{i}, {j}] is {matrix[i, j]:.10g} "
             f"and {name}[{j}, {i}] is {matrix[j, i]:.10g}"
         )
+    return average, precision
+
+
+def needs_repair(matrix: FloatArray, precision: float, name: str, advice: str = "") -> bool:
+    """Whether a symmetric matrix is semidefinite only up to its rounding; worse is refused."""
+    work = len(matrix) ** 3 / 3
+    if interruptible(work, lambda: symmetric.is_exactly_semidefinite(matrix)):
+        return False
+    if interruptible(work, lambda: symmetric.is_within_rounding(matrix, precision, False)):
+        return True
+    least = interruptible(12 * work, lambda: np.linalg.eigvalsh(matrix))[0]
+    raise ValueError(
+        f"{name} must be positive semidefinite, but it has the eigenvalue {least:.4g}{advice}"
+    )
+
+
+def repaired_factor(matrix: FloatArray, precision: float) -> FloatArray:
+    """F of full rank, such that F Fᵀ differs from the matrix by about its rounding.
+
+    Each row is scaled by its own rounding, so that small items keep their digits. The negative
+    eigenvalues show how large it is, and positive ones of that size are dropped with them.
+    """
+    roots = np.sqrt(symmetric.allowances(matrix, precision))[:, None]
+    scaled = matrix / roots / roots.T
+    values, vectors = interruptible(8 * len(matrix) ** 3, lambda: np.linalg.eigh(scaled))
+    kept = values > min(-ROUNDING_OVER_ITS_SHOWING * values[0], 1)
+    return np.asarray(roots * vectors[:, kept] * np.sqrt(values[kept]))
 
 
 def semidefinite_matrix(value: ArrayLike, name: str, size: int) -> FloatArray:
-    """`symmetric_matrix`, with no eigenvalue more negative than rounding explains."""
+    """`symmetric_matrix`, with the negative eigenvalues that rounding explains removed."""
     matrix, precision = symmetric_matrix(value, name, size)
-    if not is_semidefinite(matrix, ROUNDINGS * precision):
-        raise ValueError(
-            f"{name} must be positive semidefinite, but has the eigenvalue "
-            f"{np.linalg.eigvalsh(matrix)[0]:.4g}"
-        )
-    return matrix
+    if not needs_repair(matrix, precision, name):
+        return matrix
+    factor = repaired_factor(matrix, precision)
+    return factor @ factor.T

@@ -71,8 +71,8 @@ def test_sizes_without_eigenvalues_agree_with_those_from_them(level, first_colum
     d = level * rng.choice([0, 1e-20, 1, 1, 2], len(B))
     thin = DPP(features=B, diagonal=d)
     assert thin._law.avoids_spectrum
-    coins, vectors = thin._law.spectrum
-    full = DPP._from_spectrum(*coins, vectors, thin._items)
+    eigenvalues, vectors = thin._law.spectrum
+    full = DPP._from_spectrum(*eigenvalues, vectors, thin._items)
     assert_allclose(thin.size_distribution(), full.size_distribution(), atol=1e-13)
     for k in 0, 1, 7, 150:
         ours, theirs = thin.given_size(k), full.given_size(k)

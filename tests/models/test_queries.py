@@ -5,7 +5,8 @@ import itertools
 import brute_force
 import numpy as np
 import pytest
-from models.zoo import MEMBERS, MODELS, SIZES, N
+from models.checks import assert_answers_everything, assert_completes, assert_has_law
+from models.zoo import CONDITIONS, MEMBERS, MODELS, SIZES, N
 from numpy.testing import assert_allclose
 
 from dppfit import DPP
@@ -18,18 +19,6 @@ def case(request):
     model, K = MODELS[request.param]()
     table = brute_force.probabilities(K)
     return model, K, np.where(table > 1e-14, table, 0)
-
-
-def assert_has_law(model, weights):
-    table = weights / weights.sum()
-    assert_allclose(model.probabilities(), table, atol=1e-8)
-    assert_allclose(np.exp(model.log_prob(SUBSETS)), table, atol=1e-8)
-    assert np.array_equal(model.log_prob(SUBSETS) == -np.inf, table == 0)
-    assert_allclose(model.marginals, table @ MEMBERS, atol=1e-8)
-    assert model.expected_size == pytest.approx(table @ SIZES, abs=1e-8)
-    drawn = model.sample(20, rng=0).to_table()
-    assert not drawn[table == 0].any()
-    assert table[(2 ** model.sample(rng=0)).sum()] > 0
 
 
 def test_probabilities(case):
@@ -128,17 +117,45 @@ def test_greedy_adds_a_best_item_at_each_step(case):
 
 def test_complete(case):
     model, _, table = case
-    for mask, subset in enumerate(SUBSETS):
-        weights = np.array([0 if i in subset else table[mask | 1 << i] for i in range(N)])
-        if not weights.any():
-            with pytest.raises(ValueError, match=r"no single item|probability zero"):
-                model.complete(subset)
-            continue
-        items, chances = model.complete(subset, None)
-        assert sorted(items) == np.flatnonzero(weights).tolist()
-        assert_allclose(chances, weights[items] / weights.sum(), atol=1e-8)
-        assert (np.diff(chances) <= 0).all()
-        assert model.complete(subset, 2).items.tolist() == items[:2].tolist()
+    assert_completes(model, table)
+
+
+@pytest.mark.parametrize("condition", CONDITIONS)
+@pytest.mark.parametrize(
+    "name", ["L", "K on both bounds", "features and some diagonal", "blocks", "conditional"]
+)
+def test_a_conditional_distribution_answers_every_question(name, condition):
+    (model, K), (on_model, on_table) = MODELS[name](), CONDITIONS[condition]
+    table = brute_force.probabilities(K)
+    assert_answers_everything(on_model(model), on_table(np.where(table > 1e-14, table, 0)))
+
+
+def test_a_size_that_no_draw_has_cannot_be_given_a_chance():
+    model, _ = MODELS["features"]()
+    for chances, message in ({4: 1, 2: 1}, "rank 3"), ({9: 1}, "rank 3"), ([0, 0], "positive"):
+        with pytest.raises(ValueError, match=message):
+            model.given_sizes(chances)
+
+
+@pytest.mark.parametrize("name", ["L", "features and a diagonal", "conditional"])
+def test_entropy_in_parts_is_that_of_the_table(name, monkeypatch):
+    for module in "law", "kernel", "pinned", "restricted":
+        monkeypatch.setattr(f"dppfit._kernels.{module}.ITEMS_IN_A_PART", 3)
+    model, K = MODELS[name]()
+    table = brute_force.probabilities(K).clip(0)
+    for on_model, on_table in [(lambda m: m, lambda t: t), *CONDITIONS.values()]:
+        p = on_table(np.where(table > 1e-14, table, 0))
+        p = p[p > 0] / p.sum()
+        assert len(list(on_model(model)._law.table_parts())) == 4
+        assert on_model(model).entropy() == pytest.approx(-p @ np.log(p), abs=1e-10)
+
+
+def test_only_a_model_held_as_features_has_them():
+    model = DPP(features=[[1, 2], [3, 4]], diagonal=[5, 6]).rescale(1)
+    assert_allclose(model.features @ model.features.T + np.diag(model.diagonal), model.L)
+    assert not hasattr(DPP(L=model.L), "features")
+    with pytest.raises(AttributeError, match="not held as features"):
+        _ = DPP(K=model.K).diagonal
 
 
 def test_blocks(case):

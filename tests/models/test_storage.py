@@ -1,16 +1,19 @@
 """Saving, loading and pickling."""
 
 import copy
+import datetime
 import io
+import json
 import pickle
 import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
-from models.zoo import MODELS
+from models.zoo import CONDITIONS, MODELS
 from numpy.testing import assert_allclose
 
+import dppfit
 from dppfit import DPP
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -45,18 +48,37 @@ def test_a_model_with_every_item_pinned(name, path):
     assert DPP.load(path).sample().tolist() == [0, 3]
 
 
-def test_conditional_distributions_can_be_pickled():
-    model, _ = MODELS["L"]()
-    for law in model.given_size(2), model.given_nonempty():
-        assert np.array_equal(pickle.loads(pickle.dumps(law)).probabilities(), law.probabilities())
+@pytest.mark.parametrize("name", ["L", "features and a diagonal", "conditional"])
+@pytest.mark.parametrize("condition", CONDITIONS)
+def test_a_copy_keeps_its_condition(name, condition, path):
+    model, _ = MODELS[name]()
+    law = CONDITIONS[condition][0](model)
+    law.save(path)
+    for twin in dppfit.load(path), pickle.loads(pickle.dumps(law)):
+        assert repr(twin) == repr(law)
+        assert np.array_equal(twin.probabilities(), law.probabilities())
+        assert twin.sample(30, rng=1).to_sets() == law.sample(30, rng=1).to_sets()
+    assert np.array_equal(DPP.load(path).K, model.K)
 
 
 @pytest.mark.parametrize(
-    "labels", [["thé", "a\0", ""], [10, 2**70, -1], ["1", 1, 1.5], [("a", 1), ("a", (2,)), "b"]]
+    "labels",
+    [
+        ["thé", "a\0", ""],
+        [10, 2**70, -1],
+        ["1", 1, 1.5],
+        [("a", 1), ("a", (2,)), "b"],
+        [datetime.date(2020, 1, 31), datetime.datetime(2020, 1, 31, 8), "2020-01-31"],
+        list(np.array([1, 2, 10**18], "datetime64[ns]")),
+    ],
 )
 def test_labels_survive(labels, path):
-    DPP(L=np.eye(3), items=labels).save(path)
-    assert list(DPP.load(path).items) == labels
+    DPP(L=np.diag([1, 0, 3]), items=labels).save(path)
+    loaded = DPP.load(path)
+    assert [loaded.inclusion_probability([label]) for label in labels] == pytest.approx(
+        [0.5, 0, 0.75]
+    )
+    assert list(loaded.items) == list(DPP(L=np.eye(3), items=labels).items)
 
 
 def test_a_failed_save_leaves_the_old_file(path):
@@ -84,13 +106,67 @@ def test_version_1_files_still_load(name, K):
     assert_allclose(model.K, K)
 
 
+def test_a_version_1_file_keeps_the_condition_in_its_comment(path):
+    dppfit.load(FIXTURES / "version_1_nonempty.npz").save(path)
+    assert_allclose(dppfit.load(path).probabilities(), [0, 0.25, 0.5, 0.25])
+    assert_allclose(DPP.load(path).L, [[1, 1], [1, 2]])
+
+
+def test_pickles_of_the_first_release_still_load():
+    plain, nonempty, pair, pinned = pickle.loads(
+        (FIXTURES / "version_1_models.pickle").read_bytes()
+    )
+    assert list(pair.items) == ["tea", "café"]
+    assert_allclose(plain.probabilities(), [0.2, 0.2, 0.4, 0.2])
+    assert_allclose(nonempty.probabilities(), [0, 0.25, 0.5, 0.25])
+    assert_allclose(pair.probabilities(), [0, 0, 0, 1])
+    assert_allclose(pinned.probabilities(), [0, 0.5, 0, 0.5])
+
+
+@pytest.mark.parametrize(
+    ("name", "table"),
+    [
+        ("nonempty", [0, 0.25, 0.5, 0.25]),
+        ("size", [0, 1 / 3, 2 / 3, 0]),
+        ("sizes", [0.25, 0.25, 0.5, 0]),
+        ("pinned", [0, 0.5, 0, 0.5]),
+    ],
+)
+def test_version_2_files_still_load(name, table):
+    model = dppfit.load(FIXTURES / f"version_2_{name}.npz")
+    assert list(model.items) == ["tea", "café"]
+    assert_allclose(model.probabilities(), table, atol=1e-15)
+
+
+def tree(kind, *parts):
+    return {"kind": kind, "parts": parts}
+
+
+@pytest.mark.parametrize(
+    ("model", "arrays", "message"),
+    [
+        (tree("future"), {}, "unknown kind 'future'"),
+        (tree("L"), {"L": [[1.0]], "0.L": [[1.0]]}, "belong to no part"),
+        (tree("nonempty"), {}, "damaged"),
+        (tree("size", tree("L")), {"size": 2, "0.L": [[1.0]]}, "rank 1"),
+        (tree("sizes", tree("L")), {"chances": [0.5, 0.6], "0.L": [[1.0]]}, "sum to 1"),
+        ([], {}, "tree is broken"),
+    ],
+)
+def test_a_wrong_tree_is_refused(model, arrays, message, path):
+    text = np.frombuffer(json.dumps(model).encode(), np.uint8)
+    write(path, dppfit_format=2, model=text, **arrays)
+    with pytest.raises(ValueError, match=message):
+        dppfit.load(path)
+
+
 HALVES = {"chances": [0.5, 0.5], "complements": [0.5, 0.5]}
 
 
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
-        ({"dppfit_format": 2, "new": [1]}, "newer; upgrade"),
+        ({"dppfit_format": 3, "new": [1]}, "newer; upgrade"),
         ({}, "not those of a kernel"),
         ({"L": [[1.0, 2], [2, 1]]}, "semidefinite"),
         ({"L": np.array([[None]])}, "type object"),

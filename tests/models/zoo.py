@@ -87,3 +87,20 @@ MODELS = {
     "conditional": lambda: pinned([3], [1]),
     "conditional on absence": lambda: pinned([], [0]),
 }
+
+
+def _given_sizes(table):
+    totals = np.bincount(SIZES, table)
+    return table * (np.array([0, 1, 0, 3, 0, 0]) / np.where(totals > 0, totals, 1))[SIZES]
+
+
+# What each condition does to a model, and to its table before that is scaled to sum to 1.
+CONDITIONS = {
+    "nonempty": (lambda model: model.given_nonempty(), lambda table: table * (SIZES > 0)),
+    "size": (lambda model: model.given_size(3), lambda table: table * (SIZES == 3)),
+    "sizes": (lambda model: model.given_sizes({1: 1, 3: 3}), _given_sizes),
+    "nonempty, then size": (
+        lambda model: model.given_nonempty().given_size(2),
+        lambda table: table * (SIZES == 2),
+    ),
+}

@@ -8,7 +8,7 @@ from scipy.stats import chi2
 
 from dpp_ext.sampling import drawing, samplers
 from dppfit import DPP
-from dppfit._models.restricted import FilteredSize
+from dppfit._kernels.kernel import Kernel
 
 DRAWS = 60_000
 # Hundreds of such tests are run, each with its own fixed seed.
@@ -43,11 +43,11 @@ def test_every_method_of_every_form(name):
         assert_every_method_follows(model.given_size(k), table * (k == SIZES), DRAWS // 3)
 
 
-@pytest.mark.parametrize("k", [1, 3])
+@pytest.mark.parametrize("k", [1, 3, 5])
 def test_a_fixed_size_by_rejection(k):
     model, K = MODELS["features and a diagonal"]()
     table = brute_force.probabilities(K) * (k == SIZES)
-    for method in FilteredSize(model._law, k).methods():
+    for method in Kernel.at_sizes(model._law, [k])[k].methods():
         assert p_value(method.build(), table) > LEVEL
 
 
@@ -81,14 +81,14 @@ def test_nonempty_when_the_empty_set_is_nearly_certain(name):
 
 
 @pytest.mark.parametrize("nonempty", [False, True])
-def test_rare_coins_are_skipped_exactly(nonempty):
+def test_rare_successes_are_skipped_exactly(nonempty):
     chances = np.zeros(400)
     live = [0, 1, 57, 200, 399]
     chances[live] = [0.3, 0.02, 0.6, 0.1, 0.2]
-    coins = samplers.SpectralSampler(
-        samplers.Eigenvectors(np.empty((400, 0))), samplers.CoinRow(chances, nonempty)
+    singles = samplers.SpectralSampler(
+        samplers.Eigenvectors(np.empty((400, 0))), samplers.Bernoullis(chances, nonempty)
     )
-    renamed = drawing.PinnedSampler(coins, np.searchsorted(live, np.arange(400)), [])
+    renamed = drawing.PinnedSampler(singles, np.searchsorted(live, np.arange(400)), [])
     table = brute_force.probabilities(np.diag(chances[live])) * (nonempty <= SIZES)
     assert p_value(renamed, table) > LEVEL
 

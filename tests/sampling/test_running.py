@@ -12,7 +12,7 @@ import pytest
 from brute_force import random_kernel
 
 from dpp_ext.likelihood import householder
-from dpp_ext.sampling import counts, greedy, samplers
+from dpp_ext.sampling import counts, drawing, greedy, samplers
 from dppfit import DPP
 
 L = random_kernel(150, np.random.default_rng(0)) / 10
@@ -51,10 +51,29 @@ def test_a_generator_moves_on():
     assert not same(model.sample(2), model.sample(2))
 
 
-def test_a_loop_of_single_draws_moves_to_the_method_with_set_up():
-    plan, stream = DPP(L=L)._law.plan, np.random.PCG64(0)
-    names = [plan.choose(1, stream).name for _ in range(1000)]
-    assert (names[0], names[-1]) == ("sequential", "spectral")
+@pytest.mark.parametrize("n", [None, 1, 3])
+def test_a_simulation_resumes_from_the_generators_state(n):
+    def loop(model, count):
+        draws = (model.sample(n, rng=rng) for _ in range(count))
+        return [draw.tolist() if n is None else draw.to_sets() for draw in draws]
+
+    model, rng = DPP(L=L[:100, :100]), np.random.default_rng(0)
+    start, first = rng.bit_generator.state, loop(model, 150)
+    middle, second = rng.bit_generator.state, loop(model, 50)
+    rng.bit_generator.state = start
+    assert loop(model, 200) == first + second
+    rng.bit_generator.state = middle
+    assert loop(DPP(L=L[:100, :100]), 50) == second
+
+
+def test_single_draws_suit_a_loop_unless_a_method_is_named():
+    model = DPP(L=L)
+    once = model.sample(rng=0, method="sequential")
+    assert "spectrum" not in vars(model._law)
+    assert once.tolist() == model.sample(1, rng=0, method="sequential")[0].tolist()
+    assert model.sample(rng=0).tolist() == model.sample(rng=0, method="spectral").tolist()
+    with pytest.raises(ValueError, match="choose from auto, sequential, spectral"):
+        model.sample(method="table")
 
 
 def test_one_model_serves_many_threads():
@@ -115,11 +134,13 @@ BASIS = samplers.Eigenvectors(np.eye(2))
         lambda: samplers.SequentialSampler(np.ones((2, 3))),
         lambda: samplers.SequentialSampler(np.zeros((2, 2)), True),
         lambda: samplers.Eigenvectors(np.ones((2, 3))),
-        lambda: samplers.CoinRow(2 * TWO),
-        lambda: samplers.CoinRow(0 * TWO, True),
-        lambda: samplers.SpectralSampler(BASIS, samplers.CoinRow(ONE)),
+        lambda: samplers.Bernoullis(2 * TWO),
+        lambda: samplers.Bernoullis(0 * TWO, True),
+        lambda: samplers.SpectralSampler(BASIS, samplers.Bernoullis(ONE)),
         lambda: samplers.FixedSizeSampler(BASIS, np.ones((2, 3))),
-        lambda: samplers.PairSampler(samplers.CoinRow(TWO), [1, 2], TWO),
+        lambda: samplers.PairSampler(samplers.Bernoullis(TWO), [1, 2], TWO),
+        lambda: drawing.MixtureSampler([samplers.TableSampler([1, 1])], TWO),
+        lambda: drawing.MixtureSampler([], []),
         lambda: counts.partial(TWO, ONE, 1),
         lambda: counts.shift_for_mean(TWO, 2),
         lambda: greedy.choose(np.eye(2), False, TWO, 3, 0),
@@ -134,6 +155,6 @@ def test_compiled_code_checks_its_arguments(call):
 @pytest.mark.parametrize("value", [0, np.nan])
 def test_a_broken_basis_is_an_error_and_not_a_hang(value):
     vectors = samplers.Eigenvectors(np.full((5, 2), float(value)))
-    sampler = samplers.SpectralSampler(vectors, samplers.CoinRow(TWO))
+    sampler = samplers.SpectralSampler(vectors, samplers.Bernoullis(TWO))
     with pytest.raises(ValueError, match="orthonormal"):
         sampler.draw_one(np.random.PCG64(0))

@@ -1,30 +1,14 @@
-"""Saved models that remember `--nonempty`, in the archive's comment, which `DPP.load` ignores."""
+"""The saved model that a command reads."""
 
 from __future__ import annotations
 
 import argparse
-import os
-import shutil
-import tempfile
-import zipfile
 
-from dppfit._data import atomic_write
-from dppfit._models import DPP
-
-_NONEMPTY = b"dppfit: fitted given a nonempty set"
+from dppfit._models import DPP, Distribution, load
 
 
 def save_model(model: DPP, nonempty: bool, path: str) -> None:
-    if not nonempty:
-        model.save(path)
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        draft = os.path.join(folder, "model.npz")
-        model.save(draft)
-        with zipfile.ZipFile(draft, "a") as archive:
-            archive.comment = _NONEMPTY
-        with open(draft, "rb") as source, atomic_write(path) as target:
-            shutil.copyfileobj(source, target)
+    (model.given_nonempty() if nonempty else model).save(path)
 
 
 def add_model_file(parser: argparse.ArgumentParser) -> None:
@@ -36,10 +20,11 @@ def add_model_file(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def read_model_file(arguments: argparse.Namespace) -> tuple[DPP, bool]:
-    """The model, and whether it is to be taken given a nonempty set."""
-    model = DPP.load(arguments.model)
-    if arguments.nonempty is not None:
-        return model, arguments.nonempty
-    with zipfile.ZipFile(arguments.model) as archive:
-        return model, archive.comment == _NONEMPTY
+def read_model_file(arguments: argparse.Namespace) -> Distribution:
+    """With the condition that it was saved with, unless the flags choose another."""
+    saved = load(arguments.model)
+    if arguments.nonempty is None:
+        return saved
+    if not arguments.nonempty:
+        return saved._unconditioned()
+    return saved if saved._law.size_range()[0] else saved.given_nonempty()

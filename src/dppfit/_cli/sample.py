@@ -21,6 +21,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--size", type=shared.natural_number, metavar="K", help="draw only sets of K items"
     )
+    parser.add_argument(
+        "--method",
+        default="auto",
+        help="auto (the default), table, sequential, spectral or pairs; all are exact",
+    )
     add_model_file(parser)
     output = parser.add_mutually_exclusive_group()
     output.add_argument(
@@ -31,18 +36,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    model, nonempty = read_model_file(arguments)
+    model = read_model_file(arguments)
     shared.check_output(arguments.output, arguments.model)
-    if arguments.size is None:
-        distribution = model.given_nonempty() if nonempty else model
-    else:
+    if arguments.size is not None:
+        model = model._unconditioned()
         fewest, most = model._law.size_range()
         if not fewest <= arguments.size <= most:
             raise ValueError(
                 f"--size is {arguments.size}, but this model draws from {fewest} to {most} items"
             )
-        distribution = model.given_size(arguments.size)
-    draws = distribution.sample(arguments.n, rng=arguments.seed, threads=arguments.threads)
+        model = model.given_size(arguments.size)
+    draws = model.sample(
+        arguments.n, rng=arguments.seed, threads=arguments.threads, method=arguments.method
+    )
     if arguments.output is not None:
         draws.write(arguments.output)
     elif arguments.json:

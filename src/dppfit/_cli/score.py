@@ -6,6 +6,7 @@ import argparse
 import dataclasses
 import reprlib
 import sys
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from dppfit._data import Samples, packed
 from dppfit._data.matching import unknown_items
 from dppfit._data.packed import sum_over_sets
 from dppfit._evaluate import Evaluation, evaluate
-from dppfit._models import DPP
+from dppfit._kernels.restricted import Nonempty
+from dppfit._models import Distribution
 from dppfit._results.report import counted
 from dppfit._typing import BoolArray
 
@@ -39,25 +41,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    model, nonempty = read_model_file(arguments)
+    model = read_model_file(arguments)
     everything = shared.read_data_file(arguments)
     samples, is_known = _known_sets(everything, model, arguments.unknown == "skip")
     if arguments.each:
-        distribution = model.given_nonempty() if nonempty else model
         repeats = everything._repeats()
         is_known = is_known if repeats is None else is_known.repeat(repeats)
         logs = np.full(len(is_known), np.nan)
-        logs[is_known] = distribution.log_prob(samples, threads=arguments.threads)
+        logs[is_known] = model.log_prob(samples, threads=arguments.threads)
         if arguments.json:
             shared.print_json(logs.tolist())
         else:
             sys.stdout.writelines(f"{value!r}\n" for value in logs.tolist())
         return
-    score = evaluate(model, samples, nonempty=nonempty, threads=arguments.threads)
+    nonempty = isinstance(model._law, Nonempty)
+    scored: Any = model._unconditioned() if nonempty else model
+    score = evaluate(scored, samples, nonempty=nonempty, threads=arguments.threads)
     _print_score(score, everything.n_samples - samples.n_samples, arguments.json)
 
 
-def _known_sets(samples: Samples, model: DPP, may_skip: bool) -> tuple[Samples, BoolArray]:
+def _known_sets(samples: Samples, model: Distribution, may_skip: bool) -> tuple[Samples, BoolArray]:
     """The sets that hold only the model's items, and which of the stored sets they are."""
     indptr, indices, weights = sets = samples._packed()
     is_unknown = unknown_items(samples, model._items)

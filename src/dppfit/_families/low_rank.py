@@ -97,9 +97,8 @@ class LowRank:
     def _features_of(self, model: DPP) -> tuple[FloatArray, FloatArray]:
         """At most `rank` columns, with what they leave out of L's diagonal added to d."""
         rows = rows_in(model, self.problem.samples._items)[self.problem.seen]
-        arrays = model._law.arrays()
-        if "features" in arrays and "pins" not in arrays:
-            B, d = arrays["features"][rows], arrays["diagonal"][rows]
+        if model._has_features:
+            B, d = model.features[rows], model.diagonal[rows]
             B = B @ eigh(B.T @ B)[1][:, ::-1]
         else:
             chances, vectors = eigh(model._law.K_on(rows))

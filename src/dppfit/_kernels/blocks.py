@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_ext.sampling.samplers import CoinRow, PairSampler
+from dpp_ext.sampling.samplers import Bernoullis, PairSampler
 from dppfit._data.packed import sum_over_sets
-from dppfit._kernels.conditioning import raise_impossible
-from dppfit._kernels.eigenvalues import Coins
-from dppfit._kernels.kernel import Arrays, Kernel, raise_no_ensemble
-from dppfit._kernels.limits import check_decomposable
+from dppfit._kernels.eigenvalues import Eigenvalues
+from dppfit._kernels.kernel import Kernel, raise_no_ensemble
+from dppfit._kernels.law import Impossible, Law
+from dppfit._kernels.saved import Saved, are_bounded, is_small, loader, require
+from dppfit._kernels.size_transform import SizeTransform
+from dppfit._kernels.spectral import MOST_ITEMS_TO_DECOMPOSE, HasSpectrum
 from dppfit._kernels.spectrum import Spectrum
 from dppfit._linalg.decompose import EPSILON
 from dppfit._linalg.largest import Links
@@ -30,16 +32,22 @@ class Outcomes(NamedTuple):
     both: FloatArray
 
 
-class BlockKernel(Kernel):
+class BlockKernel(HasSpectrum):
     """Each item has a partner, which for a single item is itself, and one eigenvector of their
-    block: `cosines` at the item and `sines` at the partner, with its eigenvalue in `coins`."""
+    block: `cosines` at the item and `sines` at the partner, with one of the `eigenvalues`."""
 
     def __init__(
-        self, partners: Positions, coins: Coins, cosines: FloatArray, sines: FloatArray
+        self, partners: Positions, eigenvalues: Eigenvalues, cosines: FloatArray, sines: FloatArray
     ) -> None:
         self.n_items = len(partners)
-        self._partners, self._coins, self._cosines, self._sines = partners, coins, cosines, sines
+        self._partners, self._eigenvalues, self._cosines, self._sines = (
+            partners,
+            eigenvalues,
+            cosines,
+            sines,
+        )
         self._is_single = partners == np.arange(len(partners))
+        self.avoids_spectrum = self.n_items > MOST_ITEMS_TO_DECOMPOSE
 
     @staticmethod
     def from_blocks(
@@ -66,24 +74,24 @@ class BlockKernel(Kernel):
             both[both > 1 - 8 * EPSILON * (sine != 0)] = 1
             chances[pairs.T] = both
         np.minimum(chances, 1.0, out=chances)
-        return BlockKernel(partners, Coins(chances, 1 - chances), cosines, sines)
+        return BlockKernel(partners, Eigenvalues(chances, 1 - chances), cosines, sines)
 
-    def arrays(self) -> Arrays:
-        return {
+    def saved(self) -> Saved:
+        arrays = {
             "partners": self._partners.astype(np.int64),
-            **self._coins._asdict(),
+            **self._eigenvalues._asdict(),
             "cosines": self._cosines,
             "sines": self._sines,
         }
+        return Saved("blocks", arrays)
 
-    def coins(self) -> Coins:
-        return self._coins
+    def eigenvalues(self) -> Eigenvalues:
+        return self._eigenvalues
 
     def decompose(self) -> Spectrum:
-        check_decomposable(self.n_items)
         vectors = np.diag(self._cosines)
         vectors[self._partners, np.arange(self.n_items)] += self._sines
-        return Spectrum.trimmed(self._coins, vectors)
+        return Spectrum.trimmed(self._eigenvalues, vectors)
 
     def _entries(self, eigenvalues: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The diagonal of the matrix with these eigenvalues, and each item's other entry."""
@@ -104,31 +112,29 @@ class BlockKernel(Kernel):
         return float(chances.prod())
 
     def K_on(self, rows: Positions) -> FloatArray:
-        return self._matrix(self._coins.chances, rows)
+        return self._matrix(self._eigenvalues.chances, rows)
 
     def L_on(self, rows: Positions) -> FloatArray:
-        if self._coins.n_certain:
+        if self._eigenvalues.n_certain:
             raise_no_ensemble()
-        return self._matrix(self._coins.odds(), rows)
+        return self._matrix(self._eigenvalues.odds(), rows)
 
     def strong_links(self, scales: FloatArray, count: int) -> Links:
         first = np.flatnonzero(self._partners > np.arange(self.n_items))
-        second, links = self._partners[first], self._entries(self._coins.chances)[1]
+        second, links = self._partners[first], self._entries(self._eigenvalues.chances)[1]
         return first, second, links[first] * scales[first] * scales[second]
 
-    def find_K(self) -> FloatArray:
-        return self.K_on(np.arange(self.n_items))
-
-    def find_L(self) -> FloatArray:
-        return self.L_on(np.arange(self.n_items))
+    def joint_marginals(self, size: int) -> FloatArray:
+        transform = SizeTransform(np.empty((self.n_items, 0)), self._eigenvalues.chances)
+        return self._entries(transform.joint_marginals(size))[0]
 
     def find_marginals(self) -> FloatArray:
-        return self._entries(self._coins.chances)[0]
+        return self._entries(self._eigenvalues.chances)[0]
 
     @lazy
     def _outcomes(self) -> Outcomes:
         """A single item counts as having a partner that is never drawn."""
-        p, q = self._coins
+        p, q = self._eigenvalues
         other_p = np.where(self._is_single, 0, p[self._partners])
         other_q = np.where(self._is_single, 1, q[self._partners])
         stays, moves = self._cosines**2, self._sines**2
@@ -163,7 +169,7 @@ class BlockKernel(Kernel):
         with np.errstate(divide="ignore"):
             return np.log(own) - log_neither, np.log(both) - log_neither, is_needed, log_empty
 
-    def given(self, include: Positions, free: Positions) -> Kernel:
+    def conditioned(self, include: Positions, free: Positions) -> BlockKernel:
         neither, own, partner, both = self._outcomes
         is_in, is_free = np.zeros((2, self.n_items), bool)
         is_in[include] = is_free[free] = True
@@ -172,24 +178,23 @@ class BlockKernel(Kernel):
         present, absent = np.where(partner_in, both, own), np.where(partner_in, partner, neither)
         chance = np.where(is_free, present + absent, np.where(is_in, present, absent))
         if not (chance > 0)[~partner_free].all():
-            raise_impossible()
+            raise Impossible
         is_whole = partner_free[free]
         chance = np.where(is_whole, 1, chance[free])
-        coins = Coins(
-            np.where(is_whole, self._coins.chances[free], present[free] / chance),
-            np.where(is_whole, self._coins.complements[free], absent[free] / chance),
+        eigenvalues = Eigenvalues(
+            np.where(is_whole, self._eigenvalues.chances[free], present[free] / chance),
+            np.where(is_whole, self._eigenvalues.complements[free], absent[free] / chance),
         )
         partners = (np.cumsum(is_free) - 1)[np.where(is_whole, self._partners[free], free)]
         cosines = np.where(is_whole, self._cosines[free], 1)
-        return BlockKernel(partners, coins, cosines, np.where(is_whole, self._sines[free], 0))
+        return BlockKernel(partners, eigenvalues, cosines, np.where(is_whole, self._sines[free], 0))
 
     def gains(self, include: Positions) -> FloatArray:
         free = np.delete(np.arange(self.n_items), include)
-        rest = self.given(include, free)
-        assert isinstance(rest, BlockKernel)
+        rest = self.conditioned(include, free)
         neither, own, _, _ = rest._outcomes
         gains = np.zeros(self.n_items)
-        if rest.coins().n_certain <= 1:
+        if rest.eigenvalues().n_certain <= 1:
             gains[free] = own / neither if neither.all() else own * (neither == 0)
         return gains
 
@@ -199,26 +204,49 @@ class BlockKernel(Kernel):
         is_first = (own > partner) | (own == partner) & (np.arange(self.n_items) <= self._partners)
         above, below = np.where(is_first, own, both), np.where(is_first, neither, partner)
         is_infinite = (below == 0) & ((above > 0) | (both > 0))
-        certain = self._entries((self._coins.complements == 0).astype(float))[0]
+        certain = self._entries((self._eigenvalues.complements == 0).astype(float))[0]
         gains = np.where(is_infinite, certain, above / np.where(below > 0, below, 1))
         order = np.lexsort((~is_first, -gains, ~is_infinite))
         count = np.count_nonzero(is_infinite | (gains > (1 if k is None else 0)))
         return [int(item) for item in order[:count][:k]]
 
     def scaled(self, log_scale: float) -> Kernel:
-        coins = self._coins.scaled(log_scale)
-        return BlockKernel(self._partners, coins, self._cosines, self._sines)
+        eigenvalues = self._eigenvalues.scaled(log_scale)
+        return BlockKernel(self._partners, eigenvalues, self._cosines, self._sines)
 
     def components(self, tolerance: float) -> NDArray[Any]:
-        diagonal, links = self._entries(self._coins.chances)
+        diagonal, links = self._entries(self._eigenvalues.chances)
         roots, items = np.sqrt(diagonal), np.arange(self.n_items)
         is_joined = np.abs(links) > tolerance * roots * roots[self._partners]
         return np.where(is_joined, np.minimum(items, self._partners), items)
 
     def methods(self, nonempty: bool = False) -> list[Method]:
         def build() -> PairSampler:
-            coins = CoinRow(self._coins.chances, nonempty)
-            return PairSampler(coins, self._partners, self._cosines**2)
+            kept = Bernoullis(self._eigenvalues.chances, nonempty)
+            return PairSampler(kept, self._partners, self._cosines**2)
 
         by_pairs = methods.by_pairs(self.n_items, self.mean_size(), build)
         return [by_pairs, *([] if nonempty else methods.by_table(self.n_items, self.table))]
+
+
+@loader("blocks", partners="i8")
+def _load(
+    *,
+    partners: Positions,
+    chances: FloatArray,
+    complements: FloatArray,
+    cosines: FloatArray,
+    sines: FloatArray,
+) -> Law:
+    eigenvalues, items = Eigenvalues.checked(chances, complements), np.arange(len(chances))
+    require(partners.shape == cosines.shape == sines.shape == items.shape, "its shapes differ")
+    is_pairing = np.array_equal(np.sort(partners), items) and (partners[partners] == items).all()
+    require(is_pairing, "its blocks overlap")
+    is_rotation = (
+        are_bounded(cosines, sines)
+        and is_small(cosines**2 + sines**2 - 1)
+        and np.array_equal(cosines[partners], cosines)
+        and np.array_equal(sines[partners], -sines)
+    )
+    require(is_rotation, "its eigenvectors are not orthonormal")
+    return BlockKernel(partners, eigenvalues, cosines, sines)

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import NoReturn
 
 import numpy as np
 
 from dpp_ext.linalg.decompositions import cholesky
 from dpp_ext.linalg.symmetric import absolute_sum
 from dpp_ext.sampling import greedy
-from dppfit._kernels.eigenvalues import Coins
+from dppfit._kernels.eigenvalues import Eigenvalues
+from dppfit._kernels.law import Impossible
 from dppfit._kernels.spectrum import Spectrum
 from dppfit._linalg import decompose
 from dppfit._linalg.decompose import squared_rows
@@ -30,13 +30,6 @@ STALE_GAIN = 1e-6
 # Items are absorbed through their Gram matrix if that loses at most this factor of accuracy.
 PLAIN_CONDITION = 100
 GREEDY_ENTRIES = 2**18
-
-
-def raise_impossible() -> NoReturn:
-    raise ValueError(
-        "the condition has probability zero: no possible set holds all the items to include and "
-        "none of those to exclude; condition on fewer items"
-    )
 
 
 @dataclass(frozen=True)
@@ -58,12 +51,15 @@ class Factors:
 
     @staticmethod
     def from_spectrum(spectrum: Spectrum) -> Factors:
-        coins, vectors = spectrum
-        certain = coins.complements == 0
-        finite = vectors[:, ~certain] * np.sqrt(coins.odds()[~certain])
+        eigenvalues, vectors = spectrum
+        certain = eigenvalues.complements == 0
+        finite = vectors[:, ~certain] * np.sqrt(eigenvalues.odds()[~certain])
         columns = np.hstack([vectors[:, certain], finite])
         return Factors(
-            np.ascontiguousarray(columns), coins.n_certain, np.zeros(len(vectors)), COMPUTED_NOISE
+            np.ascontiguousarray(columns),
+            eigenvalues.n_certain,
+            np.zeros(len(vectors)),
+            COMPUTED_NOISE,
         )
 
     def given(self, include: Positions, free: Positions) -> Factors:
@@ -78,7 +74,7 @@ class Factors:
         m = self.n_infinite
         certain, sizes, _ = decompose.thin_svd(self.columns[:, :m])
         if np.count_nonzero(sizes > self.noise) < m:
-            raise_impossible()
+            raise Impossible
         finite = self.columns[:, m:]
         scales = np.abs(finite).max(axis=1, keepdims=True, initial=0)
         outside = finite - certain @ (certain.T @ finite)
@@ -88,9 +84,11 @@ class Factors:
         _, sizes, directions = decompose.thin_svd(balanced)
         kept = directions[sizes > self.noise][: len(finite) - m]
         odds, vectors = decompose.of_factor(outside @ kept.T, has_full_rank=True)
-        chances, complements = Coins.from_odds(odds)
-        coins = Coins(np.append(chances, np.ones(m)), np.append(complements, np.zeros(m)))
-        return Spectrum(coins, np.ascontiguousarray(np.hstack([vectors, certain])))
+        chances, complements = Eigenvalues.from_odds(odds)
+        eigenvalues = Eigenvalues(
+            np.append(chances, np.ones(m)), np.append(complements, np.zeros(m))
+        )
+        return Spectrum(eigenvalues, np.ascontiguousarray(np.hstack([vectors, certain])))
 
     def gains(self, include: Positions) -> FloatArray:
         """In proportion to P(Y = include + i), for each other item i."""
@@ -174,7 +172,7 @@ class Mixer:
         for place, item in enumerate(items):
             direction = self.absorb(item)
             if direction is None:
-                raise_impossible()
+                raise Impossible
             directions[place] = direction
         return directions
 

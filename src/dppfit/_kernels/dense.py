@@ -9,8 +9,10 @@ import numpy as np
 
 from dpp_ext.sampling import greedy
 from dppfit._kernels.conditioning import Factors
-from dppfit._kernels.eigenvalues import Coins
-from dppfit._kernels.kernel import Arrays, Kernel
+from dppfit._kernels.decomposed import DenseKernel
+from dppfit._kernels.eigenvalues import Eigenvalues
+from dppfit._kernels.kernel import Kernel
+from dppfit._kernels.saved import Saved
 from dppfit._kernels.spectrum import Spectrum
 from dppfit._likelihood import principal_minors, set_log_dets
 from dppfit._linalg import cholesky, decompose
@@ -22,7 +24,7 @@ from dppfit._typing import Ends, FloatArray, Members, Positions
 LARGEST_TAME_TRACE = 1e4
 
 
-class EnsembleKernel(Kernel):
+class EnsembleKernel(DenseKernel):
     """From L. `is_definite` spares a test, if L is known to be so by a margin."""
 
     def __init__(self, L: FloatArray, is_definite: bool = False) -> None:
@@ -50,8 +52,8 @@ class EnsembleKernel(Kernel):
     def factors(self) -> Factors:
         return dataclasses.replace(Factors.from_spectrum(self.spectrum), is_rowwise=True)
 
-    def arrays(self) -> Arrays:
-        return {"L": self._matrix}
+    def saved(self) -> Saved:
+        return Saved("L", {"L": self._matrix})
 
     def decompose(self) -> Spectrum:
         found = None if self._is_known_definite else decompose.of_low_rank(self._matrix)
@@ -63,12 +65,12 @@ class EnsembleKernel(Kernel):
         return self.n_items, decomposition_seconds(self.n_items)
 
     @lazy
-    def _coins(self) -> Coins:
+    def _eigenvalues(self) -> Eigenvalues:
         odds = decompose.plain_eigenvalues(self._matrix) if self._is_known_definite else None
-        return super().coins() if odds is None else Coins.from_odds(odds)
+        return super().eigenvalues() if odds is None else Eigenvalues.from_odds(odds)
 
-    def coins(self) -> Coins:
-        return self._coins
+    def eigenvalues(self) -> Eigenvalues:
+        return self._eigenvalues
 
     def size_range(self) -> tuple[int, int]:
         return (0, self.n_items) if self._is_definite else super().size_range()
@@ -111,7 +113,7 @@ class EnsembleKernel(Kernel):
         table /= table.sum()
         return table
 
-    def given(self, include: Positions, free: Positions) -> Kernel:
+    def conditioned(self, include: Positions, free: Positions) -> Kernel:
         if not len(include):
             return EnsembleKernel(cholesky.submatrix(self._matrix, free), self._is_known_definite)
         if self._is_definite:
@@ -121,8 +123,8 @@ class EnsembleKernel(Kernel):
             columns = self.factors.given(include, free).columns
             return EnsembleKernel(decompose.product(columns, columns.T))
         order = np.arange(len(include) + len(free))
-        remaining = self.given(include[:0], np.concatenate([include, free]))
-        return remaining.given(order[: len(include)], order[len(include) :])
+        remaining = self.conditioned(include[:0], np.concatenate([include, free]))
+        return remaining.conditioned(order[: len(include)], order[len(include) :])
 
     def gains(self, include: Positions) -> FloatArray:
         if not self._is_definite:
@@ -142,7 +144,7 @@ class EnsembleKernel(Kernel):
         return EnsembleKernel(self._matrix * root * root, True)
 
 
-class MarginalKernel(Kernel):
+class MarginalKernel(DenseKernel):
     """From K. `is_interior` spares a test, if its eigenvalues are known to be clear of 0 and 1."""
 
     def __init__(self, K: FloatArray, is_interior: bool = False) -> None:
@@ -163,8 +165,8 @@ class MarginalKernel(Kernel):
     def _resolvent(self) -> cholesky.Resolvent:
         return cholesky.Resolvent(-self._matrix)
 
-    def arrays(self) -> Arrays:
-        return {"K": self._matrix}
+    def saved(self) -> Saved:
+        return Saved("K", {"K": self._matrix})
 
     def decompose(self) -> Spectrum:
         found = None if self._is_known_interior else decompose.of_low_rank(self._matrix)
@@ -174,12 +176,12 @@ class MarginalKernel(Kernel):
         return self.n_items, decomposition_seconds(self.n_items)
 
     @lazy
-    def _coins(self) -> Coins:
+    def _eigenvalues(self) -> Eigenvalues:
         chances = decompose.plain_eigenvalues(self._matrix) if self._is_known_interior else None
-        return super().coins() if chances is None else Coins(chances, 1 - chances)
+        return super().eigenvalues() if chances is None else Eigenvalues(chances, 1 - chances)
 
-    def coins(self) -> Coins:
-        return self._coins
+    def eigenvalues(self) -> Eigenvalues:
+        return self._eigenvalues
 
     def size_range(self) -> tuple[int, int]:
         return (0, self.n_items) if self._is_interior else super().size_range()
@@ -201,9 +203,9 @@ class MarginalKernel(Kernel):
             return set_log_dets(self.L, indptr, indices, 0, threads) + self.log_empty()
         return super().log_probs(indptr, indices, threads)
 
-    def given(self, include: Positions, free: Positions) -> Kernel:
+    def conditioned(self, include: Positions, free: Positions) -> Kernel:
         if not self._is_interior:
-            return super().given(include, free)
+            return super().conditioned(include, free)
         is_excluded = np.ones(self.n_items, bool)
         is_excluded[include] = is_excluded[free] = False
         exclude = np.flatnonzero(is_excluded)

@@ -1,12 +1,13 @@
 """L = BBᵀ + diag(d), in memory proportional to B's.
 
 With D = I + diag(d), a draw is the union of one from the features D^(−1/2) B and of independent
-coins with chances d / (1 + d). So K = diag(d) D⁻¹ + D^(−1/2) K̃ D^(−1/2), with K̃ of low rank.
+items with chances d / (1 + d). So K = diag(d) D⁻¹ + D^(−1/2) K̃ D^(−1/2), with K̃ of low rank.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,15 @@ from numpy.typing import NDArray
 from scipy.linalg import qr
 
 from dpp_ext.likelihood import householder
-from dpp_ext.sampling.samplers import CoinRow, Eigenvectors, SpectralSampler
+from dpp_ext.sampling.samplers import Bernoullis, Eigenvectors, SpectralSampler
 from dppfit._data.packed import sum_over_sets
 from dppfit._kernels.conditioning import GIVEN_NOISE, Factors
-from dppfit._kernels.eigenvalues import Coins
-from dppfit._kernels.kernel import Arrays, Kernel
-from dppfit._kernels.limits import MAX_TRACE, check_decomposable
+from dppfit._kernels.eigenvalues import Eigenvalues
+from dppfit._kernels.kernel import Kernel
+from dppfit._kernels.limits import MAX_TRACE
+from dppfit._kernels.saved import Saved
 from dppfit._kernels.size_transform import SizeTransform
+from dppfit._kernels.spectral import MOST_ITEMS_TO_DECOMPOSE, HasSpectrum
 from dppfit._kernels.spectrum import Spectrum
 from dppfit._likelihood import feature_log_dets
 from dppfit._linalg import decompose
@@ -31,10 +34,11 @@ from dppfit._typing import BoolArray, Ends, FloatArray, Members, Positions
 
 # Forming L rounds away a diagonal that is this much smaller than the features' share.
 WIDEST_SUMMED_DIAGONAL = 1e6
-MOST_ITEMS_TO_DECOMPOSE = 300
+# Below this mean size, the transform's absolute accuracy is too little for the nonempty sets.
+LEAST_TRANSFORMED_MEAN = 0.01
 
 
-class FeatureKernel(Kernel):
+class FeatureKernel(HasSpectrum):
     def __init__(self, features: FloatArray, diagonal: FloatArray | None) -> None:
         self.n_items = len(features)
         self._features = read_only(features)
@@ -51,9 +55,13 @@ class FeatureKernel(Kernel):
         return Spectrum.from_odds(*decompose.of_factor(features))
 
     @lazy
+    def _low_rank_basis(self) -> Eigenvectors:
+        return Eigenvectors(self._low_rank.vectors)
+
+    @lazy
     def _rank(self) -> int:
         if not self._has_diagonal:
-            return self._low_rank.coins.n_possible
+            return self._low_rank.eigenvalues.n_possible
         bare = self._diagonal == 0
         return int((~bare).sum()) + len(decompose.of_factor(self._features[bare])[0])
 
@@ -61,28 +69,37 @@ class FeatureKernel(Kernel):
     def factors(self) -> Factors:
         return Factors(self._features, 0, self._diagonal, GIVEN_NOISE)
 
-    def arrays(self) -> Arrays:
-        return {"features": self._features, "diagonal": self._diagonal}
+    def as_features(self) -> tuple[FloatArray, FloatArray]:
+        return self._features, self._diagonal
+
+    def saved(self) -> Saved:
+        return Saved("features", {"features": self._features, "diagonal": self._diagonal})
 
     def decompose(self) -> Spectrum:
         if not self._has_diagonal:
             return self._low_rank
-        check_decomposable(self.n_items)
         if not self._is_wild.any():
-            return Spectrum.from_odds(*decompose.of_symmetric(self.find_L()))
+            return Spectrum.from_odds(
+                *decompose.of_symmetric(_summed(self._features, self._diagonal))
+            )
         own = np.diag(np.sqrt(self._diagonal))[:, self._diagonal > 0]
         return Spectrum.from_odds(*decompose.of_factor(np.hstack([self._features, own])))
 
     def size_range(self) -> tuple[int, int]:
         return 0, self._rank
 
-    def size_transform(self) -> SizeTransform:
-        return SizeTransform(*self._factors_of_K(slice(None)))
+    def joint_marginals(self, size: int) -> FloatArray:
+        return SizeTransform(*self._factors_of_K(slice(None))).joint_marginals(size)
 
     def size_distribution(self) -> FloatArray:
         if not self.avoids_spectrum:
             return super().size_distribution()
-        chances = self.size_transform().distribution()
+        if 0 < self.mean_size() < LEAST_TRANSFORMED_MEAN:
+            log_scale = self.log_scale_for(0.5)
+            larger, sizes = self.scaled(log_scale), np.arange(self.n_items + 1)
+            shifts = self.log_empty() - larger.log_empty() - log_scale * sizes
+            return np.asarray(larger.size_distribution() * np.exp(shifts))
+        chances = SizeTransform(*self._factors_of_K(slice(None))).distribution()
         return self.without_impossible(chances, np.arange(len(chances)), 0)
 
     def has_ensemble(self) -> bool:
@@ -106,32 +123,26 @@ class FeatureKernel(Kernel):
 
     def _factors_of_K(self, items: Positions | slice) -> tuple[FloatArray, FloatArray]:
         """K on these items, as features and a diagonal."""
-        coins, vectors = self._low_rank
-        own = Coins.from_odds(self._diagonal[items])
-        rows = vectors[items] * np.sqrt(coins.chances) * np.sqrt(own.complements)[:, None]
+        eigenvalues, vectors = self._low_rank
+        own = Eigenvalues.from_odds(self._diagonal[items])
+        rows = vectors[items] * np.sqrt(eigenvalues.chances) * np.sqrt(own.complements)[:, None]
         return rows, own.chances
 
-    def find_L(self) -> FloatArray:
-        return _summed(self._features, self._diagonal)
-
-    def find_K(self) -> FloatArray:
-        return _summed(*self._factors_of_K(slice(None)))
-
     def find_marginals(self) -> FloatArray:
-        shared = self._low_rank.weighted_diagonal(self._low_rank.coins.chances)
+        shared = self._low_rank.weighted_diagonal(self._low_rank.eigenvalues.chances)
         return (self._diagonal + shared) / (1 + self._diagonal)
 
     def mean_size(self) -> float:
         if self._has_diagonal:
             return super().mean_size()
-        return float(self.coins().chances.sum())
+        return float(self.eigenvalues().chances.sum())
 
     @lazy
     def _is_wild(self) -> BoolArray:
         """The items whose entries of L may be too large to hold what tells them apart."""
         shares = decompose.squared_rows(self._features)
         if not self._has_diagonal and shares.any():
-            odds = self._low_rank.coins.odds()
+            odds = self._low_rank.eigenvalues.odds()
             is_even = odds.max() / WIDEST_SUMMED_DIAGONAL < odds.min()
             if is_even and shares.max() / WIDEST_SUMMED_DIAGONAL < shares.min():
                 return np.zeros(self.n_items, bool)
@@ -139,7 +150,9 @@ class FeatureKernel(Kernel):
 
     @lazy
     def _log_normaliser(self) -> float:
-        return float(np.log1p(self._diagonal).sum() - self._low_rank.coins.log_complements().sum())
+        return float(
+            np.log1p(self._diagonal).sum() - self._low_rank.eigenvalues.log_complements().sum()
+        )
 
     def log_empty(self) -> float:
         return -self._log_normaliser
@@ -148,7 +161,7 @@ class FeatureKernel(Kernel):
         logs = _log_dets(self._features, self._diagonal, self._is_wild, indptr, indices, threads)
         return self.without_impossible(logs + self.log_empty(), np.diff(indptr), -np.inf)
 
-    def given(self, include: Positions, free: Positions) -> Kernel:
+    def conditioned(self, include: Positions, free: Positions) -> Kernel:
         factors = self.factors.given(include, free)
         return FeatureKernel(factors.columns, factors.diagonal)
 
@@ -157,22 +170,17 @@ class FeatureKernel(Kernel):
         return FeatureKernel(self._features * root, self._diagonal * root * root)
 
     def log_scale_for(self, mean_size: float) -> float:
-        if not self._has_diagonal:
-            return super().log_scale_for(mean_size)
-        from scipy.optimize import brentq
+        way = Kernel if self._has_diagonal else HasSpectrum
+        return way.log_scale_for(self, mean_size)
 
-        def excess(log_scale: float) -> float:
-            return math.log(self.scaled(log_scale).mean_size() / mean_size)
-
-        # K's trace is at most L's, and at least that of the diagonal alone.
+    def scale_brackets(self, mean_size: float) -> Iterator[tuple[float, float]]:
+        """K's trace is at most L's, and at least that of the diagonal alone."""
         log_trace = math.log(decompose.squared_rows(self._features).sum() + self._diagonal.sum())
         low, high = math.log(mean_size) - log_trace - 1, math.log(MAX_TRACE) - log_trace
-        own = Coins.from_odds(self._diagonal)
+        own = Eigenvalues.from_odds(self._diagonal)
         if mean_size < own.n_possible and not own.n_certain:
             high = min(high, own.log_scale_for(mean_size) + 1e-3)
-        if excess(high) < 0:
-            raise ValueError(f"no L with a finite trace has an expected size of {mean_size}")
-        return float(brentq(excess, low, high, xtol=1e-13))
+        yield low, high
 
     def components(self, tolerance: float) -> NDArray[Any]:
         """L has the blocks that K has. What is orthogonal to r rows that span a group of items
@@ -193,18 +201,19 @@ class FeatureKernel(Kernel):
         return numbers
 
     def methods(self, nonempty: bool = False) -> list[Method]:
-        coins, vectors = self._low_rank
-        chances, mean_size = coins.chances, float(coins.chances.sum())
+        eigenvalues, vectors = self._low_rank
+        chances, mean_size = eigenvalues.chances, float(eigenvalues.chances.sum())
         if self._has_diagonal:
-            chances = np.concatenate([chances, Coins.from_odds(self._diagonal).chances])
+            chances = np.concatenate([chances, Eigenvalues.from_odds(self._diagonal).chances])
 
         def spectral() -> SpectralSampler:
-            basis = Eigenvectors(vectors) if self._has_diagonal else self.eigenvectors
-            return SpectralSampler(basis, CoinRow(chances, nonempty))
+            if not self._has_diagonal:
+                return self.spectral_sampler(nonempty)
+            return SpectralSampler(self._low_rank_basis, Bernoullis(chances, nonempty))
 
         method = methods.by_spectrum(self.n_items, vectors.shape[1], mean_size, 0, spectral)
         if self._has_diagonal:
-            method = methods.with_coins(method, self.n_items, float(chances.sum()) - mean_size)
+            method = methods.with_singles(method, self.n_items, float(chances.sum()) - mean_size)
         is_small = self.n_items <= 8 * self._features.shape[1] + methods.MAX_ALIAS_ITEMS
         return [method, *(self.dense_methods(nonempty) if is_small else [])]
 

@@ -1,32 +1,28 @@
-"""A DPP on range(N). Everything here works from the spectrum; subclasses add quicker ways."""
+"""The protocol of a DPP on range(N). It assumes neither symmetry, real entries nor eigenvectors."""
 
 from __future__ import annotations
 
+import itertools
+import math
 from abc import abstractmethod
+from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_ext.linalg import symmetric
-from dpp_ext.sampling import counts
-from dpp_ext.sampling.samplers import CoinRow, Eigenvectors, SequentialSampler, SpectralSampler
-from dppfit._kernels.conditioning import Factors
-from dppfit._kernels.eigenvalues import Coins
-from dppfit._kernels.law import Law, subset_sizes
-from dppfit._kernels.limits import check_dense_size
-from dppfit._kernels.spectrum import Spectrum
-from dppfit._likelihood import probability_table, set_log_dets
-from dppfit._linalg import cholesky
-from dppfit._linalg.largest import Links
+from dppfit._kernels.law import ITEMS_IN_A_PART, Impossible, Law, log_probs_of_subsets
+from dppfit._kernels.limits import MAX_TRACE, check_dense_size
+from dppfit._kernels.restricted import FilteredSize, FixedSize
+from dppfit._linalg.largest import Links, largest
 from dppfit._runtime.lazy import lazy
-from dppfit._sampling import Method, methods
-from dppfit._typing import Ends, FloatArray, Members, Positions
+from dppfit._typing import FloatArray, Positions
 
-# An eigenvalue of L this far above the least would swamp it in a sum, so it is kept apart.
-WIDEST_SUMMED_ODDS = 1e5
-
-Arrays = dict[str, NDArray[Any]]
+# No scale makes the fewest or the most items the mean, so it is put this far inside.
+MEAN_FROM_THE_END = 0.3
+# A scale also serves the sizes that it draws at least this often, beside its likeliest.
+LEAST_SHARE_AT_A_SCALE = 0.2
+ROWS_IN_A_TILE = 256
 
 
 def raise_no_ensemble() -> NoReturn:
@@ -36,185 +32,184 @@ def raise_no_ensemble() -> NoReturn:
 
 
 class Kernel(Law):
-    @abstractmethod
-    def decompose(self) -> Spectrum: ...
+    """A subclass supplies the four abstract methods here, and of `Law`'s, `log_probs`, `log_empty`,
+    `find_marginals`, `size_range`, `size_distribution`, `methods` and `saved`.
+
+    The rest follow from those, with nothing N by N. Override one only to make it quicker.
+    """
 
     @abstractmethod
-    def arrays(self) -> Arrays:
-        """What a saved file holds."""
+    def K_on(self, rows: Positions) -> FloatArray:
+        """The block of K on distinct rows."""
 
-    @lazy
-    def spectrum(self) -> Spectrum:
-        return self.decompose()
+    @abstractmethod
+    def L_on(self, rows: Positions) -> FloatArray:
+        """The block of L, or `raise_no_ensemble`."""
 
-    @lazy
-    def eigenvectors(self) -> Eigenvectors:
-        return Eigenvectors(self.spectrum.vectors)
+    @abstractmethod
+    def conditioned(self, include: Positions, free: Positions) -> Kernel:
+        """The DPP on the `free` items, given that of the others just `include` is drawn.
 
-    @lazy
-    def factors(self) -> Factors:
-        return Factors.from_spectrum(self.spectrum)
+        It may raise `Impossible`, and there may be no free items.
+        """
+
+    @abstractmethod
+    def scaled(self, log_scale: float) -> Kernel:
+        """The DPP of cL."""
 
     @lazy
     def K(self) -> FloatArray:
         check_dense_size(self.n_items, "K")
-        return self.find_K()
+        return self.K_on(np.arange(self.n_items))
 
     @lazy
     def L(self) -> FloatArray:
         check_dense_size(self.n_items, "L")
-        return self.find_L()
+        return self.L_on(np.arange(self.n_items))
 
-    def coins(self) -> Coins:
-        """K's eigenvalues, in any order; zeros may be missing."""
-        return self.spectrum.coins
+    @lazy
+    def size_chances(self) -> FloatArray:
+        return self.size_distribution()
 
-    def size_range(self) -> tuple[int, int]:
-        """The fewest and the most items in a draw."""
-        return self.coins().n_certain, self.coins().n_possible
-
-    def size_distribution(self) -> FloatArray:
-        chances = np.zeros(self.n_items + 1)
-        possible = counts.distribution(*self.coins())
-        chances[: len(possible)] = possible
-        return chances
-
-    def find_K(self) -> FloatArray:
-        return self.spectrum.weighted(self.spectrum.coins.chances)
-
-    def find_L(self) -> FloatArray:
-        if self.spectrum.coins.n_certain:
-            raise_no_ensemble()
-        return self.spectrum.weighted(self.spectrum.coins.odds())
-
-    def find_marginals(self) -> FloatArray:
-        return self.spectrum.weighted_diagonal(self.spectrum.coins.chances)
-
-    def log_empty(self) -> float:
-        """log P(Y = ∅), accurate also when it is nearly zero."""
-        return float(self.coins().log_complements().sum())
+    def as_features(self) -> tuple[FloatArray, FloatArray] | None:
+        """B and d, if the kernel is held as L = BBᵀ + diag(d)."""
+        return None
 
     def has_ensemble(self) -> bool:
         return not self.size_range()[0]
 
     def inclusion(self, items: Positions) -> float:
-        """P(items ⊆ Y)."""
-        return min(cholesky.determinant(self.K[items[:, None], items]), 1.0)
+        return float(np.clip(np.linalg.det(self.K_on(items)).real, 0, 1))
 
-    def K_on(self, rows: Positions) -> FloatArray:
-        """For distinct rows; this and `L_on` form nothing N by N unless the kernel is so held."""
-        return cholesky.submatrix(self.K, rows)
+    def table(self) -> FloatArray:
+        subsets, bits = np.arange(2**self.n_items), np.arange(self.n_items)
+        return np.exp(log_probs_of_subsets(self, subsets, bits))
 
-    def L_on(self, rows: Positions) -> FloatArray:
-        return cholesky.submatrix(self.L, rows)
+    def table_parts(self) -> Iterator[FloatArray]:
+        """Each is the table given the later items, scaled by the probability of its best set."""
+        if self.n_items <= ITEMS_IN_A_PART:
+            yield self.table()
+            return
+        free, later = np.split(np.arange(self.n_items), [ITEMS_IN_A_PART])
+        for number in range(2 ** len(later)):
+            include = later[number >> np.arange(len(later)) & 1 > 0]
+            try:
+                part = self.conditioned(include, free).table()
+            except Impossible:
+                yield np.zeros(2 ** len(free))
+                continue
+            best = int(part.argmax())
+            part *= math.exp(self.log_prob([*free[best >> free & 1 > 0], *include])) / part[best]
+            yield part
+
+    def given(self, include: Positions, exclude: Positions) -> Kernel:
+        from dppfit._kernels.pinned import PinnedKernel  # It is itself a Kernel.
+
+        return PinnedKernel.of(self, include, exclude)
+
+    def at_sizes(self, sizes: Sequence[int]) -> dict[int, FixedSize]:
+        fewest, most = self.size_range()
+        found: dict[int, FixedSize] = {}
+        scaled = self
+        for k in (k for k in sizes if fewest <= k <= most):
+            is_likely = bool(found) and (
+                scaled.size_chances[k] > LEAST_SHARE_AT_A_SCALE * scaled.size_chances.max()
+            )
+            if fewest < most and not is_likely:
+                mean = min(max(k, fewest + MEAN_FROM_THE_END), most - MEAN_FROM_THE_END)
+                scaled = self.scaled(self.log_scale_for(mean))
+            found[k] = FilteredSize(self, k, scaled)
+        return found
+
+    def impossible_size(self, size: int) -> Impossible:
+        fewest, most = self.size_range()
+        if size > most:
+            return Impossible(f"no draw has {size} items, since the kernel has rank {most}")
+        if size < fewest:
+            return Impossible(
+                f"no draw has {size} items: every draw has at least {fewest}, "
+                "since that many eigenvalues of K are 1"
+            )
+        return Impossible(f"the chance of {size} items is zero to rounding")
+
+    def joint_marginals(self, size: int) -> FloatArray:
+        """P(i ∈ Y and |Y| = size), for a positive size near the mean, by N conditionings."""
+        items, joint = np.arange(self.n_items), self.marginals.copy()
+        for item in np.flatnonzero(joint):
+            rest = self.conditioned(items[item : item + 1], np.delete(items, item))
+            joint[item] *= rest.size_distribution()[size - 1]
+        return joint
+
+    def log_scale_for(self, mean_size: float) -> float:
+        """The log c that gives cL this mean size, which is strictly within `size_range`."""
+        from scipy.optimize import brentq
+
+        def excess(log_scale: float) -> float:
+            return math.log(self.scaled(log_scale).mean_size() / mean_size)
+
+        for low, high in self.scale_brackets(mean_size):
+            if excess(low) <= 0 <= excess(high):
+                return float(brentq(excess, low, high, xtol=1e-13))
+        raise ValueError(f"no L with a finite trace has an expected size of {mean_size}")
+
+    def scale_brackets(self, mean_size: float) -> Iterator[tuple[float, float]]:
+        """The ranges of log c in which to look for that mean size, in turn."""
+        step = 5 if self.mean_size() < mean_size else -5
+        for ends in itertools.pairwise(range(0, int(math.log(MAX_TRACE)) // 5 * step, step)):
+            yield min(ends), max(ends)
+
+    def gains(self, include: Positions) -> FloatArray:
+        others = np.delete(np.arange(self.n_items), include)
+        sets = np.sort(np.column_stack([np.tile(include, (len(others), 1)), others]))
+        indptr = np.arange(len(others) + 1) * sets.shape[1]
+        logs = np.full(self.n_items, -np.inf)
+        logs[others] = self.log_probs(indptr, sets.ravel().astype(np.int32), None)
+        return np.asarray(np.exp(logs - logs.max(initial=-np.finfo(float).max)))
+
+    def greedy(self, k: int | None) -> list[int]:
+        """Until a set can be drawn at all, it takes the item likeliest given those before."""
+        chosen, fewest = np.arange(0), self.size_range()[0]
+        while len(chosen) < (self.n_items if k is None else k):
+            is_short = len(chosen) + 1 < fewest
+            gains = np.array(
+                self.given(chosen, chosen[:0]).marginals if is_short else self.gains(chosen)
+            )
+            gains[chosen] = 0
+            longer = np.append(chosen, gains.argmax())
+            may_stop = k is None and len(chosen) >= fewest
+            if gains.max() <= 0 or (may_stop and self.log_prob(longer) <= self.log_prob(chosen)):
+                break
+            chosen = longer
+        return [int(item) for item in chosen]
+
+    def _tiles(self) -> Iterator[Links]:
+        """Every pair i < j, a tile at a time, with the size √|K_ij K_ji| of its link."""
+        runs = np.array_split(np.arange(self.n_items), self.n_items // ROWS_IN_A_TILE + 1)
+        for own, other in itertools.combinations_with_replacement(runs, 2):
+            rows = np.union1d(own, other)
+            roots = np.sqrt(np.abs(self.K_on(rows)))
+            i, j = np.nonzero(own[:, None] < other)
+            links = (roots * roots.T)[i, j + len(rows) - len(other)]
+            yield own[i], other[j], links
 
     def strong_links(self, scales: FloatArray, count: int) -> Links:
         """Entries K_ij scales_i scales_j, among which are the `count` largest in size."""
-        first, second = np.triu_indices(self.n_items, 1)
-        return first, second, self.K[first, second] * scales[first] * scales[second]
-
-    def log_probs(self, indptr: Ends, indices: Members, threads: int | None) -> FloatArray:
-        matrix, log_factor = self._bordered
-        logs = set_log_dets(matrix, indptr, indices, len(matrix) - self.n_items, threads)
-        return self.without_impossible(logs + log_factor, np.diff(indptr), -np.inf)
-
-    @lazy
-    def _bordered(self) -> tuple[FloatArray, float]:
-        """M and log c, such that P(A) = c |det M| on A and the rows past the Nth.
-
-        For V the eigenvectors with huge or infinite eigenvalues Λ, and L₀ the rest of L,
-        det (L₀ + VΛVᵀ)_A = det(Λ − s) |det [[L₀ + sVVᵀ, V], [Vᵀ, −(Λ − s)⁻¹]]_A| for any s.
-        """
-        (chances, complements), vectors = self.spectrum
-        if not complements.any():
-            return self.K, 0.0
-        odds = self.spectrum.coins.odds()
-        ceiling = WIDEST_SUMMED_ODDS * max(1.0, float(odds[complements > 0].min()))
-        apart = (complements == 0) | (odds > ceiling)
-        shift = float(odds[~apart].max()) / 2
-        matrix = self.spectrum.weighted(np.where(apart, shift, odds))
-        excess = chances[apart] - shift * complements[apart]
-        # The border is scaled by the shift, so that every block of M is of one size.
-        border = shift * vectors[:, apart]
-        corner = np.diag(-shift * (shift * complements[apart] / excess))
-        log_factor = np.log(excess).sum() - 2 * len(excess) * np.log(shift)
-        log_factor += self.spectrum.coins.log_complements()[~apart].sum()
-        return np.block([[matrix, border], [border.T, corner]]), float(log_factor)
-
-    def table(self) -> FloatArray:
-        table = probability_table(self.K)
-        if self.size_range() == (0, self.n_items):
-            return table
-        return self.without_impossible(table, subset_sizes(self.n_items), 0)
-
-    def without_impossible(
-        self, values: FloatArray, sizes: NDArray[Any], fill: float
-    ) -> FloatArray:
-        """Rounding leaves a trace of probability on sets of a size that cannot be drawn."""
-        fewest, most = self.size_range()
-        values[(sizes < fewest) | (sizes > most)] = fill
-        return values
-
-    def given(self, include: Positions, free: Positions) -> Kernel:
-        """The DPP on the `free` items, given that of the others just `include` is drawn."""
-        return SpectralKernel(self.factors.given(include, free).spectrum())
-
-    def gains(self, include: Positions) -> FloatArray:
-        """In proportion to P(Y = include + i), for each other item i."""
-        return self.factors.gains(include)
-
-    def greedy(self, k: int | None) -> list[int]:
-        """Items in the order chosen; fewer than k if no larger set is possible."""
-        return self.factors.greedy(k)
-
-    def log_scale_for(self, mean_size: float) -> float:
-        return self.coins().log_scale_for(mean_size)
-
-    def scaled(self, log_scale: float) -> Kernel:
-        """The DPP of cL."""
-        coins = self.spectrum.coins.scaled(log_scale)
-        return SpectralKernel(Spectrum.trimmed(coins, self.spectrum.vectors))
+        found = []
+        for first, second, links in self._tiles():
+            best = largest(links := links * scales[first] * scales[second], count, 0)
+            found.append((first[best], second[best], links[best]))
+        first, second, links = map(np.concatenate, zip(*found, strict=True))
+        return first, second, links
 
     def components(self, tolerance: float) -> NDArray[Any]:
-        """A number for each item, shared by the items that K's entries join."""
-        return symmetric.components(self.K, np.sqrt(self.marginals), tolerance)
+        """For each item, the first of the items that K's entries join it to."""
+        from scipy.sparse import coo_array, csgraph
 
-    def methods(self, nonempty: bool = False) -> list[Method]:
-        """With `nonempty`, the ways to sample given Y ≠ ∅, but for the table."""
-        rank, setup_seconds = self.decomposition_estimate()
-        mean_size = self.mean_size()
-
-        def spectral() -> SpectralSampler:
-            return SpectralSampler(
-                self.eigenvectors, CoinRow(self.spectrum.coins.chances, nonempty)
-            )
-
-        found = [methods.by_spectrum(self.n_items, rank, mean_size, setup_seconds, spectral)]
-        return found + self.dense_methods(nonempty)
-
-    def dense_methods(self, nonempty: bool) -> list[Method]:
-        found = [] if nonempty else methods.by_table(self.n_items, self.table)
-        share_kept = -np.expm1(-self.mean_size()) if nonempty else 1
-        if self.n_items and share_kept > 0.1:
-            found.append(
-                methods.by_pivots(
-                    self.n_items, share_kept, lambda: SequentialSampler(self.K, nonempty)
-                )
-            )
-        return found
-
-    def decomposition_estimate(self) -> tuple[int, float]:
-        """A bound on the rank, and the seconds that finding the spectrum takes."""
-        return self.spectrum.vectors.shape[1], 0
-
-
-class SpectralKernel(Kernel):
-    def __init__(self, spectrum: Spectrum) -> None:
-        self.n_items = len(spectrum.vectors)
-        self._spectrum = spectrum
-
-    def decompose(self) -> Spectrum:
-        return Spectrum.trimmed(*self._spectrum)
-
-    def arrays(self) -> Arrays:
-        return {**self.spectrum.coins._asdict(), "eigenvectors": self.spectrum.vectors}
+        numbers, roots = np.arange(self.n_items), np.sqrt(self.marginals)
+        for first, second, links in self._tiles():
+            joins = links > tolerance * roots[first] * roots[second]
+            ends = numbers[first[joins]], numbers[second[joins]]
+            graph = coo_array((links[joins], ends), (self.n_items, self.n_items))
+            groups = csgraph.connected_components(graph, directed=False)[1]
+            numbers = np.unique(groups, return_index=True)[1][groups[numbers]]
+        return numbers

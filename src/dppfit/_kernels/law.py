@@ -1,19 +1,44 @@
-"""What every distribution over subsets of range(N) can do."""
+"""The protocol of every distribution over the subsets of range(N)."""
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dppfit._kernels.saved import Saved
 from dppfit._runtime.lazy import lazy
 from dppfit._sampling import Method, Plan
-from dppfit._typing import Ends, FloatArray, Members
+from dppfit._typing import Ends, FloatArray, Members, Positions
+
+if TYPE_CHECKING:
+    from dppfit._kernels.restricted import FixedSize
+
+# A part of a table covers the subsets of this many items, in 8 MB.
+ITEMS_IN_A_PART = 20
+SETS_IN_A_CHUNK = 2**16
+
+
+class Impossible(ValueError):
+    """A condition has probability zero."""
+
+    def __init__(
+        self,
+        message: str = "the condition has probability zero: no possible set holds all the items "
+        "to include and none of those to exclude; condition on fewer items",
+    ) -> None:
+        super().__init__(message)
 
 
 class Law(ABC):
-    """Immutable. Sets come packed: set s is `indices[indptr[s]:indptr[s + 1]]`, sorted."""
+    """Immutable. Sets come packed: set s is `indices[indptr[s]:indptr[s + 1]]`, sorted.
+
+    A new law is usually a `Kernel` or a `Mixed`, which supply most of these methods.
+    """
 
     n_items: int
 
@@ -22,28 +47,115 @@ class Law(ABC):
         """A new array."""
 
     @abstractmethod
-    def table(self) -> FloatArray:
-        """A new array of all 2^N probabilities."""
+    def log_empty(self) -> float:
+        """log P(Y = ∅), accurate also when it is nearly zero."""
 
     @abstractmethod
-    def methods(self) -> list[Method]:
-        """The ways to sample. Their costs must not depend on what has been cached."""
+    def table_parts(self) -> Iterator[FloatArray]:
+        """All 2^N probabilities in order, in new arrays of up to 2^ITEMS_IN_A_PART."""
 
     @abstractmethod
     def find_marginals(self) -> FloatArray: ...
+
+    @abstractmethod
+    def size_range(self) -> tuple[int, int]:
+        """The fewest and the most items in a draw."""
+
+    @abstractmethod
+    def size_distribution(self) -> FloatArray:
+        """A new array of P(|Y| = k), for k from 0 to N."""
+
+    @abstractmethod
+    def methods(self, nonempty: bool = False) -> list[Method]:
+        """The ways to sample, or to sample given Y ≠ ∅, at costs that ignore what is cached."""
+
+    @abstractmethod
+    def given(self, include: Positions, exclude: Positions) -> Law:
+        """The law on the same items, given these. It may raise `Impossible`."""
+
+    @abstractmethod
+    def at_sizes(self, sizes: Sequence[int]) -> dict[int, FixedSize]:
+        """The law given each of these increasing sizes, but for those that no draw has."""
+
+    @abstractmethod
+    def gains(self, include: Positions) -> FloatArray:
+        """In proportion to P(Y = include + i), for each other item i."""
+
+    @abstractmethod
+    def greedy(self, k: int | None) -> list[int]:
+        """A likely set, in the order chosen; fewer than k items if no larger set is possible."""
+
+    @abstractmethod
+    def saved(self) -> Saved: ...
 
     @lazy
     def marginals(self) -> FloatArray:
         return np.minimum(np.maximum(self.find_marginals(), 0.0), 1.0)
 
-    def mean_size(self) -> float:
-        return float(self.marginals.sum())
-
     @lazy
     def plan(self) -> Plan:
         return Plan(self.methods(), self.mean_size())
+
+    def mean_size(self) -> float:
+        return float(self.marginals.sum())
+
+    def log_prob(self, items: Iterable[int]) -> float:
+        members = np.array(sorted(items), np.int32)
+        return float(self.log_probs(np.array([0, len(members)], np.int64), members, 1)[0])
+
+    def table(self) -> FloatArray:
+        table = np.empty(2**self.n_items)
+        rows = table.reshape(-1, 2 ** min(self.n_items, ITEMS_IN_A_PART))
+        for row, part in zip(rows, self.table_parts(), strict=True):
+            row[:] = part
+        return table
+
+    def log_chance_of(self, conditional: Law) -> float:
+        """Of the condition that led to this law. It is P(A) / P(A | condition) for any A that
+        meets it, and a draw is one at which both are accurate."""
+        drawn = conditional.plan.example()
+        return self.log_prob(drawn) - conditional.log_prob(drawn)
+
+    def inclusion(self, items: Positions) -> float:
+        """P(items ⊆ Y)."""
+        try:
+            conditional = self.given(items, items[:0])
+        except Impossible:
+            return 0.0
+        return min(math.exp(self.log_chance_of(conditional)), 1.0)
+
+    def given_size(self, size: int) -> FixedSize:
+        if found := self.at_sizes([size]):
+            return found[size]
+        raise self.impossible_size(size)
+
+    def impossible_size(self, size: int) -> Impossible:
+        fewest, most = self.size_range()
+        return Impossible(
+            f"a size of {size} has probability zero; draws have at least {fewest} items, "
+            f"and at most {most}"
+        )
+
+    def without_conditions(self) -> Law:
+        """The law before any condition on the size."""
+        return self
+
+    def conditions(self) -> str:
+        """Those conditions, as the calls that made them."""
+        return ""
 
 
 def subset_sizes(n_items: int) -> NDArray[np.uint8]:
     """The size of each subset, in the order of a table."""
     return np.bitwise_count(np.arange(2**n_items, dtype=np.uint32))
+
+
+def log_probs_of_subsets(law: Law, subsets: Positions, bits: Positions) -> FloatArray:
+    """For entries of a table in which the law's item i has the bit `bits[i]`."""
+    logs = np.empty(len(subsets))
+    for first in range(0, len(subsets), SETS_IN_A_CHUNK):
+        chunk = slice(first, first + SETS_IN_A_CHUNK)
+        members = (subsets[chunk, None] >> bits & 1).astype(bool)
+        indptr = np.concatenate([[0], np.cumsum(members.sum(axis=1))])
+        logs[chunk] = law.log_probs(indptr, members.nonzero()[1].astype(np.int32), None)
+    return logs

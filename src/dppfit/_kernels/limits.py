@@ -2,8 +2,6 @@
 
 # 7 GB a matrix; beyond it, LAPACK's 32-bit workspace sizes overflow.
 MAX_DENSE_ITEMS = 30_000
-# For the calls that need all the eigenvectors of a model that was given without them.
-MAX_DECOMPOSED_ITEMS = 10_000
 # The trace of L, which keeps every eigenvalue and its reciprocal finite.
 MAX_TRACE = 1e307
 
@@ -13,12 +11,4 @@ def check_dense_size(n_items: int, what: str) -> None:
         raise ValueError(
             f"{what} is {n_items:,} by {n_items:,}, and the limit is {MAX_DENSE_ITEMS:,} items; "
             "a DPP(features=...) samples and answers queries without forming it"
-        )
-
-
-def check_decomposable(n_items: int) -> None:
-    if n_items > MAX_DECOMPOSED_ITEMS:
-        raise ValueError(
-            f"this needs all {n_items:,} eigenvectors of a kernel with a diagonal or blocks, and "
-            f"the limit is {MAX_DECOMPOSED_ITEMS:,} items; narrow the model with given(exclude=...)"
         )

@@ -1,23 +1,21 @@
-"""A distribution on some free items, with every other item always in or always out."""
+"""A DPP on some free items, with every other item always in or always out."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dpp_ext.sampling.drawing import PinnedSampler
-from dppfit._kernels.conditioning import raise_impossible
-from dppfit._kernels.kernel import Arrays, Kernel, raise_no_ensemble
-from dppfit._kernels.law import Law
-from dppfit._kernels.spectrum import Spectrum
+from dppfit._kernels.kernel import Kernel, raise_no_ensemble
+from dppfit._kernels.law import ITEMS_IN_A_PART, Impossible, Law
+from dppfit._kernels.restricted import FixedSize
+from dppfit._kernels.saved import Saved, loader, require
 from dppfit._linalg.largest import Links
 from dppfit._sampling import Method
 from dppfit._typing import Ends, FloatArray, Members, Positions
-
-Inner = TypeVar("Inner", bound=Law)
 
 FREE, FORCED, BARRED = 0, 1, 2
 
@@ -34,11 +32,67 @@ class Pins:
         """The places among the free items of those of `items` that are free."""
         return np.asarray(self.free.searchsorted(items[self.states[items] == FREE]))
 
+    def marginals(self, inner: Law) -> FloatArray:
+        marginals = np.where(self.states == FORCED, 1.0, 0.0)
+        marginals[self.free] = inner.marginals
+        return marginals
 
-class PinnedLaw(Law, Generic[Inner]):
-    def __init__(self, inner: Inner, pins: Pins) -> None:
+    def table(self, inner: FloatArray) -> FloatArray:
+        table = np.zeros((2,) * len(self.states))
+        axes = {FREE: slice(None), FORCED: 1, BARRED: 0}
+        where: tuple[Any, ...] = tuple(axes[state] for state in self.states[::-1].tolist())
+        table[where] = inner.reshape((2,) * len(self.free))
+        return table.ravel()
+
+    def table_parts(self, inner: Law) -> Iterator[FloatArray]:
+        first, later = map(Pins, np.split(self.states, [ITEMS_IN_A_PART]))
+        rows = (
+            row for part in inner.table_parts() for row in part.reshape(-1, 2 ** len(first.free))
+        )
+        for is_possible in later.table(np.ones(2 ** len(later.free))):
+            yield first.table(next(rows)) if is_possible else np.zeros(2 ** len(first.states))
+
+    def methods(self, inner: Law, nonempty: bool) -> list[Method]:
+        def pinned(method: Method) -> Method:
+            return method._replace(
+                draw_seconds=method.draw_seconds + 2e-9 * (inner.mean_size() + len(self.forced)),
+                build=lambda: PinnedSampler(method.build(), self.free, self.forced),
+            )
+
+        return list(map(pinned, inner.methods(nonempty and not len(self.forced))))
+
+
+class PinnedKernel(Kernel):
+    """A conditional DPP, which passes every question to the `inner` kernel of the free items."""
+
+    def __init__(self, inner: Kernel, pins: Pins) -> None:
         self.n_items = len(pins.states)
         self.inner, self.pins = inner, pins
+
+    @staticmethod
+    def of(kernel: Kernel, include: Positions, exclude: Positions) -> PinnedKernel:
+        return PinnedKernel(kernel, Pins(np.full(kernel.n_items, FREE, np.int8))).given(
+            include, exclude
+        )
+
+    def given(self, include: Positions, exclude: Positions) -> PinnedKernel:
+        states = self.pins.states.copy()
+        if (states[include] == BARRED).any() or (states[exclude] == FORCED).any():
+            raise Impossible
+        states[include], states[exclude] = FORCED, BARRED
+        free = np.flatnonzero(states[self.pins.free] == FREE)
+        if len(free) == self.inner.n_items:
+            return self
+        return PinnedKernel(
+            self.inner.conditioned(self.pins.among_free(include), free), Pins(states)
+        )
+
+    def conditioned(self, include: Positions, free: Positions) -> Kernel:
+        exclude = np.delete(np.arange(self.n_items), np.concatenate([include, free]))
+        return PinnedKernel(self.given(include, exclude).inner, Pins(self.pins.states[free]))
+
+    def saved(self) -> Saved:
+        return Saved("pinned", {"pins": self.pins.states}, [self.inner])
 
     def log_probs(self, indptr: Ends, indices: Members, threads: int | None) -> FloatArray:
         states = self.pins.states[indices]
@@ -54,60 +108,29 @@ class PinnedLaw(Law, Generic[Inner]):
         return np.where(is_possible, logs, -np.inf)
 
     def table(self) -> FloatArray:
-        table = np.zeros((2,) * self.n_items)
-        axes = {FREE: slice(None), FORCED: 1, BARRED: 0}
-        where: tuple[Any, ...] = tuple(axes[state] for state in self.pins.states[::-1].tolist())
-        table[where] = self.inner.table().reshape((2,) * self.inner.n_items)
-        return table.ravel()
+        return self.pins.table(self.inner.table())
+
+    def table_parts(self) -> Iterator[FloatArray]:
+        return self.pins.table_parts(self.inner)
 
     def find_marginals(self) -> FloatArray:
-        marginals = np.where(self.pins.states == FORCED, 1.0, 0.0)
-        marginals[self.pins.free] = self.inner.marginals
-        return marginals
+        return self.pins.marginals(self.inner)
+
+    def methods(self, nonempty: bool = False) -> list[Method]:
+        return self.pins.methods(self.inner, nonempty)
+
+    def at_sizes(self, sizes: Sequence[int]) -> dict[int, FixedSize]:
+        n_forced = len(self.pins.forced)
+        found = self.inner.at_sizes([k - n_forced for k in sizes])
+        return {k + n_forced: PinnedSize(self, k + n_forced, law) for k, law in found.items()}
 
     def mean_size(self) -> float:
         return self.inner.mean_size() + len(self.pins.forced)
-
-    def methods(self) -> list[Method]:
-        return [self._pinned(method) for method in self.inner.methods()]
-
-    def _pinned(self, method: Method) -> Method:
-        return method._replace(
-            draw_seconds=method.draw_seconds + 2e-9 * self.mean_size(),
-            build=lambda: PinnedSampler(method.build(), self.pins.free, self.pins.forced),
-        )
-
-
-class PinnedKernel(PinnedLaw[Kernel], Kernel):
-    """A conditional DPP. The inner kernel is never itself pinned."""
-
-    @staticmethod
-    def of(kernel: Kernel, include: Positions, exclude: Positions) -> PinnedKernel:
-        states = np.full(kernel.n_items, FREE, np.int8)
-        if isinstance(kernel, PinnedKernel):
-            earlier, kernel = kernel.pins, kernel.inner
-            states = earlier.states.copy()
-            if (states[include] == BARRED).any() or (states[exclude] == FORCED).any():
-                raise_impossible()
-            inner_include = earlier.among_free(include)
-            states[include], states[exclude] = FORCED, BARRED
-            free = np.flatnonzero(states[earlier.free] == FREE)
-        else:
-            states[include], states[exclude] = FORCED, BARRED
-            inner_include, free = include, np.flatnonzero(states == FREE)
-        inner = kernel if len(free) == kernel.n_items else kernel.given(inner_include, free)
-        return PinnedKernel(inner, Pins(states))
-
-    def arrays(self) -> Arrays:
-        return {**self.inner.arrays(), "pins": self.pins.states}
 
     def size_distribution(self) -> FloatArray:
         chances, first = np.zeros(self.n_items + 1), len(self.pins.forced)
         chances[first : first + self.inner.n_items + 1] = self.inner.size_distribution()
         return chances
-
-    def decompose(self) -> Spectrum:
-        raise NotImplementedError("a pinned kernel passes every question to its inner kernel")
 
     def size_range(self) -> tuple[int, int]:
         fewest, most = self.inner.size_range()
@@ -115,8 +138,9 @@ class PinnedKernel(PinnedLaw[Kernel], Kernel):
 
     def _spread(self, rows: Positions, block_on: Callable[[Positions], FloatArray]) -> FloatArray:
         states = self.pins.states[rows]
-        matrix, is_free = np.diag(np.where(states == FORCED, 1.0, 0.0)), states == FREE
-        matrix[np.ix_(is_free, is_free)] = block_on(self.pins.among_free(rows))
+        block, is_free = block_on(self.pins.among_free(rows)), states == FREE
+        matrix = np.diag((states == FORCED).astype(block.dtype))
+        matrix[np.ix_(is_free, is_free)] = block
         return matrix
 
     def K_on(self, rows: Positions) -> FloatArray:
@@ -131,12 +155,6 @@ class PinnedKernel(PinnedLaw[Kernel], Kernel):
         first, second, links = self.inner.strong_links(scales[self.pins.free], count)
         return self.pins.free[first], self.pins.free[second], links
 
-    def find_K(self) -> FloatArray:
-        return self.K_on(np.arange(self.n_items))
-
-    def find_L(self) -> FloatArray:
-        return self.L_on(np.arange(self.n_items))
-
     def inclusion(self, items: Positions) -> float:
         if (self.pins.states[items] == BARRED).any():
             return 0.0
@@ -147,14 +165,13 @@ class PinnedKernel(PinnedLaw[Kernel], Kernel):
 
     def gains(self, include: Positions) -> FloatArray:
         if (self.pins.states[include] == BARRED).any():
-            raise_impossible()
+            raise Impossible
         gains = np.zeros(self.n_items)
         places, missing = self.pins.among_free(include), np.setdiff1d(self.pins.forced, include)
         if not len(missing):
             gains[self.pins.free] = self.inner.gains(places)
         elif len(missing) == 1:
-            packed = np.array([0, len(places)]), np.sort(places).astype(np.int32)
-            gains[missing] = self.inner.log_probs(*packed, 1)[0] > -np.inf
+            gains[missing] = self.inner.log_prob(places) > -np.inf
         return gains
 
     def greedy(self, k: int | None) -> list[int]:
@@ -174,6 +191,29 @@ class PinnedKernel(PinnedLaw[Kernel], Kernel):
         numbers[self.pins.free] = self.pins.free[self.inner.components(tolerance)]
         return numbers
 
+
+@loader("pinned", pins="i1")
+def _load(inner: Law, /, pins: NDArray[np.int8]) -> Law:
+    if not isinstance(inner, Kernel):
+        raise ValueError("its pins are not on a kernel")
+    is_valid = pins.ndim == 1 and np.isin(pins, (FREE, FORCED, BARRED)).all()
+    require(is_valid and (pins == FREE).sum() == inner.n_items, "its pins do not fit")
+    return PinnedKernel(inner, Pins(pins))
+
+
+class PinnedSize(FixedSize):
+    def __init__(self, base: PinnedKernel, size: int, inner: FixedSize) -> None:
+        super().__init__(base, size)
+        self._pins, self._inner = base.pins, inner
+
+    def find_log_chance(self) -> float:
+        return self._inner.log_chance
+
+    def table_parts(self) -> Iterator[FloatArray]:
+        return self._pins.table_parts(self._inner)
+
+    def find_marginals(self) -> FloatArray:
+        return self._pins.marginals(self._inner)
+
     def methods(self, nonempty: bool = False) -> list[Method]:
-        inner_methods = self.inner.methods(nonempty and not len(self.pins.forced))
-        return [self._pinned(method) for method in inner_methods]
+        return self._pins.methods(self._inner, nonempty)

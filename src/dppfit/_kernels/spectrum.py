@@ -6,25 +6,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dppfit._kernels.eigenvalues import Coins
+from dppfit._kernels.eigenvalues import Eigenvalues
 from dppfit._linalg import decompose
 from dppfit._typing import FloatArray
 
 
 class Spectrum(NamedTuple):
-    coins: Coins
+    eigenvalues: Eigenvalues
     vectors: FloatArray
 
     @staticmethod
-    def trimmed(coins: Coins, vectors: FloatArray) -> Spectrum:
-        kept = coins.chances > 0
+    def trimmed(eigenvalues: Eigenvalues, vectors: FloatArray) -> Spectrum:
+        kept = eigenvalues.chances > 0
         if not kept.all():
-            coins, vectors = Coins(coins.chances[kept], coins.complements[kept]), vectors[:, kept]
-        return Spectrum(coins, np.ascontiguousarray(vectors))
+            eigenvalues, vectors = (
+                Eigenvalues(eigenvalues.chances[kept], eigenvalues.complements[kept]),
+                vectors[:, kept],
+            )
+        return Spectrum(eigenvalues, np.ascontiguousarray(vectors))
 
     @staticmethod
     def from_odds(odds: FloatArray, vectors: FloatArray) -> Spectrum:
-        return Spectrum(Coins.from_odds(odds), vectors)
+        return Spectrum(Eigenvalues.from_odds(odds), vectors)
 
     @staticmethod
     def from_chances(
@@ -35,7 +38,7 @@ class Spectrum(NamedTuple):
             4 * decompose.rounding_level(len(vectors), precision), 2 * chances.max(initial=1) - 2
         )
         chances = np.where(chances < 1 - noise, chances, 1)
-        return Spectrum(Coins(chances, 1 - chances), vectors)
+        return Spectrum(Eigenvalues(chances, 1 - chances), vectors)
 
     def weighted(self, weights: FloatArray) -> FloatArray:
         """V diag(weights) Vᵀ, exactly symmetric."""

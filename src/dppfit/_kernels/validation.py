@@ -3,17 +3,26 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dpp_ext.linalg.symmetric import absolute_sum
-from dppfit._checks import real_array, require_finite, symmetric_matrix
+from dpp_ext.linalg.symmetric import absolute_sum, eigenvalue_allowance, is_within_rounding
+from dppfit._checks import (
+    ROUNDING_OVER_ITS_SHOWING,
+    needs_repair,
+    real_array,
+    repaired_factor,
+    require_finite,
+    symmetric_matrix,
+)
+from dppfit._kernels.decomposed import SpectralKernel
 from dppfit._kernels.dense import EnsembleKernel, MarginalKernel
+from dppfit._kernels.eigenvalues import Eigenvalues
 from dppfit._kernels.features import FeatureKernel
-from dppfit._kernels.kernel import Kernel, SpectralKernel
+from dppfit._kernels.kernel import Kernel
 from dppfit._kernels.limits import MAX_TRACE, check_dense_size
+from dppfit._kernels.saved import loader, require
 from dppfit._kernels.spectrum import Spectrum
 from dppfit._linalg import decompose
 from dppfit._linalg.cholesky import (
@@ -24,39 +33,99 @@ from dppfit._linalg.cholesky import (
     is_plainly_below,
 )
 from dppfit._linalg.decompose import EPSILON
-from dppfit._typing import FloatArray
+from dppfit._runtime.threads import interruptible
+from dppfit._typing import BoolArray, FloatArray
 
 
-def from_ensemble(value: ArrayLike) -> Kernel:
-    L, precision = square_matrix(value, "L")
+@loader("L")
+def from_ensemble(L: ArrayLike) -> Kernel:
+    L, precision = square_matrix(L, "L")
     check_trace(L.diagonal())
     if is_plainly_above_zero(L):
         return EnsembleKernel(L, True)
-    _require_semidefinite(L, precision, "L", "dppfit.nearest_kernel(L)")
+    if needs_repair(L, precision, "L", "; dppfit.nearest_kernel(L) is an explicit repair"):
+        found = decompose.of_factor(repaired_factor(L, precision), has_full_rank=True)
+        return SpectralKernel(Spectrum.from_odds(*found))
     if precision > EPSILON and not is_above_zero(L):
         return SpectralKernel(Spectrum.from_odds(*decompose.of_symmetric(L, precision)))
     return EnsembleKernel(L)
 
 
-def from_marginal(value: ArrayLike) -> Kernel:
-    K, precision = square_matrix(value, "K")
+@loader("K")
+def from_marginal(K: ArrayLike) -> Kernel:
+    K, precision = square_matrix(K, "K")
     check_trace(K.diagonal())
     repair = 'dppfit.nearest_kernel(K, kernel="K")'
-    above_zero = is_plainly_above_zero(K)
-    if not above_zero:
-        _require_semidefinite(K, precision, "K", repair)
-    below_one = is_plainly_below(K, 1)
-    if not below_one and not is_definite(K, -1, 1 + _tolerance(len(K), precision)):
-        largest = decompose.eigenvalues(K)[-1]
-        raise ValueError(
-            f"K's eigenvalues must lie between 0 and 1, but it has {largest:.12g}; "
-            f"pass a similarity matrix as L=, or repair K with {repair}"
-        )
+    above_zero, below_one = is_plainly_above_zero(K), is_plainly_below(K, 1)
+    is_rounded = not above_zero and needs_repair(
+        K, precision, "K", f"; {repair} is an explicit repair"
+    )
+    if not below_one and not is_definite(K, -1, 1 + MARGIN):
+        is_rounded = True
+        if not interruptible(len(K) ** 3 / 3, lambda: is_within_rounding(K, precision, True)):
+            raise ValueError(
+                "K's eigenvalues must lie between 0 and 1, but it has "
+                f"{decompose.eigenvalues(K)[-1]:.12g}; "
+                f"pass a similarity matrix as L=, or repair K with {repair}"
+            )
+    if spectrum := _without_rounding(K, precision, is_rounded):
+        return SpectralKernel(spectrum)
     if precision > EPSILON and not (above_zero and is_definite(K, -1, 1 - 4 * precision)):
         return SpectralKernel(
             Spectrum.from_chances(*decompose.of_symmetric(K, precision), precision)
         )
     return MarginalKernel(K, above_zero and below_one)
+
+
+def _without_rounding(K: FloatArray, precision: float, is_rounded: bool) -> Spectrum | None:
+    """With 0 and 1 for the eigenvalues that rounding has moved from there; None if it has not.
+
+    That shows in eigenvalues out of bounds, or else in a projection that prints as K does.
+    """
+    allowed, trace = eigenvalue_allowance(len(K), precision), float(K.trace())
+    if not is_rounded:
+        is_whole = trace > 0.5 and abs(trace - round(trace)) < len(K) * allowed
+        # The sum of λ(1 − λ), which is zero for a projection.
+        variance = abs(trace - np.vdot(K, K)) if is_whole else np.inf
+        if not 16 * len(K) * EPSILON < variance < len(K) * allowed:
+            return None
+    values, vectors = decompose.eigh(K)
+    nearest = np.clip(values.round(), 0, 1)
+    errors, excess = np.abs(values - nearest), max(-values[0], values[-1] - 1)
+    noise = min(ROUNDING_OVER_ITS_SHOWING * excess, allowed * min(trace, 1))
+    is_projection = errors.max() <= allowed and nearest.any()
+    if is_projection and (is_rounded or errors.max() <= noise or _prints_as(K, vectors * nearest)):
+        noise = allowed
+    elif not is_rounded:
+        return None
+    chances = np.clip(np.where(errors <= noise, nearest, values), 0, 1)
+    # An item that is never drawn stays so.
+    vectors[K.diagonal() <= 0] = 0
+    return Spectrum.trimmed(Eigenvalues(chances, 1 - chances), _orthonormal(vectors, chances > 0))
+
+
+def _orthonormal(vectors: FloatArray, kept: BoolArray) -> FloatArray:
+    """One Newton step, for columns that are nearly so."""
+    V = vectors[:, kept]
+    vectors[:, kept] = 1.5 * V - decompose.product(V, decompose.product(V.T, V)) / 2
+    return vectors
+
+
+def _prints_as(K: FloatArray, vectors: FloatArray) -> bool:
+    """Whether the projection on these vectors is K, to the last decimal of K's large entries."""
+    errors = np.abs(decompose.product(vectors, vectors.T) - K)
+    large = K[np.abs(K) >= 10 ** np.floor(np.log10(K.max()))]
+    unit = next((10.0**-d for d in range(6, 15) if (large.round(d) == large).all()), 0)
+    diagonal = K.diagonal()
+    return bool(
+        errors.max() < 0.95 * unit and (errors.diagonal() < diagonal / 2)[diagonal > 0].all()
+    )
+
+
+@loader("features")
+def _load_features(*, features: FloatArray, diagonal: FloatArray) -> Kernel:
+    require(diagonal.ndim == 1 and diagonal.shape == features.shape[:1], "its shapes differ")
+    return from_features(features, diagonal, copy=False)
 
 
 def from_features(features: ArrayLike, diagonal: ArrayLike | None, copy: bool = True) -> Kernel:
@@ -107,32 +176,3 @@ def per_item(value: ArrayLike, name: str, n_items: int) -> FloatArray:
 def check_trace(*diagonals: FloatArray) -> None:
     if sum(map(absolute_sum, diagonals)) > MAX_TRACE:
         raise ValueError(f"the kernel's trace is past the limit of {MAX_TRACE:g}; scale it down")
-
-
-def _tolerance(n_items: int, precision: float) -> float:
-    return min(max(MARGIN, 4 * n_items * precision), 1e-2)
-
-
-def _require_semidefinite(A: FloatArray, precision: float, name: str, repair: str) -> None:
-    """Each row may be off by its own rounding, and by that of the largest in double precision."""
-    floor = 8 * len(A) * EPSILON * np.abs(A.diagonal()).max(initial=0)
-    if not is_definite(A, 1, floor, 1 + _tolerance(len(A), precision)) and A.any():
-        raise ValueError(
-            f"{name} must be positive semidefinite, but it has the eigenvalue "
-            f"{decompose.eigenvalues(A)[0]:.4g}; {repair} is an explicit repair"
-        )
-
-
-def frame_labels(square: Any, rows: Any = None) -> Any:
-    """The index of whichever argument is a DataFrame, unless it only counts the rows."""
-    frame = rows if square is None else square
-    if not (hasattr(frame, "columns") and hasattr(frame, "index")):
-        return None
-    labels, numbers = list(frame.index), list(range(len(frame)))
-    if square is not None and list(frame.columns) not in (labels, numbers):
-        if labels != numbers:
-            raise ValueError(
-                "the kernel's rows and columns must have the same labels, in the same order"
-            )
-        labels = list(frame.columns)
-    return None if labels == numbers else labels

@@ -1,11 +1,11 @@
 """DPPs, and every question one asks of them.
 
-`DPP` deals in labels and checks its arguments. Behind it a `Kernel` deals in row numbers, with
-one subclass for each way of holding the matrix.
+A `Distribution` deals in labels and checks its arguments. Behind it a `Law` deals in row numbers.
+The law of a `DPP` is a `Kernel`, with one subclass for each way of holding the matrix.
 """
 
 from dppfit._kernels.points import nearest_kernel
-from dppfit._models.distribution import Distribution
+from dppfit._models.distribution import Distribution, load
 from dppfit._models.dpp import DPP
 
-__all__ = ["DPP", "Distribution", "nearest_kernel"]
+__all__ = ["DPP", "Distribution", "load", "nearest_kernel"]

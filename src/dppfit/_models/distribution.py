@@ -2,22 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, overload
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, overload
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from dppfit._checks import integer
 from dppfit._data import Data, Items, Samples, as_samples, check_table_size
+from dppfit._data.frames import row_labels
 from dppfit._kernels.law import Law
-from dppfit._models import entropy
+from dppfit._kernels.mixed import GivenSizes
+from dppfit._kernels.restricted import Nonempty
+from dppfit._kernels.saved import Arrays
+from dppfit._kernels.validation import per_item
+from dppfit._linalg.largest import largest
+from dppfit._models import entropy, storage
 from dppfit._runtime.threads import check_threads
-from dppfit._typing import FloatArray, Seed
+from dppfit._typing import FloatArray, Positions, Seed
+
+
+class Completions(NamedTuple):
+    """Items, the likeliest first, and the chance that each is the missing one."""
+
+    items: NDArray[Any]
+    probabilities: FloatArray
 
 
 class Distribution:
-    """A distribution over the subsets of N items: a `DPP`, or one given its size.
+    """A distribution over the subsets of N items: a `DPP`, or one with a condition on its size.
 
     It is immutable, and safe to share between threads. The arrays that it keeps are read-only.
 
@@ -30,6 +44,32 @@ class Distribution:
 
     _law: Law
     _items: Items
+    _classes: ClassVar[dict[type, type[Distribution]]] = {}
+
+    def __init_subclass__(cls, law: type | None = None) -> None:
+        """A subclass that names a class of `law` is the public face of every such law."""
+        if law is not None:
+            Distribution._classes[law] = cls
+
+    @staticmethod
+    def _of(law: Law, items: Items) -> Distribution:
+        faces = map(Distribution._classes.get, type(law).__mro__)
+        made = object.__new__(next(filter(None, faces), Distribution))
+        made._law, made._items = law, items
+        return made
+
+    def _with(self, law: Law) -> Distribution:
+        return Distribution._of(law, self._items)
+
+    def _unconditioned(self) -> Distribution:
+        return self._with(self._law.without_conditions())
+
+    def __repr__(self) -> str:
+        name = type(self._unconditioned()).__name__
+        return f"<{name} on {self.n_items} items: {self._items!r}>{self._law.conditions()}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (storage.FORMAT_VERSION, storage.flattened(self._law), self._items)
 
     @property
     def n_items(self) -> int:
@@ -53,16 +93,23 @@ class Distribution:
 
     @overload
     def sample(
-        self, n: None = None, *, rng: Seed = None, threads: int | None = None
+        self, n: None = None, *, rng: Seed = None, threads: int | None = None, method: str = "auto"
     ) -> NDArray[Any]: ...
 
     @overload
-    def sample(self, n: int, *, rng: Seed = None, threads: int | None = None) -> Samples: ...
+    def sample(
+        self, n: int, *, rng: Seed = None, threads: int | None = None, method: str = "auto"
+    ) -> Samples: ...
 
     def sample(
-        self, n: int | None = None, *, rng: Seed = None, threads: int | None = None
+        self,
+        n: int | None = None,
+        *,
+        rng: Seed = None,
+        threads: int | None = None,
+        method: str = "auto",
     ) -> Samples | NDArray[Any]:
-        """Exact, independent draws, by whichever method is quickest for this many.
+        """Exact, independent draws. They depend only on the model, the arguments and `rng`'s state.
 
         Parameters
         ----------
@@ -72,6 +119,9 @@ class Distribution:
             Anything that `numpy.random.default_rng` takes.
         threads : int, optional
             By default, the cores that pay. The draws do not depend on it.
+        method : {"auto", "table", "sequential", "spectral", "pairs"}
+            By default, the quickest for n draws, or for a loop if n is small. For a single draw
+            from a large dense kernel, "sequential" needs no eigenvectors.
 
         Returns
         -------
@@ -87,10 +137,10 @@ class Distribution:
         1000
         """
         if n is None:
-            positions = self._law.plan.one(rng, threads)
+            positions = self._law.plan.one(rng, threads, method)
             return positions if self._items.is_numbered else self._items.take(positions)
-        count = integer(n, "n")
-        return Samples._from_packed((*self._law.plan.many(count, rng, threads), None), self._items)
+        drawn = self._law.plan.many(integer(n, "n"), rng, threads, method)
+        return Samples._from_packed((*drawn, None), self._items)
 
     def log_prob(self, data: Data, *, threads: int | None = None) -> FloatArray:
         """log P(Y = A) for each set A of `data`; −inf where that is impossible.
@@ -118,6 +168,175 @@ class Distribution:
         check_table_size(self.n_items, "probabilities")
         return self._law.table()
 
+    def _rows(self, items: Iterable[Any], name: str) -> Positions:
+        listed = self._items.positions(items, name).tolist()
+        rows = sorted(set(listed))
+        if len(rows) < len(listed) and all(self.items[row] in (0, 1) for row in rows):
+            raise ValueError(
+                f"{name} repeats 0 or 1, so it looks like an indicator row, not a list of items; "
+                "pass np.flatnonzero(row), or remove the repeated items"
+            )
+        return np.array(rows, np.intp)
+
+    def inclusion_probability(self, items: Iterable[Any]) -> float:
+        """P(items ⊆ Y).
+
+        Examples
+        --------
+        >>> dppfit.DPP(K=[[0.5, 0.5], [0.5, 0.5]]).inclusion_probability([0, 1])
+        0.0
+        """
+        return self._law.inclusion(self._rows(items, "items"))
+
+    def size_distribution(self) -> FloatArray:
+        """P(|Y| = k) for k = 0 … N.
+
+        Examples
+        --------
+        >>> dppfit.DPP(L=[[2, 1], [1, 2]]).size_distribution()
+        array([0.125, 0.5  , 0.375])
+        """
+        return self._law.size_distribution()
+
+    def given(self, include: Iterable[Any] = (), exclude: Iterable[Any] = ()) -> Distribution:
+        """The distribution given that a draw has all of `include` and none of `exclude`.
+
+        It is on the same items, and raises ValueError if that cannot happen.
+
+        Examples
+        --------
+        >>> dppfit.DPP(L=[[2, 1], [1, 2]]).given(include=[0]).marginals
+        array([1. , 0.6])
+        """
+        present, absent = self._rows(include, "include"), self._rows(exclude, "exclude")
+        if both := set(present.tolist()).intersection(absent.tolist()):
+            raise ValueError(f"item {self.items[min(both)]!r} is in both include and exclude")
+        if not len(present) + len(absent):
+            return self
+        return self._with(self._law.given(present, absent))
+
+    def given_size(self, k: int) -> Distribution:
+        """The distribution of a draw given that it has k items, known as a k-DPP.
+
+        Examples
+        --------
+        >>> dppfit.DPP(L=np.eye(10)).given_size(3).sample(rng=0).shape
+        (3,)
+        """
+        return self._with(self._law.given_size(integer(k, "k")))
+
+    def given_sizes(self, chances: ArrayLike | Mapping[int, float]) -> Distribution:
+        """The distribution that draws a size k with `chances[k]`, and then a set given that size.
+
+        The chances may be counts, and sizes past the last have none. A dict or a Series is indexed
+        by size.
+
+        Examples
+        --------
+        >>> dppfit.DPP(L=np.eye(3)).given_sizes([0, 1, 3]).size_distribution()
+        array([0.  , 0.25, 0.75, 0.  ])
+        """
+        if isinstance(chances, Mapping):
+            listed, chances = list(chances), list(chances.values())
+        else:
+            listed = row_labels(chances) or list(range(np.size(chances)))
+        sizes = np.array([integer(size, "a size") for size in listed], np.intp)
+        weights = per_item(np.atleast_1d(chances), "chances", len(sizes))
+        if not 0 < weights.sum() < np.inf:
+            raise ValueError("chances must have a positive, finite sum")
+        sizes, weights = sizes[weights > 0], weights[weights > 0] / weights.sum()
+        if sizes.max() > self.n_items:
+            raise self._law.impossible_size(int(sizes.max()))
+        return self._with(
+            GivenSizes(self._law, np.asarray(np.bincount(sizes, weights, self.n_items + 1), float))
+        )
+
+    def given_nonempty(self) -> Distribution:
+        """The distribution of a draw given that it is not empty.
+
+        Examples
+        --------
+        >>> dppfit.DPP(L=1e-30 * np.diag([1, 3])).given_nonempty().marginals
+        array([0.25, 0.75])
+        """
+        return self._with(Nonempty(self._law))
+
+    def greedy_map(self, k: int | None = None) -> NDArray[Any]:
+        """A likely set, built by adding the item that raises the probability most.
+
+        Parameters
+        ----------
+        k : int, optional
+            The number of items. By default, it stops when no item raises the probability.
+            If K has m eigenvalues 1, the first m items are those that make a set possible.
+
+        Returns
+        -------
+        ndarray
+            The items in the order chosen.
+
+        Examples
+        --------
+        >>> dppfit.DPP(L=np.diag([2, 0.5, 3])).greedy_map()
+        array([2, 0])
+        """
+        if k is None:
+            return self._items.take(self._law.greedy(None))
+        k = integer(k, "k")
+        chosen = self._law.greedy(k) if k <= self.n_items else []
+        if len(chosen) != k:
+            raise self._law.impossible_size(k)
+        return self._items.take(chosen)
+
+    def complete(self, items: Iterable[Any], k: int | None = 10) -> Completions:
+        """Rank the items most likely to be the one that is missing from a set.
+
+        Parameters
+        ----------
+        items : iterable
+            The partial set A.
+        k : int or None
+            The most items to return; None for all that are possible.
+
+        Returns
+        -------
+        items, probabilities : ndarray
+            The likeliest first, with P(Y = A + i) over its sum for all i. If any number of items
+            may be missing, rank by ``given(include=items).marginals`` instead.
+
+        Examples
+        --------
+        >>> L = [[2, 1, 0], [1, 2, 0], [0, 0, 2.5]]
+        >>> best = dppfit.DPP(L=L, items=["tea", "coffee", "milk"]).complete(["tea"])
+        >>> best.items.tolist(), best.probabilities
+        (['milk', 'coffee'], array([0.625, 0.375]))
+        """
+        count = self.n_items if k is None else integer(k, "k")
+        present = self._rows(items, "items")
+        gains = np.maximum(self._law.gains(present), 0.0)
+        gains[present] = 0
+        total = gains.sum()
+        if not total > 0:
+            raise ValueError(
+                "no single item completes this set to one that can be drawn; "
+                "given(include=items).marginals allows for any number of further items"
+            )
+        best = largest(gains, count, 0)
+        return Completions(self._items.take(best), gains[best] / total)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write it, with any condition, to exactly this path, as a versioned ``.npz`` archive.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     dppfit.DPP(L=[[3]], items=["tea"]).save(f"{folder}/model.npz")
+        ...     dppfit.load(f"{folder}/model.npz").items
+        ['tea']
+        """
+        storage.save(path, self._law, self._items)
+
     def entropy(self) -> float:
         """The entropy in nats, exactly, by enumeration.
 
@@ -127,7 +346,7 @@ class Distribution:
         2.079442
         """
         check_table_size(self.n_items, "entropy")
-        return entropy.entropy(self._law.table())
+        return sum(map(entropy.entropy, self._law.table_parts()))
 
     def kl_divergence(self, other: Distribution) -> float:
         """The Kullback-Leibler divergence Σ p log(p / q), with q from `other`, by enumeration.
@@ -170,3 +389,23 @@ class Distribution:
         check_table_size(self.n_items, what)
         rows = other._items.positions(self.items, "this model, beside the other,")
         return entropy.compared(self._law, other._law, rows)
+
+
+def load(path: str | os.PathLike[str]) -> Distribution:
+    """Read what `save` wrote, with its condition. Nothing in the file is unpickled or trusted.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     dppfit.DPP(L=np.eye(3)).given_size(2).save(f"{folder}/pairs.npz")
+    ...     dppfit.load(f"{folder}/pairs.npz")
+    <DPP on 3 items: range(0, 3)>.given_size(2)
+    """
+    return Distribution._of(*storage.load(path))
+
+
+def _unpickled(version: int, arrays: Arrays, items: Items) -> Distribution:
+    """Pickles name this function, so it keeps its name and place."""
+    storage.check_version(version, "this pickle")
+    return Distribution._of(storage.restored(version, arrays), items)

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from dppfit._kernels.law import Law
+from dppfit._kernels.law import Law, log_probs_of_subsets
 from dppfit._typing import FloatArray, Positions
 
 # A table's entry below this may be the rounding of zero, or may have lost its digits.
 DOUBTFUL = 1e-14
-SETS_IN_A_CHUNK = 2**16
 
 
 def entropy(table: FloatArray) -> float:
@@ -31,16 +30,8 @@ def compared(own: Law, other: Law, rows: Positions) -> tuple[FloatArray, FloatAr
         log_p, log_q = np.log(p), np.log(q)
     # Whether a set is possible decides between a finite and an infinite result.
     doubtful = np.flatnonzero((q < DOUBTFUL) & (p > DOUBTFUL) | (q == 0) & (p > 0))
-    for first in range(0, len(doubtful), SETS_IN_A_CHUNK):
-        subsets = doubtful[first : first + SETS_IN_A_CHUNK]
-        log_p[subsets] = _log_probs(own, subsets, np.arange(n))
-        log_q[subsets] = _log_probs(other, subsets, np.argsort(rows))
+    log_p[doubtful] = log_probs_of_subsets(own, doubtful, np.arange(n))
+    log_q[doubtful] = log_probs_of_subsets(other, doubtful, np.argsort(rows))
     is_impossible = log_p == -np.inf
     log_p[is_impossible] = log_q[is_impossible] = 0
     return p, log_p, log_q
-
-
-def _log_probs(law: Law, subsets: Positions, bits: Positions) -> FloatArray:
-    members = (subsets[:, None] >> bits & 1).astype(bool)
-    indptr = np.concatenate([[0], np.cumsum(members.sum(axis=1))])
-    return law.log_probs(indptr, members.nonzero()[1].astype(np.int32), None)

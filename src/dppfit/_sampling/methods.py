@@ -6,10 +6,10 @@ The costs are fitted to `bench/bench_sampling.py`; only their ratios matter.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from dpp_ext.sampling.drawing import Sampler, SizeFilter
+from dpp_ext.sampling.drawing import MixtureSampler, Sampler, SizeFilter
 from dpp_ext.sampling.samplers import TableSampler
 from dppfit._typing import FloatArray
 
@@ -43,16 +43,16 @@ def by_pivots(n_items: int, share_kept: float, build: Callable[[], Sampler]) -> 
 def by_spectrum(
     n_items: int, rank: int, mean_size: float, setup_seconds: float, build: Callable[[], Sampler]
 ) -> Method:
-    k = max(min(mean_size, n_items - mean_size) if rank == n_items else mean_size, 0)
+    k = max(min(mean_size, n_items - mean_size), 0)
     proposals = k * (1 + math.log1p(k))
     gather = 8e-10 if n_items * rank < 10**5 else 1.5e-9
     draw = 2e-9 * rank + 6e-8 * k + proposals * (1.8e-8 + gather * k) + 9e-11 * k**3
     return Method("spectral", setup_seconds + 5e-6 + 2e-9 * n_items * rank, draw, build)
 
 
-def with_coins(method: Method, n_items: int, mean_heads: float) -> Method:
-    """The method, followed by a coin for each item."""
-    draw = method.draw_seconds + min(4e-9 * n_items, 6e-8 * (1 + mean_heads))
+def with_singles(method: Method, n_items: int, mean_added: float) -> Method:
+    """The method, followed by a Bernoulli trial for each item."""
+    draw = method.draw_seconds + min(4e-9 * n_items, 6e-8 * (1 + mean_added))
     return Method(method.name, method.setup_seconds + 1e-8 * n_items, draw, method.build)
 
 
@@ -61,6 +61,25 @@ def by_pairs(n_items: int, mean_size: float, build: Callable[[], Sampler]) -> Me
 
 
 def filtered(method: Method, size: int) -> Method:
-    """The method, repeated until a draw has this size, which is its mean."""
-    draw = method.draw_seconds * math.sqrt(2 * math.pi * size)
+    """The method, repeated until a draw has this size, which is near its mean."""
+    draw = method.draw_seconds * math.sqrt(2 * math.pi * max(size, 1))
     return Method(method.name, method.setup_seconds, draw, lambda: SizeFilter(method.build(), size))
+
+
+def mixed(terms: Sequence[tuple[float, Sequence[Method]]]) -> list[Method]:
+    """From each component's weight and methods: those they share, or else the first of each."""
+    weights = [weight for weight, _ in terms]
+    each = [{method.name: method for method in found} for _, found in terms]
+
+    def joined(name: str, parts: list[Method]) -> Method:
+        draw = sum(w * part.draw_seconds for w, part in zip(weights, parts, strict=True))
+        return Method(
+            name,
+            sum(part.setup_seconds for part in parts),
+            draw / sum(weights),
+            lambda: MixtureSampler([part.build() for part in parts], weights),
+        )
+
+    shared = [name for name in each[0] if name != "table" and all(name in own for own in each)]
+    found = [joined(name, [own[name] for own in each]) for name in shared]
+    return found or [joined("mixed", [own[0] for _, own in terms])]

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from dpp_ext.sampling.drawing import Sampler
 from dppfit._runtime.threads import check_threads, map_chunks, raise_if_abandoned, thread_count
+from dppfit._runtime.wording import option
 from dppfit._sampling.methods import Method
 from dppfit._typing import Seed
 
@@ -20,9 +21,10 @@ MAX_BATCH_ENTRIES = 10**9
 SHORTEST_CHUNK_SECONDS = 2e-3
 LONGEST_CHUNK_SECONDS = 0.05
 CHUNKS_WANTED = 64
-NEAR_TIE = 1.1
-# Below this, a better method would save less than the call itself costs.
-SECONDS_WORTH_REMEMBERING = 1e-5
+# A call for a few draws is taken to be one of a loop that makes this many in all.
+DRAWS_IN_A_LOOP = 1000
+# Below this, a better method would save a loop less than the call itself costs.
+SECONDS_WORTH_SAVING = 1e-5
 
 Batch = tuple[NDArray[np.int64], NDArray[np.int32]]
 
@@ -41,32 +43,33 @@ def bit_generator(rng: Seed) -> np.random.BitGenerator:
 
 
 class Plan:
-    """Methods give different draws from one seed, so the choice never looks at what is cached.
-
-    It depends on how many draws are asked for, counting those just made from the same generator.
-    A loop of single draws thus moves to a method with set-up once that would have paid.
-    """
+    """Methods give different draws from one seed, so the choice looks only at the arguments:
+    never at what is cached, nor at what was drawn before."""
 
     def __init__(self, methods: Sequence[Method], mean_size: float) -> None:
-        self.methods = methods
+        self.methods = {method.name: method for method in methods}
         self.mean_size = mean_size
-        self._for_one = self._cheapest(1)
         self._built: dict[str, Sampler] = {}
-        self._recent = threading.local()
+        self._for_one = self.choose(1)
 
-    def one(self, rng: Seed, threads: int | None) -> NDArray[np.int64]:
+    def example(self) -> list[int]:
+        """One possible set, always the same, with the least set-up."""
+        drawn = self._sampler(self._cheapest(1)).draw_one(np.random.PCG64(0))
+        return [int(item) for item in drawn]
+
+    def one(self, rng: Seed, threads: int | None, name: str) -> NDArray[np.int64]:
         check_threads(threads)
-        stream = bit_generator(rng)
-        return self._sampler(self.choose(1, stream)).draw_one(stream)
+        method = self._for_one if name == "auto" else self.choose(1, name)
+        return self._sampler(method).draw_one(bit_generator(rng))
 
-    def many(self, n: int, rng: Seed, threads: int | None) -> Batch:
+    def many(self, n: int, rng: Seed, threads: int | None, name: str) -> Batch:
         if n > MAX_BATCH_ENTRIES / (1 + self.mean_size):
             raise ValueError(
                 f"{n:,} draws of about {self.mean_size:.3g} items are past the limit of "
                 f"{MAX_BATCH_ENTRIES:,} draws and items in one call; draw them in several calls"
             )
         stream = bit_generator(rng)
-        method = self.choose(n, stream)
+        method = self.choose(n, name)
         seconds = n * method.draw_seconds
         n_threads = thread_count(threads, seconds)
         sampler = self._sampler(method)
@@ -82,21 +85,20 @@ class Plan:
 
         return _joined(map_chunks(draw, n_chunks, n_threads), n_threads)
 
-    def choose(self, n: int, stream: np.random.BitGenerator) -> Method:
-        method = self._for_one if n == 1 else self._cheapest(n)
-        if n * method.draw_seconds < SECONDS_WORTH_REMEMBERING or len(self.methods) == 1:
-            return method
-        previous, n_drawn = getattr(self._recent, "draws", (None, 0))
-        n_drawn = n + (n_drawn if previous is stream else 0)
-        self._recent.draws = stream, n_drawn
-        return self._cheapest(n_drawn)
+    def choose(self, n: int, name: str = "auto") -> Method:
+        if name == "auto":
+            method = self._cheapest(n)
+            is_quick = n * method.draw_seconds < SECONDS_WORTH_SAVING
+            return method if is_quick else self._cheapest(max(n, DRAWS_IN_A_LOOP))
+        if not isinstance(name, str) or name not in self.methods:
+            raise ValueError(
+                f"{option('method', name)} is not a way to sample this model; "
+                f"choose from {', '.join(['auto', *sorted(self.methods)])}"
+            )
+        return self.methods[name]
 
     def _cheapest(self, n: int) -> Method:
-        """Of methods that nearly tie, the one that makes later draws cheapest."""
-        costs = [method.setup_seconds + n * method.draw_seconds for method in self.methods]
-        ceiling = NEAR_TIE * min(costs)
-        tied = [method for method, cost in zip(self.methods, costs, strict=True) if cost <= ceiling]
-        return min(tied, key=lambda method: method.draw_seconds)
+        return min(self.methods.values(), key=lambda way: way.setup_seconds + n * way.draw_seconds)
 
     def _sampler(self, method: Method) -> Sampler:
         if method.name not in self._built:
