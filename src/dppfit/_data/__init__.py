@@ -7,6 +7,7 @@ from dppfit._data.matching import Data, as_samples
 from dppfit._data.packed import PackedSets
 from dppfit._data.reading import read_samples
 from dppfit._data.samples import Samples
+from dppfit._data.spreadsheet import as_text
 
 __all__ = [
     "MAX_TABLE_ITEMS",
@@ -16,6 +17,7 @@ __all__ = [
     "PackedSets",
     "Samples",
     "as_samples",
+    "as_text",
     "atomic_write",
     "check_table_size",
     "read_samples",

@@ -12,7 +12,6 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import nullcontext
-from urllib.parse import quote, unquote
 
 import numpy as np
 
@@ -21,15 +20,12 @@ from dppfit._data.atomic import atomic_write
 from dppfit._data.files.grid import BLANK, EMPTY_SET, Grid, Source
 from dppfit._data.items import Items
 from dppfit._data.packed import PackedSets
+from dppfit._data.spreadsheet import HIDDEN_FORMULA, as_text, from_text
 from dppfit._typing import FloatArray
 
 _SETS = "#dppfit sets"
 _COUNTED_SETS = "#dppfit counted sets"
 _SETS_WRITTEN_AT_ONCE = 2**16
-# Where semicolons or tabs separate, quotes do not hold, and part of a label could be a formula.
-_HIDDEN_FORMULA = re.compile(r'[;\t\r\n][\s"]*[-=+@]')
-# Marks a label that is percent-encoded. No other label is written with this start.
-_ENCODED = "%:"
 
 
 def separator_of(text: str) -> str | None:
@@ -41,7 +37,7 @@ def separator_of(text: str) -> str | None:
 def read(source: Source, blank: str | None) -> tuple[PackedSets, Items]:
     grid = Grid.parse(source, tidy=str)
     marker, *declared = grid.words(0)
-    items = Items.coerce(list(map(_label, declared)))
+    items = Items.coerce(list(map(from_text, declared)))
     rows = np.full(len(grid.texts), -1, dtype=np.int32)
     codes = grid.row(0)
     rows[codes[codes != BLANK][1:]] = np.arange(len(items))
@@ -54,12 +50,6 @@ def read(source: Source, blank: str | None) -> tuple[PackedSets, Items]:
         label = grid.texts[body.codes[cell]]
         raise body.error(body.row_of_cell(cell), f"has {label!r}; add it to the items on line 1")
     return packed.renumbered(PackedSets(body.indptr, body.codes, weights), rows), items
-
-
-def _label(cell: str) -> str:
-    if cell.startswith(_ENCODED):
-        return unquote(cell.removeprefix(_ENCODED))
-    return cell.removeprefix("'")
 
 
 def _counts(grid: Grid) -> FloatArray:
@@ -102,7 +92,7 @@ def plain_pieces(sets: PackedSets, items: Items) -> Iterator[str]:
 def _needs_declaring(text: str) -> bool:
     """Whether a spreadsheet would run this label, or the reader of plain files would tidy it."""
     is_plain = text == text.strip() and text[:1] not in "=+-@{[#" and text.isprintable()
-    return not is_plain or bool(_HIDDEN_FORMULA.search(text))
+    return not is_plain or bool(HIDDEN_FORMULA.search(text))
 
 
 def _too_large(limit: str) -> ValueError:
@@ -126,20 +116,7 @@ def _cells(items: Items) -> list[str]:
         if len(text) >= csv.field_size_limit() or re.search(r"[\ud800-\udfff]", text):
             raise ValueError(f"the label {text[:40]!r} is too long or not valid text; rename it")
         labels[text] = label
-    return [_cell(text) for text in labels]
-
-
-def _cell(text: str) -> str:
-    """An apostrophe keeps a spreadsheet from reading a label as a formula, date or number."""
-    if _HIDDEN_FORMULA.search(text):
-        return _quoted(_ENCODED + re.sub(r"[%;\t\r\n]", lambda found: quote(found[0]), text))
-    is_integer = re.fullmatch(r"0|[1-9][0-9]{0,10}", text)
-    is_value = re.fullmatch(
-        r"(?i)true|false|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/ .]*\d.*", text
-    )
-    if is_value or not (is_integer or text[:1].isalpha()):
-        text = f"'{text}"
-    return _quoted(text)
+    return [_quoted(as_text(text)) for text in labels]
 
 
 def _quoted(text: str) -> str:
