@@ -33,6 +33,8 @@ __all__ = ["convergence", "kernel", "pairs", "repulsions", "sizes"]
 
 # Of more items than this, the commonest are shown.
 SHOWN_ITEMS = 100
+# More labels than this cannot be read.
+LABELLED_ITEMS = 40
 MAX_CHOSEN_ITEMS = 500
 _MAX_ITEMS_WITH_NUMBERS = 10
 _AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -46,7 +48,9 @@ def kernel(
     items: Iterable[Any] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The kernel as a heat map, with the items' labels.
+    """The kernel as a heat map of which items replace each other.
+
+    The colours are set by the entries off the diagonal, and the diagonal is grey.
 
     Parameters
     ----------
@@ -55,7 +59,8 @@ def kernel(
         The similarity is K_ij / √(K_ii K_jj), which rare items show as well as common ones. A
         pair occurs 1 − similarity² times as often as if independent.
     items : iterable, optional
-        The items to show, in order. By default all, or the 100 commonest.
+        The items to show, in order. By default all, or the 40 that repel most; more than 10 are
+        ordered so that similar ones are neighbours.
     ax : Axes, optional
 
     Examples
@@ -64,13 +69,17 @@ def kernel(
     'K'
     """
     model = _model_of(fitted)
-    rows, scope = _chosen_rows(model, model.marginals, items)
+    rows, scope = _repelling_rows(model) if items is None else (_listed_rows(model, items), "")
     matrix = _matrix(model, kernel, rows)
-    side = float(np.clip(2.5 + 0.11 * len(rows), 4.5, 14))
+    is_diagonal = np.eye(len(rows), dtype=bool)
+    apart = np.where(is_diagonal, 0, matrix)
+    side = float(np.clip(3 + 0.16 * len(rows), 4.5, 14))
     ax = _axes(ax, (side + 1, side))
-    limit = float(np.abs(matrix).max()) or 1
-    colours, lowest = ("RdBu_r", -limit) if matrix.min() < -1e-9 * limit else ("Reds", 0)
+    limit = float(np.abs(apart).max()) or 1
+    colours, lowest = ("RdBu_r", -limit) if apart.min() < -1e-9 * limit else ("Reds", 0)
     image = ax.imshow(matrix, cmap=colours, vmin=lowest, vmax=limit, interpolation="nearest")
+    grey = is_diagonal[:, :, None] * np.array([0.85, 0.85, 0.85, 1])
+    ax.imshow(grey, interpolation="nearest")
     ax.figure.colorbar(image, ax=ax, shrink=0.8)
     labels = [label_text(model.items[row]) for row in rows]
     size = float(np.clip(50 * ax.bbox.height / ax.figure.dpi / len(rows), 2, 10))
@@ -80,8 +89,8 @@ def kernel(
     ax.set_title(kernel + scope)
     if len(rows) <= _MAX_ITEMS_WITH_NUMBERS:
         for (i, j), entry in np.ndenumerate(matrix):
-            colour = "white" if abs(entry) > 0.6 * limit else "black"
-            text = f"{entry:z.2f}" if 0.1 <= limit < 100 else f"{entry:z.2g}"
+            colour = "white" if abs(apart[i, j]) > 0.6 * limit else "black"
+            text = f"{entry:z.2f}" if 0.1 <= np.abs(matrix).max() < 100 else f"{entry:z.2g}"
             ax.text(j, i, text, ha="center", va="center", color=colour, fontsize=7)
     return ax
 
@@ -269,10 +278,29 @@ def _chosen_rows(
         rows = _diagnostics.commonest(frequencies, SHOWN_ITEMS)
         is_all = len(rows) == model.n_items
         return rows, "" if is_all else f": the {len(rows)} commonest of {model.n_items:,} items"
+    return _listed_rows(model, items), ""
+
+
+def _repelling_rows(model: DPP) -> tuple[Positions, str]:
+    """The items of the strongest repulsions, with similar ones side by side."""
+    if model.n_items <= _MAX_ITEMS_WITH_NUMBERS:
+        return np.arange(model.n_items), ""
+    from scipy.cluster import hierarchy
+
+    first, second, _ = _diagnostics.strongest_repulsions(model, LABELLED_ITEMS**2 // 2)
+    candidates = np.append(np.column_stack([first, second]), np.argsort(-model.marginals))
+    rows = candidates[np.sort(np.unique(candidates, return_index=True)[1])[:LABELLED_ITEMS]]
+    distances = 1 - np.abs(_matrix(model, "similarity", rows)[np.triu_indices(len(rows), 1)])
+    tree = hierarchy.linkage(distances.clip(0), "average", optimal_ordering=True)
+    scope = f": the {len(rows)} of {model.n_items:,} items that repel most"
+    return rows[hierarchy.leaves_list(tree)], scope * (len(rows) < model.n_items)
+
+
+def _listed_rows(model: DPP, items: Iterable[Any]) -> Positions:
     rows = np.array(list(dict.fromkeys(model._items.positions(items, "items"))), np.intp)
     if not 0 < len(rows) <= MAX_CHOSEN_ITEMS:
         raise ValueError(f"items must list from 1 to {MAX_CHOSEN_ITEMS} items; got {len(rows)}")
-    return rows, ""
+    return rows
 
 
 def _matrix(model: DPP, name: str, rows: Positions) -> FloatArray:
