@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from dppfit._cli import arguments as shared
-from dppfit._cli.model_file import save_model
-from dppfit._data import atomic_write
+from dppfit._data import as_text, atomic_write
 from dppfit._fit import fit
 from dppfit._fitting.options import METHODS, OPTIONS
 from dppfit._models import DPP
@@ -67,7 +66,7 @@ def run(arguments: argparse.Namespace) -> None:
     result = fit(samples, arguments.method, rng=arguments.seed, **options)
     # Saved first, so that a reader that closes the pipe early does not cost the model.
     if arguments.output is not None:
-        save_model(result.model, result.nonempty, arguments.output)
+        result.distribution.save(arguments.output)
     if arguments.pairs is not None:
         _write_pairs(result, arguments.pairs)
     if arguments.json:
@@ -77,8 +76,6 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _write_pairs(result: FitResult, path: str) -> None:
-    from dppfit._data import as_text
-
     table = result.pairs()
     for column in "first", "second":
         table[column] = table[column].map(as_text)

@@ -4,11 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from dppfit._models import DPP, Distribution, load
-
-
-def save_model(model: DPP, nonempty: bool, path: str) -> None:
-    (model.given_nonempty() if nonempty else model).save(path)
+from dppfit._models import Distribution, load
 
 
 def add_model_file(parser: argparse.ArgumentParser) -> None:
