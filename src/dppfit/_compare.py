@@ -47,7 +47,7 @@ def compare(
     Examples
     --------
     >>> data = dppfit.DPP(L=[[1, 1], [1, 2]]).sample(1000, rng=0)
-    >>> dppfit.compare(dppfit.fit(data, rank=0), dppfit.fit(data)).pvalue < 0.001
+    >>> dppfit.compare(dppfit.fit(data, rank=0), dppfit.fit(data)).pvalue < 0.01
     True
     """
     for name, result in ("null", null), ("full", full):

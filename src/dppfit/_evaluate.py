@@ -16,8 +16,10 @@ from dppfit._fitting.given_size import GIVEN_SIZE
 from dppfit._fitting.options import check_options
 from dppfit._fitting.protocols import Condition
 from dppfit._fitting.scoring import distinct_log_probs
+from dppfit._kernels.mixed import GivenSizes
+from dppfit._kernels.restricted import FixedSize, Nonempty
 from dppfit._likelihood import require_data
-from dppfit._models import DPP
+from dppfit._models import DPP, Distribution
 from dppfit._results import FitResult
 from dppfit._results.report import Summary, Table, count_text, counted
 from dppfit._typing import BoolArray, FloatArray
@@ -97,7 +99,7 @@ class Evaluation:
 
 
 def evaluate(
-    fitted: FitResult | DPP,
+    fitted: FitResult | Distribution,
     data: Data,
     *,
     nonempty: bool | None = None,
@@ -108,13 +110,13 @@ def evaluate(
 
     Parameters
     ----------
-    fitted : FitResult or DPP
+    fitted : FitResult or Distribution
         For a result, the independent items are those of ``fit(..., rank=0)`` on its own data,
         with its shrinkage. For a bare model, they have its marginals.
     data : Samples, list of sets, or indicator matrix
     nonempty, given_size : bool, optional
         Take both models given a set that is not empty, or given each set's size. By default, as
-        the result was fitted.
+        the result was fitted, or the distribution is conditioned.
     threads : int, optional
 
     Returns
@@ -129,13 +131,12 @@ def evaluate(
     >>> score.gain > 3 * score.gain_error
     True
     """
-    if not isinstance(fitted, FitResult | DPP):
+    if not isinstance(fitted, FitResult | Distribution):
         raise TypeError(
-            f"fitted must be the result of fit or a DPP, not a {type(fitted).__name__}; "
-            "for model.given_nonempty(), pass the model and nonempty=True"
+            f"fitted must be the result of fit or a distribution, not a {type(fitted).__name__}"
         )
-    condition = _condition(fitted, nonempty, given_size)
-    model = fitted if isinstance(fitted, DPP) else fitted.model
+    condition = condition_of(fitted, nonempty, given_size)
+    model = fitted.model if isinstance(fitted, FitResult) else fitted._unconditioned()
     samples = as_samples(data, model._items)
     require_data(samples)
     fairer = None
@@ -144,29 +145,35 @@ def evaluate(
     return _compared(model, _independent(fitted, condition), samples, condition, threads, fairer)
 
 
-def _condition(
-    fitted: FitResult | DPP, nonempty: bool | None, given_size: bool | None
+def condition_of(
+    fitted: FitResult | Distribution, nonempty: bool | None = None, given_size: bool | None = None
 ) -> Condition:
-    chosen = {"nonempty": nonempty, "given_size": given_size}
-    if isinstance(fitted, FitResult) and not (nonempty or given_size):
-        chosen = {
-            name: getattr(fitted, name) if one is None else one for name, one in chosen.items()
-        }
+    """Its own, unless an argument says otherwise."""
+    if isinstance(fitted, FitResult):
+        own = fitted.nonempty, fitted.given_size
+    else:
+        own = isinstance(fitted._law, Nonempty), isinstance(fitted._law, FixedSize | GivenSizes)
+    chosen = {
+        "nonempty": own[0] and not given_size if nonempty is None else nonempty,
+        "given_size": own[1] and not nonempty if given_size is None else given_size,
+    }
     return check_options(Items.coerce(0), "mle", chosen).condition
 
 
-def _independent(fitted: FitResult | DPP, condition: Condition) -> DPP:
+def _independent(fitted: FitResult | Distribution, condition: Condition) -> DPP:
     if isinstance(fitted, FitResult):
         own = fitted._options.condition if condition is ANY_SET else condition
         return rival(fitted._samples, fitted.shrinkage, own)
-    marginals = (fitted.given_nonempty() if condition is NONEMPTY else fitted).marginals
+    if condition is not condition_of(fitted):
+        fitted = fitted._unconditioned()
+        fitted = fitted.given_nonempty() if condition is NONEMPTY else fitted
     sizes = fitted.size_distribution() if condition.frees_scale else np.empty(0)
-    chances = condition.independent_chances(marginals, sizes * (sizes > 1e-12))
+    chances = condition.independent_chances(fitted.marginals, sizes * (sizes > 1e-12))
     return independent_model(chances, fitted._items)
 
 
 def _compared(
-    model: DPP,
+    model: Distribution,
     independent: DPP,
     samples: Samples,
     condition: Condition,
@@ -206,7 +213,7 @@ def _mean_and_error(values: FloatArray, weights: FloatArray) -> tuple[float, flo
     return mean, math.sqrt(variance / (total - 1)) if total > 1 else math.nan
 
 
-def _reasons(model: DPP, samples: Samples, nonempty: bool) -> list[tuple[str, BoolArray]]:
+def _reasons(model: Distribution, samples: Samples, nonempty: bool) -> list[tuple[str, BoolArray]]:
     """Why each distinct set might be impossible, the plainest reason first."""
     indptr, indices, _ = samples._distinct()
     sizes = np.diff(indptr)

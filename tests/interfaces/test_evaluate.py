@@ -65,11 +65,20 @@ def test_fractional_weights_are_scored():
 
 
 def test_bad_arguments_are_named():
-    with pytest.raises(TypeError, match="pass the model and nonempty=True"):
-        dppfit.evaluate(TRUTH.given_nonempty(), [[0]])
+    with pytest.raises(TypeError, match="the result of fit or a distribution"):
+        dppfit.evaluate(TRUTH.L, [[0]])
     with pytest.raises(TypeError, match="nonempty must be"):
         dppfit.evaluate(TRUTH, [[0]], nonempty="yes")
     with pytest.raises(ValueError, match="unknown item 9"):
         dppfit.evaluate(TRUTH, [[9]])
     with pytest.raises(ValueError, match="no "):
         dppfit.evaluate(TRUTH, [])
+
+
+@pytest.mark.parametrize("condition", [{}, {"nonempty": True}, {"given_size": True}])
+def test_a_distribution_is_scored_under_its_own_condition(condition):
+    data = TRUTH.given_nonempty().sample(500, rng=0)
+    result = dppfit.fit(data, **condition)
+    saved, fitted = (dppfit.evaluate(one, data) for one in (result.distribution, result))
+    assert saved.log_likelihood == pytest.approx(result.log_likelihood)
+    assert saved.gain == pytest.approx(fitted.gain, abs=1e-3)

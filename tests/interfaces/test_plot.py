@@ -37,11 +37,14 @@ def test_the_kernel_shows_the_chosen_items(ax):
     assert [label.get_text() for label in ax.get_yticklabels()] == LABELS[::-2]
 
 
-def test_a_large_kernel_shows_its_commonest_items(ax):
-    model = DPP(features=np.arange(40_000.0)[:, None] / 1e6, diagonal=1e-4)
-    plot.kernel(model, "similarity", ax=ax)
-    assert ax.get_yticklabels()[0].get_text() == "39900"
-    assert "100 commonest of 40,000" in ax.get_title()
+def test_a_large_kernel_shows_the_items_that_repel_side_by_side(ax):
+    features = np.zeros((4000, 2))
+    features[[5, 900, 3000], 0] = features[[6, 901], 1] = 0.1
+    plot.kernel(DPP(features=features, diagonal=np.linspace(1e-3, 0.1, 4000)), ax=ax)
+    labels = [label.get_text() for label in ax.get_yticklabels()]
+    assert np.ptp([labels.index(item) for item in ("5", "900", "3000")]) == 2
+    assert "40 of 4,000" in ax.get_title()
+    assert ax.images[0].get_clim()[1] < 0.01
 
 
 @pytest.mark.parametrize("nonempty", [False, True])

@@ -6,17 +6,15 @@ import argparse
 import dataclasses
 import reprlib
 import sys
-from typing import Any
 
 import numpy as np
 
 from dppfit._cli import arguments as shared
 from dppfit._cli.model_file import add_model_file, read_model_file
-from dppfit._data import Samples, packed
+from dppfit._data import Samples, as_samples, packed
 from dppfit._data.matching import unknown_items
 from dppfit._data.packed import sum_over_sets
-from dppfit._evaluate import Evaluation, evaluate
-from dppfit._kernels.restricted import Nonempty
+from dppfit._evaluate import Evaluation, condition_of, evaluate
 from dppfit._models import Distribution
 from dppfit._results.report import counted
 from dppfit._typing import BoolArray
@@ -26,6 +24,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s MODEL FILE [--json] [options]"
     parser.epilog = "The independent items are each as frequent as they are under the model."
     add_model_file(parser)
+    parser.add_argument(
+        "--given-size",
+        action=argparse.BooleanOptionalAction,
+        help="whether to score each set given its size (default: as the model was fitted)",
+    )
     parser.add_argument(
         "--unknown",
         choices=["error", "skip"],
@@ -48,15 +51,16 @@ def run(arguments: argparse.Namespace) -> None:
         repeats = everything._repeats()
         is_known = is_known if repeats is None else is_known.repeat(repeats)
         logs = np.full(len(is_known), np.nan)
-        logs[is_known] = model.log_prob(samples, threads=arguments.threads)
+        condition, known = condition_of(model, None, arguments.given_size), model._unconditioned()
+        logs[is_known] = condition.log_probs(
+            known, as_samples(samples, model._items), arguments.threads
+        )
         if arguments.json:
             shared.print_json(logs.tolist())
         else:
             sys.stdout.writelines(f"{value!r}\n" for value in logs.tolist())
         return
-    nonempty = isinstance(model._law, Nonempty)
-    scored: Any = model._unconditioned() if nonempty else model
-    score = evaluate(scored, samples, nonempty=nonempty, threads=arguments.threads)
+    score = evaluate(model, samples, given_size=arguments.given_size, threads=arguments.threads)
     _print_score(score, everything.n_samples - samples.n_samples, arguments.json)
 
 

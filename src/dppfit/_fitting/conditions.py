@@ -32,10 +32,10 @@ class AnySet:
     def independent_chances(self, frequencies: FloatArray, sizes: FloatArray) -> FloatArray:
         return frequencies
 
-    def applied(self, model: DPP, sizes: FloatArray) -> Distribution:
+    def applied(self, model: Distribution, sizes: FloatArray) -> Distribution:
         return model
 
-    def log_probs(self, model: DPP, sets: Samples, threads: int | None) -> FloatArray:
+    def log_probs(self, model: Distribution, sets: Samples, threads: int | None) -> FloatArray:
         return model.log_prob(sets, threads=threads)
 
     def pair_chances(self, model: DPP, rows: Positions, sizes: FloatArray) -> FloatArray:
@@ -80,10 +80,10 @@ class Nonempty:
             chance = max(chance - float(step), LEAST_CHANCE_OF_INDEPENDENT)
         return chance * frequencies
 
-    def applied(self, model: DPP, sizes: FloatArray) -> Distribution:
+    def applied(self, model: Distribution, sizes: FloatArray) -> Distribution:
         return model.given_nonempty()
 
-    def log_probs(self, model: DPP, sets: Samples, threads: int | None) -> FloatArray:
+    def log_probs(self, model: Distribution, sets: Samples, threads: int | None) -> FloatArray:
         return model.given_nonempty().log_prob(sets, threads=threads)
 
     def pair_chances(self, model: DPP, rows: Positions, sizes: FloatArray) -> FloatArray:

@@ -80,10 +80,10 @@ class GivenSize:
         chances[is_free] = 1 / (1 + np.exp(-log_odds))
         return chances
 
-    def applied(self, model: DPP, sizes: FloatArray) -> Distribution:
+    def applied(self, model: Distribution, sizes: FloatArray) -> Distribution:
         return model.given_sizes(sizes)
 
-    def log_probs(self, model: DPP, sets: Samples, threads: int | None) -> FloatArray:
+    def log_probs(self, model: Distribution, sets: Samples, threads: int | None) -> FloatArray:
         sizes = np.diff(sets._packed().indptr)
         fewest, most = model._law.size_range()
         is_possible = np.bincount(sizes[(fewest <= sizes) & (sizes <= most)]) > 0

@@ -110,10 +110,10 @@ class Condition(Protocol):
         `sizes` holds the share of the sets of each size.
         """
 
-    def applied(self, model: DPP, sizes: FloatArray) -> Distribution:
+    def applied(self, model: Distribution, sizes: FloatArray) -> Distribution:
         """The law that data follow."""
 
-    def log_probs(self, model: DPP, sets: Samples, threads: int | None) -> FloatArray: ...
+    def log_probs(self, model: Distribution, sets: Samples, threads: int | None) -> FloatArray: ...
 
     def pair_chances(self, model: DPP, rows: Positions, sizes: FloatArray) -> FloatArray:
         """Off the diagonal, the chance that a set holds both of two of these items."""

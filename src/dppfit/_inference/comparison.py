@@ -7,7 +7,9 @@ the smaller fit, with both families fitted again to each data set.
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -106,7 +108,7 @@ def simulate(
             samples = Samples.from_table(table, law._items)
         smaller, larger = (estimate(samples, one, threads=1).outcome.value for one in (null, full))
         gains.append(max(larger - smaller, 0))
-    return 2 * n_samples * np.array(gains)
+    return np.multiply(2 * n_samples, gains, dtype=float)
 
 
 def _check_comparable(null: Fitted, full: Fitted) -> None:
@@ -116,7 +118,9 @@ def _check_comparable(null: Fitted, full: Fitted) -> None:
                 f"a likelihood ratio needs two maxima of the plain likelihood, and {name} is not "
                 "one; fit it with method='mle' and no shrinkage, and see that it converged"
             )
-    pieces = zip(null.samples._distinct(), full.samples._distinct(), strict=True)
+    pieces: Iterable[tuple[Any, Any]] = zip(
+        null.samples._distinct(), full.samples._distinct(), strict=True
+    )
     if null.samples._items != full.samples._items or not all(
         np.array_equal(*two) for two in pieces
     ):

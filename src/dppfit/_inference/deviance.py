@@ -50,7 +50,7 @@ def run(fitted: Fitted, bootstrap: Bootstrap) -> Verdict | None:
         from scipy.special import chdtrc
 
         # Sizes that are given count as parameters, in place of the scale.
-        n_cells = int(is_cell.sum()) - 1 - condition.frees_scale * (np.count_nonzero(sizes) - 2)
+        n_cells = int(is_cell.sum()) - 1 - condition.frees_scale * int(np.count_nonzero(sizes) - 2)
         freedom = n_cells - n_items * (n_items + 1) // 2
         if freedom > 0 and bootstrap.replicates is None and _is_regular(fitted):
             return statistic, float(chdtrc(freedom, statistic)), "chi-squared", 0
