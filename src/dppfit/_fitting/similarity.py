@@ -1,0 +1,316 @@
+"""The similarity S that the kernels L = diag(q) S diag(q) of one fit share.
+
+S has a unit diagonal. Since det L_A is det S_A times the product of the odds q², a fit needs one
+determinant for each set, whatever the qualities, and one normaliser for each row of odds.
+"""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpp_ext.fitting.ascent import canonical_signs
+from dppfit._data import Items, Samples
+from dppfit._fitting.penalties import Shrinkage
+from dppfit._fitting.protocols import Ensembles
+from dppfit._likelihood.ensembles import FeatureEnsembles
+from dppfit._likelihood.low_rank import FeatureSums
+from dppfit._likelihood.matrix_ensembles import MatrixEnsembles
+from dppfit._likelihood.matrix_sums import MatrixSums
+from dppfit._models import DPP
+from dppfit._typing import FloatArray, Positions
+
+# The least diagonal of an item in a set that needs Woodbury's identity.
+DIAGONAL_FLOOR = 1e-5
+# The odds that stand for an eigenvalue 1 of a start's K.
+LARGEST_ODDS = 1e6
+# The share of each item that a start gives to its links.
+STARTING_SHARE = 0.25
+
+
+class Similarity(Protocol):
+    """S as a function of `size` free parameters.
+
+    One evaluation calls `evaluate`, then `ensembles` and `subtract` for each batch of odds, and
+    then `gradient`.
+    """
+
+    size: int
+
+    def seconds(self, n_kernels: int) -> float:
+        """Of one evaluation, by a model of cost."""
+
+    def start(self, rng: np.random.Generator) -> FloatArray:
+        """Weak links at random. The likelihood is flat where there are none."""
+
+    def parameters_of(self, model: DPP, rows: Positions) -> FloatArray:
+        """Those nearest to the similarity of these rows of the model."""
+
+    def evaluate(self, parameters: FloatArray) -> float:
+        """The mean of log det S_A over the sets, plus the penalty on links."""
+
+    def ensembles(self, odds: FloatArray) -> Ensembles:
+        """A kernel for each row q² of `odds`."""
+
+    def subtract(self, ensembles: Any, weights: NDArray[Any]) -> FloatArray:
+        """Takes this weighted sum of `log_dets` off S's gradient; returns its own, in log q²."""
+
+    def matrix(self) -> FloatArray:
+        """S itself, for a caller that finds the normalisers of a few items in its own way."""
+
+    def subtract_matrix(self, in_S: FloatArray) -> None:
+        """Takes the gradient of those normalisers off S's."""
+
+    def gradient(self) -> FloatArray: ...
+
+    def precondition(
+        self, parameters: FloatArray, odds: FloatArray, frequencies: FloatArray
+    ) -> FloatArray:
+        """About the inverse curvatures, given typical odds. It may rewrite the parameters."""
+
+    def model(self, parameters: FloatArray, rows: Positions, items: Items) -> DPP:
+        """The DPP whose L is S on these rows of the items, and the identity on the others."""
+
+
+def similarity_for(
+    samples: Samples, rank: int | None, link_weight: float = 0, threads: int | None = 1
+) -> Similarity:
+    """`link_weight` is `Shrinkage.links`."""
+    if rank == 0:
+        return Identity(samples.n_items)
+    if rank is None:
+        return FullSimilarity(samples, link_weight, threads)
+    return LowRankSimilarity(samples, min(rank, samples.n_items), link_weight, threads)
+
+
+def count_links(n_items: int, rank: int | None) -> int:
+    """The free parameters of a similarity."""
+    rank = n_items if rank is None else min(rank, n_items)
+    return min(n_items * rank - math.comb(rank, 2), math.comb(n_items, 2))
+
+
+class Identity:
+    size = 0
+
+    def __init__(self, n_items: int) -> None:
+        self._B, self._d = np.empty((n_items, 0)), np.ones(n_items)
+
+    def seconds(self, n_kernels: int) -> float:
+        return 1e-8 * n_kernels * len(self._d)
+
+    def start(self, rng: np.random.Generator) -> FloatArray:
+        return np.empty(0)
+
+    def parameters_of(self, model: DPP, rows: Positions) -> FloatArray:
+        return np.empty(0)
+
+    def evaluate(self, parameters: FloatArray) -> float:
+        return 0.0
+
+    def ensembles(self, odds: FloatArray) -> Ensembles:
+        return FeatureEnsembles(self._B, self._d, odds)
+
+    def subtract(self, ensembles: FeatureEnsembles, weights: NDArray[Any]) -> FloatArray:
+        return ensembles.gradient(weights)[2]
+
+    def matrix(self) -> FloatArray:
+        return np.diag(self._d)
+
+    def subtract_matrix(self, in_S: FloatArray) -> None:
+        pass
+
+    def gradient(self) -> FloatArray:
+        return np.empty(0)
+
+    def precondition(
+        self, parameters: FloatArray, odds: FloatArray, frequencies: FloatArray
+    ) -> FloatArray:
+        return np.empty(0)
+
+    def model(self, parameters: FloatArray, rows: Positions, items: Items) -> DPP:
+        return DPP(features=np.empty((len(items), 0)), diagonal=1, items=items)
+
+
+class _UnitRows(ABC):
+    """S is BBᵀ off its diagonal. A row of parameters, scaled to length 1, is B's and one more."""
+
+    def __init__(self, n_items: int, rank: int, link_weight: float, floors: FloatArray) -> None:
+        self._shape, self._link_weight, self._floors = (n_items, rank + 1), link_weight, floors
+        self.size = n_items * (rank + 1)
+
+    @abstractmethod
+    def _in_features(self) -> FloatArray:
+        """The gradient in B, with the diagonal of S held at 1."""
+
+    def start(self, rng: np.random.Generator) -> FloatArray:
+        rows = rng.standard_normal(self._shape)
+        rows *= math.sqrt(STARTING_SHARE / (self._shape[1] - 1))
+        rows[:, -1] = math.sqrt(1 - STARTING_SHARE)
+        return rows.ravel()
+
+    def parameters_of(self, model: DPP, rows: Positions) -> FloatArray:
+        if model._has_features:
+            B, d = model.features[rows], model.diagonal[rows]
+        else:
+            L = ensemble_on(model, rows)
+            roots = np.sqrt(L.diagonal().clip(1e-300))
+            values, vectors = np.linalg.eigh(L / roots / roots[:, None])
+            own = max(values[0], 0)
+            B, d = vectors * np.sqrt((values - own).clip(0)), np.full(len(rows), own)
+        lengths = np.sqrt(np.vecdot(B, B) + d)
+        B = B / np.where(lengths > 0, lengths, 1)[:, None]
+        B = (B @ np.linalg.eigh(B.T @ B)[1][:, ::-1])[:, : self._shape[1] - 1]
+        parameters = np.zeros(self._shape)
+        parameters[:, : B.shape[1]] = B
+        parameters[:, -1] = np.sqrt((1 - np.vecdot(B, B)).clip(0))
+        return parameters.ravel()
+
+    def _open(self, parameters: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """B and the diagonal."""
+        rows = parameters.reshape(self._shape)
+        self._lengths = np.sqrt(np.vecdot(rows, rows))[:, None]
+        self._units = rows / self._lengths
+        self._B = self._units[:, :-1] * np.sqrt(1 - self._floors)[:, None]
+        self._d = self._floors + (1 - self._floors) * self._units[:, -1] ** 2
+        return self._B, self._d
+
+    def matrix(self) -> FloatArray:
+        S = self._B @ self._B.T
+        np.fill_diagonal(S, 1)
+        return S
+
+    def gradient(self) -> FloatArray:
+        in_units = np.zeros(self._shape)
+        in_units[:, :-1] = self._in_features()
+        in_units -= np.vecdot(in_units, self._units)[:, None] * self._units
+        in_units *= np.sqrt(1 - self._floors)[:, None] / self._lengths
+        return in_units.ravel()
+
+    def precondition(
+        self, parameters: FloatArray, odds: FloatArray, frequencies: FloatArray
+    ) -> FloatArray:
+        """Turns B's columns to the axes of a typical kernel."""
+        B, d = self._open(parameters)
+        whitened = B * np.sqrt(odds / (1 + odds * d))[:, None]
+        strengths, axes = np.linalg.eigh(whitened.T @ whitened)
+        strengths = strengths[::-1].clip(0)
+        rows = parameters.reshape(self._shape)
+        rows[:, :-1], rows[:, -1] = self._units[:, :-1] @ axes[:, ::-1], self._units[:, -1]
+        of_axes = (1 + strengths) ** 2.25 / (0.1 + strengths)
+        of_items = frequencies * (1 + odds) / (1 + odds * d) + self._link_weight
+        return 0.25 * np.outer(1 / of_items, np.append(of_axes, 1)).ravel()
+
+
+class FullSimilarity(_UnitRows):
+    def __init__(self, samples: Samples, link_weight: float, threads: int | None) -> None:
+        n_items = samples.n_items
+        super().__init__(n_items, n_items, link_weight, np.zeros(n_items))
+        self._sums = MatrixSums(samples, threads)
+
+    def seconds(self, n_kernels: int) -> float:
+        n_items = self._shape[0]
+        return self._sums.seconds + (n_kernels + 4) * n_items**2 * (n_items + 30) * 2e-11
+
+    def evaluate(self, parameters: FloatArray) -> float:
+        """The penalty is quartic, as the likelihood is in a weak link."""
+        self._open(parameters)
+        self._S = S = self.matrix()
+        value, self._in_S = self._sums.value_and_gradient(S)
+        if self._link_weight:
+            cubes = S * S * S
+            value -= self._link_weight * (float(np.vdot(cubes, S)) - len(S)) / 2
+            self._in_S -= 2 * self._link_weight * cubes
+        return value
+
+    def ensembles(self, odds: FloatArray) -> Ensembles:
+        return MatrixEnsembles(self._S, odds)
+
+    def subtract(self, ensembles: MatrixEnsembles, weights: NDArray[Any]) -> FloatArray:
+        in_S, in_odds = ensembles.gradient(weights)
+        self.subtract_matrix(in_S)
+        return in_odds
+
+    def subtract_matrix(self, in_S: FloatArray) -> None:
+        self._in_S -= in_S
+
+    def _in_features(self) -> FloatArray:
+        np.fill_diagonal(self._in_S, 0)
+        return 2 * self._in_S @ self._B
+
+    def model(self, parameters: FloatArray, rows: Positions, items: Items) -> DPP:
+        B, d = self._open(parameters)
+        if len(rows) < len(items) / 2:
+            return _from_features(B, d, rows, items)
+        S = np.eye(len(items))
+        S[np.ix_(rows, rows)] = canonical_signs(self.matrix())
+        return DPP(L=S, items=items)
+
+
+class LowRankSimilarity(_UnitRows):
+    def __init__(
+        self, samples: Samples, rank: int, link_weight: float, threads: int | None
+    ) -> None:
+        self._sums = FeatureSums(samples, rank, threads)
+        floors = DIAGONAL_FLOOR * self._sums.in_large_set
+        super().__init__(samples.n_items, rank, link_weight, floors)
+
+    def seconds(self, n_kernels: int) -> float:
+        return self._sums.seconds + n_kernels * self.size * (self._shape[1] + 20) * 1e-10
+
+    def evaluate(self, parameters: FloatArray) -> float:
+        B, d = self._open(parameters)
+        value, self._in_B, self._in_d = self._sums.value_and_gradient(B, d)
+        if self._link_weight:
+            penalty = Shrinkage(self._link_weight, 0, 0)
+            term, in_shared, in_own = penalty.term(np.vecdot(B, B), d, B.shape[1])
+            value, self._in_d = value + term, self._in_d + in_own - in_shared
+        return value
+
+    def ensembles(self, odds: FloatArray) -> Ensembles:
+        return FeatureEnsembles(self._B, self._d, odds)
+
+    def subtract(self, ensembles: FeatureEnsembles, weights: NDArray[Any]) -> FloatArray:
+        in_B, in_d, in_odds = ensembles.gradient(weights)
+        self._in_B -= in_B
+        self._in_d -= in_d
+        return in_odds
+
+    def subtract_matrix(self, in_S: FloatArray) -> None:
+        self._in_B -= 2 * in_S @ self._B
+        self._in_d -= in_S.diagonal()
+
+    def _in_features(self) -> FloatArray:
+        return self._in_B - 2 * self._in_d[:, None] * self._B
+
+    def model(self, parameters: FloatArray, rows: Positions, items: Items) -> DPP:
+        return _from_features(*self._open(parameters), rows, items)
+
+
+def _from_features(B: FloatArray, d: FloatArray, rows: Positions, items: Items) -> DPP:
+    """With each column's largest entry positive, and then each row's."""
+    B = B * np.where(B.max(axis=0) < -B.min(axis=0), -1, 1)
+    B *= np.where(B.max(axis=1) < -B.min(axis=1), -1, 1)[:, None]
+    features, diagonal = np.zeros((len(items), B.shape[1])), np.ones(len(items))
+    features[rows], diagonal[rows] = B, d
+    return DPP(features=features, diagonal=diagonal, items=items)
+
+
+def ensemble_on(model: DPP, rows: Positions) -> FloatArray:
+    """A block of the model's L, or of one near it if there is none."""
+    if model._law.has_ensemble():
+        return model._law.L_on(rows)
+    chances, vectors = np.linalg.eigh(model._law.K_on(rows))
+    odds = chances.clip(0) / np.maximum(1 - chances, 1 / LARGEST_ODDS)
+    return np.asarray(vectors * odds @ vectors.T)
+
+
+def odds_of(model: DPP, rows: Positions) -> FloatArray:
+    """q² on these rows: the diagonal of `ensemble_on`."""
+    if not model._has_features:
+        return ensemble_on(model, rows).diagonal().copy()
+    B = model.features[rows]
+    return np.asarray(np.vecdot(B, B) + model.diagonal[rows])
