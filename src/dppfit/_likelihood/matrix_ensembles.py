@@ -2,32 +2,74 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dppfit._typing import FloatArray
+from dpp_ext.fitting.fitter import ANY_SET
+from dpp_ext.groups.normalisers import LANES, Groups
+from dppfit._runtime.lazy import lazy
+from dppfit._typing import FloatArray, Positions
+
+# Beyond this a block of lanes outgrows the cache, and LAPACK wins.
+LARGEST_IN_LANES = 320
 
 
 class MatrixEnsembles:
-    """One kernel for each row q² of `odds`."""
+    """One kernel for each row q² of `odds`; S has a unit diagonal.
+
+    At z = 1 alone the kernels go side by side in lanes. Any other z come from their eigenvalues.
+    """
 
     def __init__(self, S: FloatArray, odds: FloatArray) -> None:
-        self.n_items = len(S)
-        self._roots = np.sqrt(odds)
-        eigenvalues, self._vectors = np.linalg.eigh(
-            self._roots[:, :, None] * S * self._roots[:, None, :]
-        )
-        self._eigenvalues = eigenvalues.clip(0)[:, None, :]
+        self.n_items, self._S, self._odds = len(S), S, odds
+        self._nodes: NDArray[Any] | None = None
+
+    @lazy
+    def _spectra(self) -> tuple[FloatArray, FloatArray]:
+        roots = np.sqrt(self._odds)
+        eigenvalues, vectors = np.linalg.eigh(roots[:, :, None] * self._S * roots[:, None, :])
+        return eigenvalues.clip(0)[:, None, :], vectors
 
     def log_dets(self, nodes: NDArray[Any]) -> NDArray[Any]:
-        self._nodes = nodes[:, :, None]
-        return np.asarray(np.log1p(self._nodes * self._eigenvalues).sum(axis=2))
+        if nodes.size > 1 or nodes.item() != 1 or self.n_items > LARGEST_IN_LANES:
+            self._nodes = nodes[:, :, None]
+            return np.asarray(np.log1p(self._nodes * self._spectra[0]).sum(axis=2))
+        count, self._nodes = len(self._odds), None
+        groups = Groups(np.full(count, self.n_items), np.zeros(count), np.ones(count), ANY_SET)
+        log_odds = np.log(self._odds.clip(1e-300)).ravel()
+        logs, self._marginals, self._in_S = groups.with_matrix(log_odds, packed(self._S), True)
+        return logs[:, None]
 
     def gradient(self, weights: NDArray[Any]) -> tuple[FloatArray, FloatArray]:
         """Of the real part of the weighted sum of the last `log_dets`: in S and in log q²."""
-        slopes = weights[:, None, :] @ (self._nodes / (1 + self._nodes * self._eigenvalues))
-        in_odds = np.vecdot(self._vectors**2, slopes.real * self._eigenvalues)
-        scaled = self._vectors * self._roots[:, :, None]
+        if self._nodes is None:
+            in_lanes = np.zeros((len(self._in_S), LANES, 1))
+            in_lanes.flat[: len(weights)] = weights
+            in_S = unpacked((self._in_S @ in_lanes).sum(axis=0).ravel(), self.n_items)
+            return in_S, weights * self._marginals.reshape(self._odds.shape)
+        eigenvalues, vectors = self._spectra
+        slopes = weights[:, None, :] @ (self._nodes / (1 + self._nodes * eigenvalues))
+        in_odds = np.vecdot(vectors**2, slopes.real * eigenvalues)
+        scaled = vectors * np.sqrt(self._odds)[:, :, None]
         return np.tensordot(scaled * slopes.real, scaled, ((0, 2), (0, 2))), in_odds
+
+
+@functools.lru_cache(maxsize=4)
+def _places(n_items: int) -> tuple[Positions, Positions]:
+    """Where each packed entry is in the square, and each entry of the square is when packed."""
+    rows, columns = np.tril_indices(n_items)
+    square = np.empty((n_items, n_items), np.intp)
+    square[rows, columns] = square[columns, rows] = np.arange(len(rows))
+    return rows * n_items + columns, square
+
+
+def packed(S: FloatArray) -> FloatArray:
+    """The rows of the lower triangle, one after another."""
+    return S.take(_places(len(S))[0])
+
+
+def unpacked(entries: FloatArray, n_items: int) -> FloatArray:
+    return entries.take(_places(n_items)[1])

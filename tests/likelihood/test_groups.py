@@ -1,0 +1,135 @@
+"""The normalisers of many groups, against sums over every subset."""
+
+import itertools
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import logsumexp
+
+from dpp_ext.fitting.fitter import ANY_SET, GIVEN_SIZE, NONEMPTY
+from dpp_ext.groups.normalisers import DETERMINANT, Groups, logistic
+
+CODES = [ANY_SET, NONEMPTY, GIVEN_SIZE]
+
+
+def similarity(points, bandwidth, strength):
+    squares = ((points[:, None] - points) ** 2).sum(axis=2)
+    return (1 - strength) * np.eye(len(points)) + strength * np.exp(-squares / (2 * bandwidth**2))
+
+
+def enumerated(S, log_odds, code, size):
+    """The log of the normaliser, and the mean and covariance of the indicator."""
+    sets = np.array(list(itertools.product([False, True], repeat=len(S))))
+    sizes = sets.sum(axis=1)
+    sets = sets[sizes == size if code == GIVEN_SIZE else sizes >= (code == NONEMPTY)]
+    blocks = np.where(sets[:, :, None] & sets[:, None], S, np.eye(len(S)))
+    logs = np.linalg.slogdet(blocks)[1] + sets @ log_odds
+    chances = np.exp(logs - logsumexp(logs))
+    mean = chances @ sets
+    return logsumexp(logs), mean, (sets - mean).T * chances @ (sets - mean)
+
+
+def ragged(rng, spread=2):
+    lengths = rng.permutation(np.arange(27) % 9 + 1)
+    sizes, weights = rng.integers(0, lengths + 1), rng.random(len(lengths))
+    rows = np.split(np.arange(lengths.sum()), lengths.cumsum()[:-1])
+    return lengths, sizes, weights, rows, spread * rng.standard_normal(lengths.sum())
+
+
+@pytest.mark.parametrize("spread", [2, 1000])
+@pytest.mark.parametrize("code", [NONEMPTY, GIVEN_SIZE])
+def test_independent_items(code, spread):
+    rng = np.random.default_rng(0)
+    lengths, sizes, weights, rows, log_odds = ragged(rng, spread)
+    directions = rng.standard_normal((2, len(log_odds)))
+    groups = Groups(lengths, sizes, weights, code)
+    logs, marginals, products = groups.independent(log_odds, directions)
+    for g, own in enumerate(rows):
+        log, mean, covariance = enumerated(np.eye(len(own)), log_odds[own], code, sizes[g])
+        assert_allclose(logs[g], log, atol=1e-10)
+        assert_allclose(marginals[own], weights[g] * mean, atol=1e-11)
+        assert_allclose(products[:, own], weights[g] * directions[:, own] @ covariance, atol=1e-11)
+
+
+@pytest.mark.parametrize(("spread", "tolerance"), [(1, 1e-11), (300, 1e-5)])
+@pytest.mark.parametrize("code", CODES)
+def test_points(code, spread, tolerance):
+    rng = np.random.default_rng(1)
+    lengths, sizes, weights, rows, log_odds = ragged(rng, spread)
+    points, groups = rng.random((len(log_odds), 2)), Groups(lengths, sizes, weights, code)
+
+    def expected(bandwidth, strength):
+        found = [
+            enumerated(similarity(points[own], bandwidth, strength), log_odds[own], code, size)
+            for own, size in zip(rows, sizes, strict=True)
+        ]
+        return np.array([each[0] for each in found]), np.concatenate([each[1] for each in found])
+
+    logs, marginals, in_log_bandwidth, in_strength = groups.with_points(log_odds, points, 0.3, 0.8)
+    assert_allclose(logs, expected(0.3, 0.8)[0], atol=tolerance, rtol=0)
+    assert_allclose(marginals, expected(0.3, 0.8)[1] * weights.repeat(lengths), atol=tolerance)
+    h = 1e-5
+    wider = expected(0.3 * np.exp(h), 0.8)[0] - expected(0.3 * np.exp(-h), 0.8)[0]
+    stronger = expected(0.3, 0.8 + h)[0] - expected(0.3, 0.8 - h)[0]
+    slopes = np.array([wider, stronger]) @ weights / (2 * h)
+    assert_allclose([in_log_bandwidth, in_strength], slopes, rtol=1e-5)
+
+
+def test_determinants_of_the_similarity():
+    rng = np.random.default_rng(2)
+    lengths, sizes, weights, rows, log_odds = ragged(rng)
+    points = rng.random((len(log_odds), 3))
+    groups = Groups(lengths, sizes, weights, DETERMINANT)
+    logs = groups.with_points(0 * log_odds, points, 0.4, 1)[0]
+    expected = [np.linalg.slogdet(similarity(points[own], 0.4, 1))[1] for own in rows]
+    assert_allclose(logs, expected, atol=1e-11)
+
+
+@pytest.mark.parametrize("n_items", [1, 2, 7, 45])
+@pytest.mark.parametrize("code", CODES)
+def test_one_matrix_for_all(code, n_items):
+    rng = np.random.default_rng(3)
+    S = similarity(rng.random((n_items, 2)), 0.3, 0.9)
+    log_odds, weights = rng.standard_normal((11, n_items)), rng.random(11)
+    sizes, lower = rng.integers(0, n_items + 1, 11), np.tril_indices(n_items)
+    groups = Groups(np.full(11, n_items), sizes, weights, code)
+    logs, marginals, summed = groups.with_matrix(log_odds.ravel(), S[lower], False)
+    kept = groups.with_matrix(log_odds.ravel(), S[lower], True)[2]
+    assert_allclose(kept.sum(axis=0), summed[0], atol=1e-12)
+    kept = kept.transpose(0, 2, 1).reshape(-1, len(lower[0]))
+    for g, q in enumerate(np.exp(log_odds / 2)):
+        odds, vectors = np.linalg.eigh(S * np.outer(q, q))
+        wanted = np.arange(n_items + 1) >= (code == NONEMPTY)
+        wanted = np.arange(n_items + 1) == sizes[g] if code == GIVEN_SIZE else wanted
+        total = np.poly(-odds) @ wanted
+        slopes = [np.atleast_1d(np.poly(-np.delete(odds, i))) @ wanted[1:] for i in range(n_items)]
+        in_S = weights[g] * vectors * slopes @ vectors.T * np.outer(q, q) / total
+        assert_allclose(logs[g], np.log(total), atol=1e-10)
+        assert_allclose(kept[g], in_S[lower], atol=1e-10)
+        assert_allclose(marginals.reshape(11, -1)[g], (in_S * S).sum(axis=1), atol=1e-10)
+
+
+@pytest.mark.parametrize("n", [1, 8, 21])
+def test_logistic(n):
+    rng = np.random.default_rng(4)
+    log_odds, weights = rng.standard_normal((3, n)) * [[1], [30], [2000]], rng.random(n)
+    totals, chances, variances = logistic(log_odds, weights)
+    present, absent = (np.exp(-np.logaddexp(0, sign * log_odds)) for sign in (-1, 1))
+    assert_allclose(totals, np.logaddexp(0, log_odds) @ weights, atol=1e-14)
+    assert_allclose(chances, weights * present, atol=1e-300)
+    assert_allclose(variances, weights * present * absent, atol=1e-300)
+
+
+def test_wrong_shapes_are_refused():
+    with pytest.raises(ValueError, match="3 of 2"):
+        Groups([2], [3], [1], GIVEN_SIZE)
+    groups = Groups([2, 3], [1, 1], [1, 1], GIVEN_SIZE)
+    with pytest.raises(ValueError, match="5 log odds"):
+        groups.with_points(np.zeros(4), np.zeros((5, 1)), 1, 1)
+    with pytest.raises(ValueError, match="5 points"):
+        groups.with_points(np.zeros(5), np.zeros((4, 1)), 1, 1)
+    with pytest.raises(ValueError, match="items of the matrix"):
+        groups.with_matrix(np.zeros(5), np.ones(6), False)
+    with pytest.raises(ValueError, match="5 entries"):
+        groups.independent(np.zeros(5), np.zeros((1, 4)))
