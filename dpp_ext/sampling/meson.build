@@ -1,6 +1,6 @@
-py.install_sources('__init__.py', 'greedy.pyi', subdir: 'dpp_ext/sampling')
+py.install_sources('__init__.py', 'completion.pyi', 'greedy.pyi', subdir: 'dpp_ext/sampling')
 
-foreach module : ['greedy', 'projection', 'sequential']
+foreach module : ['completion', 'greedy', 'projection', 'sequential']
   libs = []
   foreach name, options : simd_variants
     libs += static_library(module + '_' + name, module + '_simd.pyx', kwargs: options)

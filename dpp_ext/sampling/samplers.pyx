@@ -3,6 +3,7 @@
 cimport cython
 from libc.limits cimport INT_MAX
 from libc.stdint cimport uint64_t
+from libc.stdlib cimport bsearch, qsort
 from libc.string cimport memset
 
 from dpp_ext.sampling.alias cimport fill_aliases, sample_aliases
@@ -198,6 +199,8 @@ cdef class PairSampler(Sampler):
 
     cdef Py_ssize_t draw(self, bitgen_t* rng, double* work, int* out, Watch* watch) noexcept nogil:
         cdef Py_ssize_t n_kept = self.bernoullis.run(rng, out), size = 0, i
+        if 16 * n_kept < self.room:
+            return self.move_few(rng, <int*> work, n_kept, out)
         cdef char* is_kept = <char*> work
         cdef char* is_taken = is_kept + self.room
         cdef int item, partner, moves
@@ -213,3 +216,28 @@ cdef class PairSampler(Sampler):
             out[size] = i
             size += is_taken[i]
         return size
+
+    cdef Py_ssize_t move_few(
+        self, bitgen_t* rng, int* work, Py_ssize_t n_kept, int* out
+    ) noexcept nogil:
+        """The same in time that does not grow with N, from the successes in `out`."""
+        cdef int* moved = work + n_kept
+        cdef Py_ssize_t n_moved = 0, i
+        cdef int item, partner
+        for i in range(n_kept):
+            item = out[i]
+            partner = self.partners[item]
+            if (
+                partner != item and uniform(rng) >= self.stays[item]
+                and bsearch(&partner, out, n_kept, sizeof(int), compare) == NULL
+            ):
+                moved[n_moved] = partner
+                n_moved += 1
+            else:
+                work[i - n_moved] = item
+        qsort(moved, n_moved, sizeof(int), compare)
+        return unite(work, n_kept - n_moved, moved, n_moved, out)
+
+
+cdef int compare(const void* first, const void* second) noexcept nogil:
+    return (<const int*> first)[0] - (<const int*> second)[0]

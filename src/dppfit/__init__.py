@@ -10,7 +10,7 @@ from dppfit._fit import ConvergenceWarning, fit
 from dppfit._fit_many import fit_many
 from dppfit._inference import Comparison, GoodnessOfFit
 from dppfit._likelihood import Likelihood, principal_inverses, principal_minors
-from dppfit._models import DPP, Distribution, load, nearest_kernel
+from dppfit._models import DPP, Distribution, Mixture, load, nearest_kernel
 from dppfit._paper.studies import Study, simulate
 from dppfit._results import BatchResult, FitResult
 from dppfit._runtime.config import show_config
@@ -25,6 +25,7 @@ __all__ = [
     "FitResult",
     "GoodnessOfFit",
     "Likelihood",
+    "Mixture",
     "Samples",
     "Study",
     "align",

@@ -22,9 +22,17 @@ def assert_has_law(model, weights):
 
 
 def assert_completes(model, table):
+    many, two = model.complete_many(SUBSETS, N + 1), model.complete_many(SUBSETS, 2)
+    assert_allclose(two.probabilities, many.probabilities[:, :2], atol=1e-9)
     for mask, subset in enumerate(SUBSETS):
         weights = np.array([0 if i in subset else table[mask | 1 << i] for i in range(N)])
-        if not weights.any():
+        count = np.count_nonzero(weights)
+        assert sorted(many.items[mask, :count]) == np.flatnonzero(weights).tolist()
+        assert (many.items[mask, count:] == -1).all() and not many.probabilities[mask, count:].any()
+        expected = weights[many.items[mask, :count]] / weights.sum() if count else []
+        assert_allclose(many.probabilities[mask, :count], expected, atol=1e-8)
+        assert (np.diff(many.probabilities[mask]) <= 0).all()
+        if not count:
             with pytest.raises(ValueError, match=r"no single item|probability zero"):
                 model.complete(subset)
             continue

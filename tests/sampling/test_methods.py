@@ -8,6 +8,7 @@ from scipy.stats import chi2
 
 from dpp_ext.sampling import drawing, samplers
 from dppfit import DPP
+from dppfit._data import Items
 from dppfit._kernels.kernel import Kernel
 
 DRAWS = 60_000
@@ -91,6 +92,15 @@ def test_rare_successes_are_skipped_exactly(nonempty):
     renamed = drawing.PinnedSampler(singles, np.searchsorted(live, np.arange(400)), [])
     table = brute_force.probabilities(np.diag(chances[live])) * (nonempty <= SIZES)
     assert p_value(renamed, table) > LEVEL
+
+
+@pytest.mark.parametrize("n_items", [40, 400])
+def test_a_few_items_from_many_blocks(n_items):
+    model, K = MODELS["blocks"]()
+    pairs, singles = np.array([[3, 0], [1, 4]]), np.array([2, *range(5, n_items)])
+    kernels, chances = K[pairs[:, :, None], pairs[:, None]], K[2, 2] * (singles == 2)
+    wide = DPP._from_blocks(pairs, kernels, singles, chances, Items.coerce(n_items))
+    assert_every_method_follows(wide, model.probabilities())
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from dpp_ext.sampling.samplers import Bernoullis, PairSampler
 from dppfit._data.packed import sum_over_sets
+from dppfit._kernels.completer import Completer
 from dppfit._kernels.eigenvalues import Eigenvalues
 from dppfit._kernels.kernel import Kernel, raise_no_ensemble
 from dppfit._kernels.law import Impossible, Law
@@ -196,6 +197,23 @@ class BlockKernel(HasSpectrum):
         gains = np.zeros(self.n_items)
         if rest.eigenvalues().n_certain <= 1:
             gains[free] = own / neither if neither.all() else own * (neither == 0)
+        return gains
+
+    def find_completer(self) -> Completer | None:
+        if self._eigenvalues.n_certain or not self._is_single.all():
+            return None
+        return Completer.of(np.empty((self.n_items, 0)), self._eigenvalues.odds(), self.n_items)
+
+    def gains_of_sets(self, indptr: Ends, indices: Members) -> FloatArray:
+        """A member changes only its partner's gain."""
+        neither, own, partner, both = self._outcomes
+        if not neither.all():
+            return super().gains_of_sets(indptr, indices)
+        sets = np.arange(len(indptr) - 1).repeat(np.diff(indptr))
+        gains, others = np.tile(own / neither, (len(indptr) - 1, 1)), self._partners[indices]
+        gains[sets, others] = both[others] / np.where(partner > 0, partner, 1)[others]
+        gains[sets, indices] = 0
+        gains[self.log_probs(indptr, indices, 1) == -np.inf] = 0
         return gains
 
     def greedy(self, k: int | None) -> list[int]:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpp_ext.linalg import symmetric
+from dppfit._kernels.completer import Completer
 from dppfit._kernels.conditioning import COMPUTED_NOISE
 from dppfit._kernels.eigenvalues import Eigenvalues
 from dppfit._kernels.kernel import Kernel, raise_no_ensemble
@@ -92,6 +93,9 @@ class DenseKernel(HasSpectrum):
         log_factor = np.log(excess).sum() - 2 * len(excess) * np.log(shift)
         log_factor += self.spectrum.eigenvalues.log_complements()[~apart].sum()
         return np.block([[matrix, border], [border.T, corner]]), float(log_factor)
+
+    def find_completer(self) -> Completer:
+        return Completer.of(self._bordered[0], None, self.n_items)
 
     def conditioned(self, include: Positions, free: Positions) -> Kernel:
         return SpectralKernel(self.factors.given(include, free).spectrum())

@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from dpp_ext.sampling import greedy
+from dppfit._kernels.completer import Completer
 from dppfit._kernels.conditioning import Factors
 from dppfit._kernels.decomposed import DenseKernel
 from dppfit._kernels.eigenvalues import Eigenvalues
@@ -126,6 +127,9 @@ class EnsembleKernel(DenseKernel):
         remaining = self.conditioned(include[:0], np.concatenate([include, free]))
         return remaining.conditioned(order[: len(include)], order[len(include) :])
 
+    def find_completer(self) -> Completer:
+        return Completer.of(self._matrix, None, self.n_items)
+
     def gains(self, include: Positions) -> FloatArray:
         if not self._is_definite:
             return super().gains(include)
@@ -210,6 +214,9 @@ class MarginalKernel(DenseKernel):
         is_excluded[include] = is_excluded[free] = False
         exclude = np.flatnonzero(is_excluded)
         return MarginalKernel(cholesky.marginal_given(self._matrix, include, exclude, free), True)
+
+    def find_completer(self) -> Completer:
+        return self._ensemble.find_completer() if self._is_interior else super().find_completer()
 
     def gains(self, include: Positions) -> FloatArray:
         return self._ensemble.gains(include) if self._is_interior else super().gains(include)

@@ -17,10 +17,11 @@ from scipy.linalg import qr
 from dpp_ext.likelihood import householder
 from dpp_ext.sampling.samplers import Bernoullis, Eigenvectors, SpectralSampler
 from dppfit._data.packed import sum_over_sets
+from dppfit._kernels.completer import Completer
 from dppfit._kernels.conditioning import GIVEN_NOISE, Factors
 from dppfit._kernels.eigenvalues import Eigenvalues
 from dppfit._kernels.kernel import Kernel
-from dppfit._kernels.limits import MAX_TRACE
+from dppfit._kernels.limits import MAX_TRACE, check_trace
 from dppfit._kernels.saved import Saved
 from dppfit._kernels.size_transform import SizeTransform
 from dppfit._kernels.spectral import MOST_ITEMS_TO_DECOMPOSE, HasSpectrum
@@ -168,6 +169,14 @@ class FeatureKernel(HasSpectrum):
     def scaled(self, log_scale: float) -> FeatureKernel:
         root = math.exp(log_scale / 2)
         return FeatureKernel(self._features * root, self._diagonal * root * root)
+
+    def with_quality(self, quality: FloatArray) -> FeatureKernel:
+        with np.errstate(over="ignore"):
+            check_trace(self.factors.first_gains * quality**2)
+        return FeatureKernel(self._features * quality[:, None], self._diagonal * quality**2)
+
+    def find_completer(self) -> Completer:
+        return Completer.of(self._features, self._diagonal, self.n_items)
 
     def log_scale_for(self, mean_size: float) -> float:
         way = Kernel if self._has_diagonal else HasSpectrum

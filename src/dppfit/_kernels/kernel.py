@@ -75,6 +75,13 @@ class Kernel(Law):
         """B and d, if the kernel is held as L = BBᵀ + diag(d)."""
         return None
 
+    def with_quality(self, quality: FloatArray) -> Kernel:
+        """The DPP of diag(quality) L diag(quality). A kernel that is held in less than N², or is
+        not real and symmetric, overrides this to serve as the similarity of `Classes`."""
+        from dppfit._kernels.validation import from_ensemble  # It builds Kernels.
+
+        return from_ensemble(self.L * np.outer(quality, quality))
+
     def has_ensemble(self) -> bool:
         return not self.size_range()[0]
 

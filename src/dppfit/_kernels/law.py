@@ -5,15 +5,17 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dppfit._kernels.completer import Completer
 from dppfit._kernels.saved import Saved
 from dppfit._runtime.lazy import lazy
 from dppfit._sampling import Method, Plan
-from dppfit._typing import Ends, FloatArray, Members, Positions
+from dppfit._typing import BoolArray, Ends, FloatArray, Members, Positions
 
 if TYPE_CHECKING:
     from dppfit._kernels.restricted import FixedSize
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 # A part of a table covers the subsets of this many items, in 8 MB.
 ITEMS_IN_A_PART = 20
 SETS_IN_A_CHUNK = 2**16
+ENTRIES_IN_A_CHUNK = 2**17
+FEWEST_SETS_IN_A_CHUNK = 16
 
 
 class Impossible(ValueError):
@@ -79,7 +83,7 @@ class Law(ABC):
 
     @abstractmethod
     def gains(self, include: Positions) -> FloatArray:
-        """In proportion to P(Y = include + i), for each other item i."""
+        """A new array, in proportion to P(Y = include + i) for each other item i."""
 
     @abstractmethod
     def greedy(self, k: int | None) -> list[int]:
@@ -95,6 +99,34 @@ class Law(ABC):
     @lazy
     def plan(self) -> Plan:
         return Plan(self.methods(), self.mean_size())
+
+    @lazy
+    def completer(self) -> Completer | None:
+        return self.find_completer()
+
+    def find_completer(self) -> Completer | None:
+        """Without one, many sets are completed by a loop over `gains`."""
+        return None
+
+    def is_completable(self, sizes: Ends) -> BoolArray:
+        fewest, most = self.size_range()
+        return (fewest <= sizes + 1) & (sizes < most)
+
+    def gains_of_sets(self, indptr: Ends, indices: Members) -> FloatArray:
+        """A row of `gains` for each set, with 0 for its members; all 0 if none is possible."""
+        is_possible = self.is_completable(np.diff(indptr))
+        if self.completer is None:
+            gains, is_hard = np.zeros((len(is_possible), self.n_items)), is_possible
+        else:
+            _, gains, totals = self.completer.score(indptr, indices, 0)
+            is_hard = np.isnan(totals) & is_possible
+            gains[is_hard | ~is_possible] = 0
+        for row in np.flatnonzero(is_hard):
+            include = indices[indptr[row] : indptr[row + 1]].astype(np.intp)
+            with suppress(Impossible):
+                gains[row] = np.maximum(self.gains(include), 0)
+                gains[row, include] = 0
+        return gains
 
     def mean_size(self) -> float:
         return float(self.marginals.sum())
@@ -143,6 +175,15 @@ class Law(ABC):
     def conditions(self) -> str:
         """Those conditions, as the calls that made them."""
         return ""
+
+
+def chunks_of_sets(indptr: Ends, indices: Members, width: int) -> list[tuple[slice, Ends, Members]]:
+    """Runs of sets, and their rows, so short that `width` numbers for each stay in the cache."""
+    step, chunks = max(ENTRIES_IN_A_CHUNK // width, FEWEST_SETS_IN_A_CHUNK), []
+    for first in range(0, len(indptr) - 1, step):
+        ends = indptr[first : first + step + 1]
+        chunks.append((slice(first, first + step), ends - ends[0], indices[ends[0] : ends[-1]]))
+    return chunks
 
 
 def subset_sizes(n_items: int) -> NDArray[np.uint8]:

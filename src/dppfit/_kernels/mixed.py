@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from dppfit._data.packed import sorted_sets
 from dppfit._kernels.law import Impossible, Law
 from dppfit._kernels.restricted import FixedSize, KnownSize, Restricted
 from dppfit._kernels.saved import Saved, loader, require, require_chances
@@ -37,7 +38,13 @@ class Mixed(Law):
 
     def log_probs(self, indptr: Ends, indices: Members, threads: int | None) -> FloatArray:
         logs = (math.log(w) + law.log_probs(indptr, indices, threads) for w, law in self._terms)
-        return reduce(np.logaddexp, logs)
+        return np.asarray(reduce(np.logaddexp, logs))
+
+    def log_joint(self, indptr: Ends, indices: Members, threads: int | None) -> FloatArray:
+        """Sets by components: the log of the chance of both."""
+        logs = np.column_stack([law.log_probs(indptr, indices, threads) for law in self.components])
+        with np.errstate(divide="ignore"):
+            return np.asarray(logs + np.log(self.weights))
 
     def log_empty(self) -> float:
         nonempty = -sum(w * math.expm1(law.log_empty()) for w, law in self._terms)
@@ -48,7 +55,7 @@ class Mixed(Law):
             yield reduce(np.add, (w * p for (w, _), p in zip(self._terms, parts, strict=True)))
 
     def find_marginals(self) -> FloatArray:
-        return reduce(np.add, (w * law.marginals for w, law in self._terms))
+        return np.asarray(sum(w * law.marginals for w, law in self._terms))
 
     def mean_size(self) -> float:
         return float(sum(w * law.mean_size() for w, law in self._terms))
@@ -61,7 +68,7 @@ class Mixed(Law):
         return min(fewest), max(most)
 
     def size_distribution(self) -> FloatArray:
-        return reduce(np.add, (w * law.size_distribution() for w, law in self._terms))
+        return np.asarray(sum(w * law.size_distribution() for w, law in self._terms))
 
     def methods(self, nonempty: bool = False) -> list[Method]:
         terms = self._terms
@@ -98,6 +105,28 @@ class Mixed(Law):
                     logs.append(math.log(weight) + law.log_prob([*include, best]))
                     shares.append(gains / gains[best])
         return np.asarray(_normalised(logs) @ shares) if logs else np.zeros(self.n_items)
+
+    def gains_of_sets(self, indptr: Ends, indices: Members) -> FloatArray:
+        """As `gains`, with a running scale for each set."""
+        if self.completer is not None:
+            return super().gains_of_sets(indptr, indices)
+        sets = np.arange(len(indptr) - 1)
+        total, log_scales = np.zeros((len(sets), self.n_items)), np.full(len(sets), -1e300)
+        for weight, law in self._terms:
+            gains = law.gains_of_sets(indptr, indices)
+            best = gains.argmax(axis=1)
+            peaks = gains[sets, best]
+            longer = sorted_sets(
+                indptr + np.arange(len(indptr)), np.insert(indices, indptr[1:], best)
+            )
+            logs = np.where(peaks > 0, math.log(weight) + law.log_probs(*longer[:2], 1), -np.inf)
+            larger = np.maximum(log_scales, logs)
+            total *= np.exp(log_scales - larger)[:, None]
+            gains /= np.where(peaks > 0, peaks, 1)[:, None]
+            gains *= np.exp(logs - larger)[:, None]
+            total += gains
+            log_scales = larger
+        return total
 
     def greedy(self, k: int | None) -> list[int]:
         found = [law.greedy(k) for _, law in self._terms]

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpp_ext.sampling.drawing import PinnedSampler
+from dppfit._kernels.completer import Completer
 from dppfit._kernels.kernel import Kernel, raise_no_ensemble
 from dppfit._kernels.law import ITEMS_IN_A_PART, Impossible, Law
 from dppfit._kernels.restricted import FixedSize
@@ -162,6 +163,11 @@ class PinnedKernel(Kernel):
 
     def log_empty(self) -> float:
         return -np.inf if len(self.pins.forced) else self.inner.log_empty()
+
+    def find_completer(self) -> Completer | None:
+        if len(self.pins.forced) or not self.inner.n_items or self.inner.completer is None:
+            return None
+        return self.inner.completer.among(self.pins.free, self.n_items)
 
     def gains(self, include: Positions) -> FloatArray:
         if (self.pins.states[include] == BARRED).any():

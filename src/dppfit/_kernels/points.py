@@ -12,7 +12,7 @@ from dppfit._kernels import validation
 from dppfit._kernels.dense import EnsembleKernel
 from dppfit._kernels.features import FeatureKernel
 from dppfit._kernels.kernel import Kernel
-from dppfit._kernels.limits import MAX_DENSE_ITEMS
+from dppfit._kernels.limits import MAX_DENSE_ITEMS, check_trace
 from dppfit._linalg import decompose
 from dppfit._typing import FloatArray
 
@@ -68,7 +68,7 @@ def from_points(
 def _qualities(quality: ArrayLike | None, n_items: int) -> FloatArray:
     qualities = validation.per_item(1 if quality is None else quality, "quality", n_items)
     with np.errstate(over="ignore"):
-        validation.check_trace(qualities**2)
+        check_trace(qualities**2)
     return qualities
 
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dppfit._kernels.completer import Completer
 from dppfit._kernels.law import ITEMS_IN_A_PART, Impossible, Law, subset_sizes
 from dppfit._kernels.saved import Saved, loader
 from dppfit._runtime.lazy import lazy
@@ -46,6 +48,15 @@ class Restricted(Law):
         if self._log_weight(len(include) + 1) == -math.inf:
             return np.zeros(self.n_items)
         return self.base.gains(include)
+
+    def find_completer(self) -> Completer | None:
+        base, logs = self.base.completer, self.log_weights(np.arange(self.n_items + 1))
+        return base and replace(base, log_weights=base.log_weights + logs[:, None])
+
+    def gains_of_sets(self, indptr: Ends, indices: Members) -> FloatArray:
+        gains = self.base.gains_of_sets(indptr, indices)
+        gains[self.log_weights(np.minimum(np.diff(indptr) + 1, self.n_items)) == -np.inf] = 0
+        return gains
 
     def without_conditions(self) -> Law:
         return self.base.without_conditions()

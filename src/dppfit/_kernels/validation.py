@@ -21,7 +21,7 @@ from dppfit._kernels.dense import EnsembleKernel, MarginalKernel
 from dppfit._kernels.eigenvalues import Eigenvalues
 from dppfit._kernels.features import FeatureKernel
 from dppfit._kernels.kernel import Kernel
-from dppfit._kernels.limits import MAX_TRACE, check_dense_size
+from dppfit._kernels.limits import check_dense_size, check_trace
 from dppfit._kernels.saved import loader, require
 from dppfit._kernels.spectrum import Spectrum
 from dppfit._linalg import decompose
@@ -171,8 +171,3 @@ def per_item(value: ArrayLike, name: str, n_items: int) -> FloatArray:
     if n_items and numbers[where := numbers.argmin()] < 0:
         raise ValueError(f"{name} must not be negative, but {name}[{where}] is {numbers[where]}")
     return numbers
-
-
-def check_trace(*diagonals: FloatArray) -> None:
-    if sum(map(absolute_sum, diagonals)) > MAX_TRACE:
-        raise ValueError(f"the kernel's trace is past the limit of {MAX_TRACE:g}; scale it down")

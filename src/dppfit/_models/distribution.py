@@ -18,9 +18,12 @@ from dppfit._kernels.restricted import Nonempty
 from dppfit._kernels.saved import Arrays
 from dppfit._kernels.validation import per_item
 from dppfit._linalg.largest import largest
-from dppfit._models import entropy, storage
+from dppfit._models import completion, entropy, storage
 from dppfit._runtime.threads import check_threads
-from dppfit._typing import FloatArray, Positions, Seed
+from dppfit._typing import Ends, FloatArray, Members, Positions, Seed
+
+# 8 GB of results.
+MAX_COMPLETIONS = 5 * 10**8
 
 
 class Completions(NamedTuple):
@@ -31,7 +34,7 @@ class Completions(NamedTuple):
 
 
 class Distribution:
-    """A distribution over the subsets of N items: a `DPP`, or one with a condition on its size.
+    """A distribution over the subsets of N items: a `DPP`, a `Mixture`, or one with a condition.
 
     It is immutable, and safe to share between threads. The arrays that it keeps are read-only.
 
@@ -169,14 +172,7 @@ class Distribution:
         return self._law.table()
 
     def _rows(self, items: Iterable[Any], name: str) -> Positions:
-        listed = self._items.positions(items, name).tolist()
-        rows = sorted(set(listed))
-        if len(rows) < len(listed) and all(self.items[row] in (0, 1) for row in rows):
-            raise ValueError(
-                f"{name} repeats 0 or 1, so it looks like an indicator row, not a list of items; "
-                "pass np.flatnonzero(row), or remove the repeated items"
-            )
-        return np.array(rows, np.intp)
+        return np.array(sorted(set(self._items.positions_of_set(items, name).tolist())), np.intp)
 
     def inclusion_probability(self, items: Iterable[Any]) -> float:
         """P(items ⊆ Y).
@@ -323,6 +319,49 @@ class Distribution:
             )
         best = largest(gains, count, 0)
         return Completions(self._items.take(best), gains[best] / total)
+
+    def complete_many(
+        self, data: Data, k: int | None = 10, *, threads: int | None = None
+    ) -> Completions:
+        """`complete` for each set of `data`, and much quicker than a loop.
+
+        Returns
+        -------
+        items, probabilities : ndarray, shape (n, k)
+            A row for each set, the likeliest first. Where fewer than k items can complete a set,
+            its row ends in probabilities of 0, beside the item −1, or None if items have labels.
+
+        Examples
+        --------
+        >>> model = dppfit.DPP(L=[[2, 1, 0], [1, 2, 0], [0, 0, 2.5]])
+        >>> model.complete_many([[0], [0, 2]], k=2).items
+        array([[ 2,  1],
+               [ 1, -1]])
+        """
+        count = self.n_items if k is None else integer(k, "k")
+        samples = as_samples(data, self._items)
+        repeats = samples._repeats()
+        if max(len(samples), 1) * count > MAX_COMPLETIONS:
+            raise ValueError(
+                f"{count:,} items for each of {len(samples):,} sets are past the limit of "
+                f"{MAX_COMPLETIONS:,} in one call; lower k, or pass fewer sets at a time"
+            )
+        rows, chances = completion.likeliest(self._law, *samples._packed()[:2], count, threads)
+        items, is_padding = self._items.take(rows), chances == 0
+        if self._items.is_numbered:
+            items[is_padding] = -1
+        elif is_padding.any():
+            items = items.astype(object)
+            items[is_padding] = None
+        if repeats is None:
+            return Completions(items, chances)
+        return Completions(items.repeat(repeats, axis=0), chances.repeat(repeats, axis=0))
+
+    def _percentile_ranks(
+        self, indptr: Ends, indices: Members, hidden: Positions, threads: int | None = None
+    ) -> FloatArray:
+        """For packed sets of rows, each without its `hidden` row: 100 is first and 0 is last."""
+        return completion.percentile_ranks(self._law, indptr, indices, hidden, threads)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write it, with any condition, to exactly this path, as a versioned ``.npz`` archive.

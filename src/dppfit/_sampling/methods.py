@@ -57,7 +57,8 @@ def with_singles(method: Method, n_items: int, mean_added: float) -> Method:
 
 
 def by_pairs(n_items: int, mean_size: float, build: Callable[[], Sampler]) -> Method:
-    return Method("pairs", 1e-5 + 2e-8 * n_items, 2e-8 + 4e-9 * (n_items + mean_size), build)
+    draw = 2e-8 + min(4e-9 * (n_items + mean_size), 8e-8 * (1 + mean_size))
+    return Method("pairs", 1e-5 + 2e-8 * n_items, draw, build)
 
 
 def filtered(method: Method, size: int) -> Method:

@@ -10,17 +10,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpp_ext.sampling.drawing import Sampler
-from dppfit._runtime.threads import check_threads, map_chunks, raise_if_abandoned, thread_count
+from dppfit._runtime.threads import (
+    check_threads,
+    chunk_count,
+    map_chunks,
+    raise_if_abandoned,
+    thread_count,
+)
 from dppfit._runtime.wording import option
 from dppfit._sampling.methods import Method
 from dppfit._typing import Seed
 
 # Draws plus the items expected in them: 8 GB of results at most.
 MAX_BATCH_ENTRIES = 10**9
-# Seeding a chunk takes 20 microseconds, and Ctrl-C is heard between chunks.
-SHORTEST_CHUNK_SECONDS = 2e-3
-LONGEST_CHUNK_SECONDS = 0.05
-CHUNKS_WANTED = 64
 # A call for a few draws is taken to be one of a loop that makes this many in all.
 DRAWS_IN_A_LOOP = 1000
 # Below this, a better method would save a loop less than the call itself costs.
@@ -73,7 +75,7 @@ class Plan:
         seconds = n * method.draw_seconds
         n_threads = thread_count(threads, seconds)
         sampler = self._sampler(method)
-        n_chunks = min(n, _chunk_count(seconds))
+        n_chunks = min(n, chunk_count(seconds))
         if n_chunks <= 1:
             return sampler.draw_many(n, stream, self.mean_size)
         entropy = np.random.Generator(stream).integers(2**32, size=4, dtype=np.uint32)
@@ -104,12 +106,6 @@ class Plan:
         if method.name not in self._built:
             self._built[method.name] = method.build()
         return self._built[method.name]
-
-
-def _chunk_count(seconds: float) -> int:
-    """Even, so that two threads share the work equally."""
-    count = min(seconds / SHORTEST_CHUNK_SECONDS, CHUNKS_WANTED)
-    return 2 * int(max(count, seconds / LONGEST_CHUNK_SECONDS) / 2)
 
 
 def _joined(batches: list[Batch], n_threads: int) -> Batch:

@@ -1,0 +1,129 @@
+"""A mixture whose classes differ in quality and share a similarity: L_c = diag(q_c) S diag(q_c).
+
+Then det (L_c)_A is det S_A times a product of squared qualities, so one determinant serves all.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from dppfit._kernels.completer import Completer, sums_over_sets
+from dppfit._kernels.kernel import Kernel
+from dppfit._kernels.law import Law, chunks_of_sets
+from dppfit._kernels.mixed import GivenSizes, Mixed
+from dppfit._kernels.restricted import Nonempty, Restricted
+from dppfit._kernels.saved import Saved, loader, require, require_chances
+from dppfit._runtime.lazy import lazy, read_only
+from dppfit._typing import BoolArray, Ends, FloatArray, Members, Positions
+
+# Past this, a squared quality is not a double.
+LARGEST_LOG_ODDS = 700
+
+
+class Classes(Mixed):
+    """`log_odds` is log q², classes by items. `condition(c, kernel)` is the law of class c, which
+    may differ from its kernel by a condition on the size."""
+
+    def __init__(
+        self,
+        weights: FloatArray,
+        similarity: Kernel,
+        log_odds: FloatArray,
+        condition: Callable[[int, Kernel], Law],
+    ) -> None:
+        fits = log_odds.shape == (len(weights), similarity.n_items)
+        require(fits, "the qualities must have a row for each class and a column for each item")
+        require((log_odds < LARGEST_LOG_ODDS).all(), "the qualities must be finite")
+        self.similarity, self.log_odds = similarity, read_only(log_odds)
+        kernels = [similarity.with_quality(np.exp(row / 2)) for row in log_odds]
+        super().__init__(weights, [condition(c, kernel) for c, kernel in enumerate(kernels)])
+
+    @lazy
+    def _log_weights(self) -> FloatArray:
+        """Sizes by classes: the factor of det (L_c)_A in P(class c and A)."""
+        sizes = np.arange(self.n_items + 1)
+        with np.errstate(divide="ignore"):
+            logs = np.tile(np.log(self.weights), (len(sizes), 1))
+        for c, law in enumerate(self.components):
+            while isinstance(law, Restricted):
+                logs[:, c] += law.log_weights(sizes)
+                law = law.base
+            logs[:, c] += law.log_empty()
+        return logs
+
+    @lazy
+    def _log_odds_by_item(self) -> FloatArray:
+        return np.ascontiguousarray(self.log_odds.T)
+
+    def _log_factors(self, indptr: Ends, indices: Members) -> FloatArray:
+        """Sets by classes: the factor of det S_A."""
+        logs = sums_over_sets(indptr, indices, self._log_odds_by_item)
+        return np.asarray(logs + self._log_weights[np.diff(indptr)])
+
+    def _log_dets(self, indptr: Ends, indices: Members, threads: int | None) -> FloatArray:
+        return self.similarity.log_probs(indptr, indices, threads) - self.similarity.log_empty()
+
+    def log_joint(self, indptr: Ends, indices: Members, threads: int | None) -> FloatArray:
+        log_dets = self._log_dets(indptr, indices, threads)
+        return self._log_factors(indptr, indices) + log_dets[:, None]
+
+    def log_probs(self, indptr: Ends, indices: Members, threads: int | None) -> FloatArray:
+        logs = self._log_dets(indptr, indices, threads)
+        for rows, *sets in chunks_of_sets(indptr, indices, len(self.weights)):
+            factors = self._log_factors(*sets)
+            peaks = factors.max(axis=1, initial=-1e300)
+            with np.errstate(divide="ignore"):
+                logs[rows] += np.log(np.exp(factors - peaks[:, None]).sum(axis=1)) + peaks
+        return logs
+
+    def find_completer(self) -> Completer | None:
+        shared = self.similarity.completer
+        return shared and replace(
+            shared, log_odds=self._log_odds_by_item[shared.items], log_weights=self._log_weights
+        )
+
+    def gains(self, include: Positions) -> FloatArray:
+        if self.completer is None:
+            return super().gains(include)
+        shares = self.completer.shares(np.array([0, len(include)]), include.astype(np.int32))
+        factors = np.zeros(self.n_items)
+        factors[self.completer.items] = shares[0] @ self.completer.odds
+        gains = self.similarity.gains(include)
+        gains[include] = 0
+        return gains * factors
+
+    def saved(self) -> Saved:
+        chances = np.zeros((len(self.weights), self.n_items + 1))
+        is_nonempty = np.zeros(len(self.weights), bool)
+        for c, law in enumerate(self.components):
+            is_nonempty[c] = isinstance(law, Nonempty) and isinstance(law.base, Kernel)
+            if isinstance(law, Restricted) and not is_nonempty[c]:
+                chances[c] = law.size_distribution()
+        arrays = {"weights": self.weights, "log_odds": self.log_odds, "nonempty": is_nonempty}
+        if chances.any():
+            arrays["chances"] = chances
+        return Saved("classes", arrays, [self.similarity])
+
+
+@loader("classes", nonempty="?")
+def _load(
+    similarity: Law,
+    /,
+    weights: FloatArray,
+    log_odds: FloatArray,
+    nonempty: BoolArray,
+    chances: FloatArray | None = None,
+) -> Law:
+    def condition(c: int, kernel: Kernel) -> Law:
+        if chances is None or not chances[c].any():
+            return Nonempty(kernel) if nonempty[c] else kernel
+        require_chances(chances[c], kernel.n_items + 1)
+        return GivenSizes(kernel, chances[c])
+
+    if not isinstance(similarity, Kernel):
+        raise ValueError("its similarity is not a kernel")
+    require_chances(weights, len(nonempty))
+    return Classes(weights, similarity, log_odds, condition)

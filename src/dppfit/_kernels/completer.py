@@ -1,0 +1,101 @@
+"""A law in the form from which compiled code completes many sets at once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dpp_ext.sampling.completion import Scorer
+from dppfit._linalg.decompose import squared_rows
+from dppfit._runtime.lazy import lazy
+from dppfit._typing import Ends, FloatArray, Members, Positions
+
+
+@dataclass(frozen=True)
+class Completer:
+    """P(A) ∝ det M_A Σ_c exp(log_weights[|A|, c] + Σ_(i ∈ A) log_odds[i, c]), over classes c.
+
+    `entries` is M, whose rows past the items are a border that every determinant includes. With a
+    `diagonal`, it is features instead. Its rows and those of `log_odds` are those of the `items`,
+    and no other item is ever drawn.
+    """
+
+    entries: FloatArray
+    diagonal: FloatArray | None
+    items: Positions
+    log_odds: FloatArray
+    log_weights: FloatArray
+
+    @staticmethod
+    def of(entries: FloatArray, diagonal: FloatArray | None, n_items: int) -> Completer:
+        no_logs = np.zeros((n_items + 1, 1))
+        return Completer(entries, diagonal, np.arange(n_items), no_logs[1:], no_logs)
+
+    def among(self, items: Positions, n_items: int) -> Completer:
+        """As a law on more items, in which its own are these."""
+        padding = (0, n_items + 1 - len(self.log_weights)), (0, 0)
+        log_weights = np.pad(self.log_weights, padding, constant_values=-np.inf)
+        return replace(self, items=items[self.items], log_weights=log_weights)
+
+    @lazy
+    def _log_peaks(self) -> FloatArray:
+        return np.asarray(self.log_odds.max(axis=0, initial=-1e300))
+
+    @lazy
+    def _rows(self) -> Members:
+        """Each item's row, or −1."""
+        rows = np.full(len(self.log_weights) - 1, -1, np.int32)
+        rows[self.items] = np.arange(len(self.items))
+        return rows
+
+    @lazy
+    def odds(self) -> FloatArray:
+        """Classes by rows, each class over its largest."""
+        return np.ascontiguousarray(np.exp(self.log_odds - self._log_peaks).T)
+
+    @lazy
+    def _in_order(self) -> tuple[Scorer, Positions, Members]:
+        """The scorer, the item in each of its places, and the place of each item or −1."""
+        if self.diagonal is None:
+            diagonal = self.entries.diagonal()[: len(self.items)].copy()
+            scorer = Scorer(np.ascontiguousarray(self.entries), False, diagonal, self.odds)
+            return scorer, self.items, self._rows
+        diagonal = squared_rows(self.entries) + self.diagonal
+        order = np.argsort(-diagonal * self.odds.max(axis=0), kind="stable")
+        scorer = Scorer(self.entries[order], True, diagonal[order], self.odds.take(order, axis=1))
+        places = np.full_like(self._rows, -1)
+        places[self.items[order]] = np.arange(len(order))
+        return scorer, self.items[order], places
+
+    def shares(self, indptr: Ends, indices: Members) -> FloatArray:
+        """Sets by classes: `shares @ odds` is the factor of each item's gain under M."""
+        sizes = np.minimum(np.diff(indptr) + 1, len(self.log_weights) - 1)
+        logs = self.log_weights[sizes] + self._log_peaks
+        if logs.shape[1] > 1:
+            logs += sums_over_sets(indptr, self._rows[indices].clip(0), self.log_odds)
+        return np.asarray(np.exp(logs - logs.max(axis=1, keepdims=True, initial=-1e300)))
+
+    def score(
+        self, indptr: Ends, indices: Members, count: int
+    ) -> tuple[Positions, FloatArray, FloatArray]:
+        """As `Scorer.score` gives them, but by item. A set that no item completes sums to 0."""
+        scorer, items, places = self._in_order
+        shares = self.shares(indptr, indices)
+        best, gains, totals = scorer.score(indptr, places[indices], shares, min(count, len(items)))
+        totals[~shares.any(axis=1)] = 0
+        if count:
+            return items[best], gains, totals
+        by_item = gains.take(places, axis=1)
+        by_item[:, places < 0] = 0
+        return best, by_item, totals
+
+
+def sums_over_sets(indptr: Ends, indices: Members, rows: FloatArray) -> FloatArray:
+    """For each set, the sum of its members' rows."""
+    if len(indptr) == 2:
+        return np.asarray(rows[indices].sum(axis=0, keepdims=True))
+    from scipy.sparse import csr_array
+
+    members = csr_array((np.ones(len(indices)), indices, indptr), (len(indptr) - 1, len(rows)))
+    return np.asarray(members @ rows)
