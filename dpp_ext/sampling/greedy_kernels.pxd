@@ -1,20 +1,46 @@
-cdef enum:
-    # The factor is stored in strips of this many items, so that a strip is read in one sweep.
-    STRIP = 32
+# What one pick does to every other item's row of the Cholesky factor.
+cdef struct Step:
+    # The pick's features, or its column of L.
+    const void* entries
+    # Its own row of the factor, of `length` numbers, and one over the root of its pivot.
+    const double* row
+    Py_ssize_t length
+    double scale
+    # That pivot, over its entry of L's diagonal.
+    double share
+    # If the oldest pick then leaves the window, `length` cosines and sines that turn it out.
+    const double* turns
 
 
 cdef struct Greedy:
     Py_ssize_t n_items
-    # The factor has `n_rows` rows so far, and room for `most`: strips, then rows, then items.
-    Py_ssize_t n_rows
-    Py_ssize_t most
+    # Rows of `n_features` floats or doubles, `stride` bytes apart; or NULL if columns are given.
+    const char* features
+    Py_ssize_t n_features
+    Py_ssize_t stride
+    bint is_single
+    const double* diagonal
+
+    Step* steps
+    Py_ssize_t n_steps
+    # For each item: the steps that it has taken, its row of `width` numbers, and its pivot.
+    int* n_taken
     double* factor
-    # Padded to whole strips with -inf, which is also the gain of an item that has been chosen.
-    double* gains
-    # Workspace for `most` numbers.
-    double* weights
+    Py_ssize_t width
+    double* pivots
+    # An item whose pivot is under this share of its diagonal is spanned by the picks.
+    double least_share
+
+    # An item's key is its first one times its share; or plus the log of that. It is -inf once the
+    # item is picked or spanned. Keys only fall, so a stale one is an upper bound. Both arrays are
+    # padded to whole cache lines with -inf.
+    double* keys
+    double* first_keys
+    bint in_logs
 
 
 cdef struct GreedyKernels:
-    # Chooses `item`, whose row of L is `row`, and returns the first item with the largest gain.
-    Py_ssize_t (*add)(Greedy* state, Py_ssize_t item, const double* row) noexcept nogil
+    # The first item with the largest true key, which has then taken every step.
+    Py_ssize_t (*best)(Greedy* state) noexcept nogil
+    # The squared length of each row of features.
+    void (*square_rows)(const Greedy* state, double* out) noexcept nogil

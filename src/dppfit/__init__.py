@@ -12,6 +12,7 @@ from dppfit._inference import Comparison, GoodnessOfFit
 from dppfit._likelihood import Likelihood, principal_inverses, principal_minors
 from dppfit._models import DPP, Distribution, Mixture, load, nearest_kernel
 from dppfit._paper.studies import Study, simulate
+from dppfit._rerank import rerank
 from dppfit._results import BatchResult, FitResult
 from dppfit._runtime.config import show_config
 
@@ -39,6 +40,7 @@ __all__ = [
     "principal_inverses",
     "principal_minors",
     "read_samples",
+    "rerank",
     "show_config",
     "simulate",
 ]

@@ -216,8 +216,10 @@ class BlockKernel(HasSpectrum):
         gains[self.log_probs(indptr, indices, 1) == -np.inf] = 0
         return gains
 
-    def greedy(self, k: int | None) -> list[int]:
+    def greedy(self, k: int | None, window: int | None) -> list[int]:
         """Blocks do not interact, so the order is that of each item's gain in its turn."""
+        if window:
+            return super().greedy(k, window)
         neither, own, partner, both = self._outcomes
         is_first = (own > partner) | (own == partner) & (np.arange(self.n_items) <= self._partners)
         above, below = np.where(is_first, own, both), np.where(is_first, neither, partner)

@@ -123,17 +123,21 @@ class Factors:
             return None
         return inverse @ rows
 
-    def greedy(self, k: int | None) -> list[int]:
-        """Up to k items, each with the largest gain; without k, while a gain is above 1."""
+    def greedy(self, k: int | None, window: int | None) -> list[int] | None:
+        """Up to k items, each with the largest gain; without k, while a gain is above 1.
+
+        None if a window is asked for and the compiled way cannot be taken.
+        """
         n_items, rank = self.columns.shape
         # The compiled way keeps a column for each item chosen, and loses digits to huge columns.
         room = min(n_items, max(2 * rank, GREEDY_ENTRIES // max(n_items, 1)))
+        room = n_items if window else room
         if rank and not self.n_infinite and (k is None or k <= room):
             most, floor = (room, 1) if k is None else (k, 0)
-            chosen = greedy.choose(self.columns, True, self.first_gains, most, floor)
+            chosen = greedy.choose(self.columns, True, self.first_gains, most, floor, window)
             if chosen is not None and (k is not None or len(chosen) < room or room == n_items):
                 return chosen
-        return self._greedy_by_mixing(k)
+        return None if window else self._greedy_by_mixing(k)
 
     def _greedy_by_mixing(self, k: int | None) -> list[int]:
         mixer = Mixer(self)

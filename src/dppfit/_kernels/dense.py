@@ -136,10 +136,10 @@ class EnsembleKernel(DenseKernel):
         rows = cholesky.leading_rows(self._matrix, include)
         return self._matrix.diagonal() - decompose.squared_rows(rows.T)
 
-    def greedy(self, k: int | None) -> list[int]:
+    def greedy(self, k: int | None, window: int | None) -> list[int]:
         most, floor = (self.n_items, 1) if k is None else (k, 0)
-        chosen = greedy.choose(self._matrix, False, self._matrix.diagonal(), most, floor)
-        return super().greedy(k) if chosen is None else chosen
+        chosen = greedy.choose(self._matrix, False, self._matrix.diagonal(), most, floor, window)
+        return super().greedy(k, window) if chosen is None else chosen
 
     def scaled(self, log_scale: float) -> Kernel:
         if not self._is_definite:
@@ -221,5 +221,5 @@ class MarginalKernel(DenseKernel):
     def gains(self, include: Positions) -> FloatArray:
         return self._ensemble.gains(include) if self._is_interior else super().gains(include)
 
-    def greedy(self, k: int | None) -> list[int]:
-        return self._ensemble.greedy(k) if self._is_interior else super().greedy(k)
+    def greedy(self, k: int | None, window: int | None) -> list[int]:
+        return self._ensemble.greedy(k, window) if self._is_interior else super().greedy(k, window)

@@ -173,20 +173,23 @@ class Kernel(Law):
         logs[others] = self.log_probs(indptr, sets.ravel().astype(np.int32), None)
         return np.asarray(np.exp(logs - logs.max(initial=-np.finfo(float).max)))
 
-    def greedy(self, k: int | None) -> list[int]:
+    def greedy(self, k: int | None, window: int | None) -> list[int]:
         """Until a set can be drawn at all, it takes the item likeliest given those before."""
         chosen, fewest = np.arange(0), self.size_range()[0]
         while len(chosen) < (self.n_items if k is None else k):
-            is_short = len(chosen) + 1 < fewest
+            recent = chosen[max(len(chosen) + 1 - window, 0) :] if window else chosen
+            is_short = len(recent) + 1 < fewest
             gains = np.array(
-                self.given(chosen, chosen[:0]).marginals if is_short else self.gains(chosen)
+                self.given(recent, recent[:0]).marginals if is_short else self.gains(recent)
             )
             gains[chosen] = 0
-            longer = np.append(chosen, gains.argmax())
+            best = int(gains.argmax())
             may_stop = k is None and len(chosen) >= fewest
-            if gains.max() <= 0 or (may_stop and self.log_prob(longer) <= self.log_prob(chosen)):
+            if gains[best] <= 0 or (
+                may_stop and self.log_prob([*recent, best]) <= self.log_prob(recent)
+            ):
                 break
-            chosen = longer
+            chosen = np.append(chosen, best)
         return [int(item) for item in chosen]
 
     def _tiles(self) -> Iterator[Links]:

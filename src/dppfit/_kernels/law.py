@@ -86,8 +86,11 @@ class Law(ABC):
         """A new array, in proportion to P(Y = include + i) for each other item i."""
 
     @abstractmethod
-    def greedy(self, k: int | None) -> list[int]:
-        """A likely set, in the order chosen; fewer than k items if no larger set is possible."""
+    def greedy(self, k: int | None, window: int | None) -> list[int]:
+        """A likely set, in the order chosen; fewer than k items if no larger set is possible.
+
+        With a `window`, each pick is compared only with the `window` − 1 before it.
+        """
 
     @abstractmethod
     def saved(self) -> Saved: ...

@@ -128,8 +128,8 @@ class Mixed(Law):
             log_scales = larger
         return total
 
-    def greedy(self, k: int | None) -> list[int]:
-        found = [law.greedy(k) for _, law in self._terms]
+    def greedy(self, k: int | None, window: int | None) -> list[int]:
+        found = [law.greedy(k, window) for _, law in self._terms]
         return max(found, key=lambda items: (len(items) == k, self.log_prob(items)))
 
     def saved(self) -> Saved:
@@ -198,8 +198,8 @@ class GivenSizes(Restricted):
             logs[k] = self._log_weights[k] + law.log_chance
         return GivenSizes(base, _normalised(logs), at)
 
-    def greedy(self, k: int | None) -> list[int]:
-        return self._mixed.greedy(None) if k is None else self.base.greedy(k)
+    def greedy(self, k: int | None, window: int | None) -> list[int]:
+        return self._mixed.greedy(None, window) if k is None else self.base.greedy(k, window)
 
     def saved(self) -> Saved:
         return Saved("sizes", {"chances": self.chances}, [self.base])

@@ -180,10 +180,10 @@ class PinnedKernel(Kernel):
             gains[missing] = self.inner.log_prob(places) > -np.inf
         return gains
 
-    def greedy(self, k: int | None) -> list[int]:
+    def greedy(self, k: int | None, window: int | None) -> list[int]:
         forced: list[int] = self.pins.forced.tolist()
         count = None if k is None else min(max(k - len(forced), 0), self.inner.n_items)
-        rest = self.inner.greedy(count)
+        rest = self.inner.greedy(count, window)
         return [*forced, *self.pins.free[rest].tolist()][:k]
 
     def log_scale_for(self, mean_size: float) -> float:

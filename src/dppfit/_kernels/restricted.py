@@ -100,8 +100,8 @@ class Nonempty(Restricted):
     def given(self, include: Positions, exclude: Positions) -> Law:
         return Nonempty(self.base.given(include, exclude))
 
-    def greedy(self, k: int | None) -> list[int]:
-        return self.base.greedy(k) or self.base.greedy(self.size_range()[0])
+    def greedy(self, k: int | None, window: int | None) -> list[int]:
+        return self.base.greedy(k, window) or self.base.greedy(self.size_range()[0], window)
 
     def saved(self) -> Saved:
         return Saved("nonempty", {}, [self.base])
@@ -152,8 +152,8 @@ class FixedSize(Restricted):
             return found[self.size]
         raise Impossible
 
-    def greedy(self, k: int | None) -> list[int]:
-        return self.base.greedy(self.size)
+    def greedy(self, k: int | None, window: int | None) -> list[int]:
+        return self.base.greedy(self.size, window)
 
     def saved(self) -> Saved:
         return Saved("size", {"size": np.array(self.size, np.int64)}, [self.base])

@@ -93,8 +93,9 @@ class HasSpectrum(Kernel):
     def gains(self, include: Positions) -> FloatArray:
         return self.factors.gains(include)
 
-    def greedy(self, k: int | None) -> list[int]:
-        return self.factors.greedy(k)
+    def greedy(self, k: int | None, window: int | None) -> list[int]:
+        chosen = self.factors.greedy(k, window)
+        return super().greedy(k, window) if chosen is None else chosen
 
     def spectral_sampler(self, nonempty: bool) -> SpectralSampler:
         chances = self.spectrum.eigenvalues.chances

@@ -257,7 +257,7 @@ class Distribution:
         """
         return self._with(Nonempty(self._law))
 
-    def greedy_map(self, k: int | None = None) -> NDArray[Any]:
+    def greedy_map(self, k: int | None = None, *, window: int | None = None) -> NDArray[Any]:
         """A likely set, built by adding the item that raises the probability most.
 
         Parameters
@@ -265,6 +265,8 @@ class Distribution:
         k : int, optional
             The number of items. By default, it stops when no item raises the probability.
             If K has m eigenvalues 1, the first m items are those that make a set possible.
+        window : int, optional
+            Compare each item only with the `window` − 1 chosen before it, as for a long feed.
 
         Returns
         -------
@@ -276,10 +278,11 @@ class Distribution:
         >>> dppfit.DPP(L=np.diag([2, 0.5, 3])).greedy_map()
         array([2, 0])
         """
+        window = None if window is None else integer(window, "window", 1)
         if k is None:
-            return self._items.take(self._law.greedy(None))
+            return self._items.take(self._law.greedy(None, window))
         k = integer(k, "k")
-        chosen = self._law.greedy(k) if k <= self.n_items else []
+        chosen = self._law.greedy(k, window) if k <= self.n_items else []
         if len(chosen) != k:
             raise self._law.impossible_size(k)
         return self._items.take(chosen)

@@ -1,0 +1,32 @@
+"""Diverse selection beside pyversity."""
+
+import numpy as np
+import pytest
+
+import dppfit
+
+pyversity = pytest.importorskip("pyversity")
+SHAPES = [(100, 256, 10), (100, 1536, 50), (500, 384, 20), (2000, 768, 50), (10_000, 256, 10),
+          (10_000, 1536, 50)]  # fmt: skip
+
+
+def candidates(n, d, scored_by, seed):
+    """Embeddings in clusters, as those of retrieved documents are."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((12, d))[rng.integers(12, size=n)] + 0.7 * rng.standard_normal((n, d))
+    scores = X @ X[:3].mean(axis=0) if scored_by == "a query" else rng.random(n)
+    return X.astype(np.float32), scores.astype(np.float32)
+
+
+@pytest.mark.parametrize("scored_by", ["a query", "chance"])
+@pytest.mark.parametrize(("n", "d", "k"), SHAPES)
+def test_rerank(race, seed, n, d, k, scored_by):
+    X, scores = candidates(n, d, scored_by, seed)
+    ours, theirs = race(
+        f"`rerank`, {k} of {n:,} in {d:,} dimensions, scored by {scored_by}, against pyversity",
+        lambda: dppfit.rerank(X, scores, k),
+        lambda: pyversity.dpp(X, scores, k).indices,
+        goal=5,
+        seconds=0.1,
+    )
+    assert ours.tolist() == theirs.tolist()
