@@ -2,7 +2,15 @@
 
 from dpp_ext.simd.vector cimport as_bits, as_vec, bits, splat, vec
 
-# A product of fewer than a thousand positive numbers, of any sizes, that needs only one logarithm.
+
+cdef extern from "dpp_ext/simd/vector.h":
+    # The layout of a number; the upper bits are its sign and its exponent.
+    enum:
+        FRACTION_BITS
+        UPPER_BITS
+        EXPONENT_BIAS
+
+# A product of fewer than EXPONENT_BIAS positive numbers, of any sizes, with only one logarithm.
 cdef struct Product:
     vec mantissa
     # The sum of the exponents' fields, and of the bias in each.
@@ -16,24 +24,30 @@ cdef struct Reduced:
     vec s
 
 
+cdef inline bits fraction(bits x) noexcept nogil:
+    return (x << <int> UPPER_BITS) >> <int> UPPER_BITS
+
+
 cdef inline void start_product(Product* product, vec first) noexcept nogil:
     product.mantissa, product.exponents, product.bias = first, as_bits(splat(0)), 0
 
 
 cdef inline void multiply_by(Product* product, vec x) noexcept nogil:
-    product.mantissa *= as_vec(((as_bits(x) << 12) >> 12) | as_bits(splat(1)))
-    product.exponents += as_bits(x) >> 52
-    product.bias += 1023
+    product.mantissa *= as_vec(fraction(as_bits(x)) | as_bits(splat(1)))
+    product.exponents += as_bits(x) >> <int> FRACTION_BITS
+    product.bias += <int> EXPONENT_BIAS
 
 
 cdef inline void reduce(const Product* product, Reduced* out) noexcept nogil:
     cdef bits root_half = as_bits(splat(0.7071067811865476))
     cdef bits shifted = as_bits(product.mantissa) + (as_bits(splat(1.0)) - root_half)
-    cdef vec two_52 = splat(4503599627370496.0)
-    out.exponent = as_vec(((shifted >> 52) + product.exponents) | as_bits(two_52)) - (
-        two_52 + splat(1023.0 + product.bias)
+    # The power of two whose last place is 1, so that its fraction reads as an integer.
+    cdef vec whole = splat(1LL << <int> FRACTION_BITS)
+    cdef bits exponents = (shifted >> <int> FRACTION_BITS) + product.exponents
+    out.exponent = as_vec(exponents | as_bits(whole)) - (
+        whole + splat(<int> EXPONENT_BIAS + product.bias)
     )
-    out.f = as_vec(((shifted << 12) >> 12) + root_half) - splat(1.0)
+    out.f = as_vec(fraction(shifted) + root_half) - splat(1.0)
     out.s = out.f / (out.f + splat(2.0))
 
 

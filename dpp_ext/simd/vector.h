@@ -8,8 +8,27 @@
 #ifndef DPP_VARIANT
 #define DPP_VARIANT 0
 #endif
+
+/* A file built with DPP_SINGLE has twice the lanes, in single precision. */
+#ifdef DPP_SINGLE
+#define REAL float
+#define REAL_BITS unsigned int
+#define LANE_BITS (DPP_LANE_BITS(DPP_VARIANT) + 1)
+#define FRACTION_BITS 23
+#define UPPER_BITS 9
+#define EXPONENT_BIAS 127
+#else
+#define REAL double
+#define REAL_BITS unsigned long long
 #define LANE_BITS DPP_LANE_BITS(DPP_VARIANT)
-#if LANE_BITS == 3
+#define FRACTION_BITS 52
+#define UPPER_BITS 12
+#define EXPONENT_BIAS 1023
+#endif
+
+#if LANE_BITS == 4
+#define PICKS PICKS_4
+#elif LANE_BITS == 3
 #define PICKS PICKS_3
 #elif LANE_BITS == 2
 #define PICKS PICKS_2
@@ -18,10 +37,10 @@
 #endif
 #define LANES (1 << LANE_BITS)
 
-typedef double vec __attribute__((vector_size(8 * LANES), aligned(8)));
-typedef unsigned long long bits __attribute__((vector_size(8 * LANES), aligned(8)));
+typedef REAL vec __attribute__((vector_size(sizeof(REAL) * LANES), aligned(8)));
+typedef REAL_BITS bits __attribute__((vector_size(sizeof(REAL) * LANES), aligned(8)));
 
-#define splat(x) ((double)(x) - (vec){0})
+#define splat(x) ((REAL)(x) - (vec){0})
 #define as_bits(x) ((bits)(x))
 #define as_vec(x) ((vec)(x))
 #define greater(a, b) ((bits)((a) > (b)))
@@ -33,6 +52,7 @@ typedef unsigned long long bits __attribute__((vector_size(8 * LANES), aligned(8
 #define PICKS_1(i, bit, high) PICK(i, bit, high), PICK(i + 1, bit, high)
 #define PICKS_2(i, bit, high) PICKS_1(i, bit, high), PICKS_1(i + 2, bit, high)
 #define PICKS_3(i, bit, high) PICKS_2(i, bit, high), PICKS_2(i + 4, bit, high)
+#define PICKS_4(i, bit, high) PICKS_3(i, bit, high), PICKS_3(i + 8, bit, high)
 #ifdef __clang__
 #define SHUFFLE(a, b, bit, high) __builtin_shufflevector(a, b, PICKS(0, bit % LANES, high))
 #else
