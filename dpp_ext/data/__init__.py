@@ -1,4 +1,4 @@
-"""Loops over observed sets, and over the cells of their files."""
+"""Loops over observed sets."""
 
 from pkgutil import extend_path
 

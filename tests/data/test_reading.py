@@ -1,12 +1,9 @@
 import csv
 import gzip
-import io
-from itertools import pairwise
 
 import numpy as np
 import pytest
 
-from dpp_ext.data.split import split_unquoted
 from dppfit._data import limits, read_samples
 
 FOOD = [{"tea", "milk"}, {"tea"}, {"jam", "milk", "tea"}, {"jam"}]
@@ -48,7 +45,6 @@ def read(tmp_path):
         "1,tea,milk\n2,tea\n3,jam,milk,tea\n4,jam\n",
         "# Exported: today\n# Source: till\ntea,milk\ntea\njam,milk,tea\njam\n",
         "sep=;\ntea;milk\ntea\njam;milk;tea\njam\n",
-        "```csv\ntea,milk\ntea\njam,milk,tea\njam\n```\n",
         'items\n"tea,milk"\ntea\n"jam,milk,tea"\njam\n',
         'id,items\n1,"tea, milk"\n2,tea\n3,"jam, milk, tea"\n4,jam\n',
         "items\n\"['tea', 'milk']\"\n['tea']\n\"['jam', 'milk', 'tea']\"\n['jam']\n",
@@ -201,12 +197,11 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(read, text, message,
         ("a,b,c\n1,0,1\n0,0,1,1\n1,1,0\n", "line 3 has 4 cells"),
         ("1,NA,1\n0,0,1\n1,1,0\n0,1,0\n", "line 1 has 'NA'"),
         ("a,b,c,d\n5,0,0,3\n0,0,7,2\n0,4,0,9\n", "line 2 has '5' for item 'a'"),
-        ("count,a,b\n5,0,0\n3,1,0\n2,1,1\n", "line 2 has '5' for item 'count'"),
-        ("a,b,a\n1,0,1\n0,0,1\n", "'a' appears 2 times"),
-        ("id,item,quantity\n1,a,2\n1,b,5\n2,a,3\n", "line 1 heads 3 columns"),
-        ("id,item,quantity\n7,a,1\n7,b,1\n8,a,1\n", "line 1 heads 3 columns"),
-        ("id,item\n1,a\n1,b\n,c\n2,a\n", "line 4 must hold a set id"),
-        (gzip.compress(b"a,b\n" * 99, mtime=0)[:-9], "cut short"),
+        ("count,a,b\n5,0,0\n3,1,0\n2,1,1\n", "line 2 has a 'count'"),
+        ("a,b,a\n1,0,1\n0,0,1\n", "'a', but each item needs"),
+        ("id,item,quantity\n1,a,2\n1,b,5\n2,a,3\n", "line 1 starts a table of records.*set_column"),
+        ("id,item,quantity\n7,a,1\n7,b,1\n8,a,1\n", "line 1 starts a table of records.*set_column"),
+        ("id,item\n1,a\n1,b\n,c\n2,a\n", "line 4 has '' where the id"),
     ],
 )
 def test_a_faulty_file_is_refused_with_its_name_and_cause(read, text, message):
@@ -286,17 +281,6 @@ def test_random_data_is_read_rightly_or_refused(read, layout):
     assert refused <= 2
 
 
-@pytest.mark.parametrize("separator", ", \t")
-def test_unquoted_text_is_split_as_the_csv_module_splits_it(separator):
-    rng = np.random.default_rng(0)
-    for size in [*rng.integers(12, size=500), 50_000]:
-        text = "".join(rng.choice([*"ab\u00e9 ,,\t\r\n", "longer than eight"], size))
-        rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-        indptr, codes, texts = split_unquoted(text.encode(), ord(separator))
-        assert [[texts[code] for code in codes[a:b]] for a, b in pairwise(indptr)] == list(rows)
-        assert len(set(texts)) == len(texts)
-
-
 def test_arbitrary_text_is_read_or_refused_by_name(read):
     rng = np.random.default_rng(0)
     pieces = [
@@ -324,11 +308,13 @@ def test_arbitrary_text_is_read_or_refused_by_name(read):
             assert all(set(row) <= set(samples.items) for row in samples)
 
 
-def test_words_that_differ_only_in_case_are_named_but_codes_are_not(tmp_path):
-    path = tmp_path / "sets.csv"
-    path.write_text("m,17a,tea\nM,17A\ntea\n")
-    assert read_samples(path).n_items == 5
-    path.write_text("green tea,milk\nGreen Tea\nmilk\n")
-    with pytest.warns(UserWarning, match="'Green Tea' and 'green tea' differ") as caught:
-        assert read_samples(path).n_items == 3
-    assert caught[0].filename == __file__
+def test_words_that_differ_only_in_case_are_refused_but_codes_are_not(read):
+    assert read("m,17a,tea\nM,17A\ntea\n").n_items == 5
+    text = "Green Tea,milk\ngreen tea\nmilk,green tea\n"
+    with pytest.raises(ValueError, match=r"line 2 has 'green tea'.*'Green Tea'.*case="):
+        read(text)
+    assert read(text, case="keep").items == ["Green Tea", "green tea", "milk"]
+    assert read(text, case="fold").to_sets()[:2] == [{"green tea", "milk"}, {"green tea"}]
+    assert read("id,item\n1,Tea\n1,jam\n2,tea\n3,tea\n", case="fold").items == ["jam", "tea"]
+    table = read("Tea,jam,tea\n1,0,0\n0,1,1\n0,0,0\n", case="fold")
+    assert table.to_sets() == [{"Tea"}, {"Tea", "jam"}, set()]

@@ -10,9 +10,9 @@ import os
 from typing import Any
 
 from dppfit._data import Samples, read_samples
+from dppfit._data.files.options import CHOICES, Options
 
 _SEPARATORS = {"tab": "\t", r"\t": "\t", "space": " "}
-_READING_OPTIONS = ("layout", "blank", "header", "separator", "encoding", "row_names", "skip")
 
 
 def natural_number(text: str) -> int:
@@ -22,17 +22,19 @@ def natural_number(text: str) -> int:
 
 
 def add_data_file(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="the sets, as text or CSV; may be gzipped")
+    parser.add_argument(
+        "file", metavar="FILE", help="the sets, as text or CSV; gzipped if it ends in .gz"
+    )
     group = parser.add_argument_group(
         "reading FILE", "These are inferred. Where a file is ambiguous, the error names the flag."
     )
     group.add_argument(
         "--layout",
-        choices=["sets", "indicator", "long"],
+        choices=CHOICES["layout"],
         help="one set a line; a column of 0 and 1 for each item; or one (set id, item) pair a line",
     )
     group.add_argument(
-        "--blank", choices=["empty", "skip"], help="whether a blank line is the empty set"
+        "--blank", choices=CHOICES["blank"], help="whether a blank line is the empty set"
     )
     either = argparse.BooleanOptionalAction
     group.add_argument("--header", action=either, help="whether column names come first")
@@ -47,10 +49,37 @@ def add_data_file(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--skip", type=natural_number, default=0, metavar="N", help="lines to ignore at the top"
     )
+    group.add_argument(
+        "--set-column",
+        type=_column,
+        action="append",
+        metavar="COLUMN",
+        help="in a long file, the column that names the set, by name or position from 0; repeat "
+        "the flag if several do",
+    )
+    group.add_argument(
+        "--item-column", type=_column, metavar="COLUMN", help="in a long file, the item's column"
+    )
+    group.add_argument(
+        "--threshold",
+        type=float,
+        metavar="X",
+        help="in a table of amounts, an item is present above this",
+    )
+    group.add_argument("--transpose", action="store_true", help="the table's rows are the items")
+    group.add_argument(
+        "--case",
+        choices=CHOICES["case"],
+        help="whether labels that differ only in letter case are one item or several",
+    )
+
+
+def _column(text: str) -> str | int:
+    return int(text) if text.isdecimal() else text
 
 
 def read_data_file(arguments: argparse.Namespace) -> Samples:
-    options = {name: getattr(arguments, name) for name in _READING_OPTIONS}
+    options = {name: getattr(arguments, name) for name in Options._fields}
     return read_samples(arguments.file, **options)
 
 

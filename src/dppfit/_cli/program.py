@@ -11,7 +11,6 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from dppfit._cli.spelling import with_flags
 from dppfit._runtime.wording import as_flags
 
 # Each module has `add_arguments(parser)` and `run(arguments)`, and is imported only if chosen.
@@ -79,7 +78,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _tell(kind: str, message: str) -> None:
-    print(f"dppfit: {kind}: {with_flags(message)}", file=sys.stderr)
+    print(f"dppfit: {kind}: {message}", file=sys.stderr)
 
 
 def _run(words: list[str]) -> int:

@@ -3,103 +3,128 @@
 from __future__ import annotations
 
 import csv
-import itertools
 import re
-import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from itertools import chain
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dpp_ext.data.labels import encode_rows
 from dpp_ext.data.packed import count_items, count_marks
-from dpp_ext.data.split import split_unquoted
 from dppfit._data import packed
 from dppfit._data.files.text import lines_of
-from dppfit._data.items import Items
 from dppfit._data.packed import PackedSets
-from dppfit._typing import BoolArray
+from dppfit._runtime.wording import option
+from dppfit._typing import BoolArray, FloatArray
 
 BLANK = 0
 EMPTY_SET = "{}"
-MISSING = frozenset({"NA", "N/A", "n/a", "NaN", "nan", "NULL", "None", "<NA>", "#N/A"})
+MISSING = frozenset({"NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "<NA>", "#N/A"})
 # How far down a file its title and header may reach.
 MAX_HEADING_ROWS = 10
+# The kinds of cell: 0 and 1 in any spelling, another number, a word, one of MISSING, and a blank.
+NO, YES, AMOUNT, WORD, ABSENT, NOTHING = range(6)
+_ANSWERS = {"false": 0.0, "no": 0.0, "true": 1.0, "yes": 1.0}
+_LETTERS = {"f": 0.0, "n": 0.0, "t": 1.0, "y": 1.0, "x": 1.0}
+# Before three digits, a comma may be a decimal one or not.
+_NUMBER = re.compile(r"[-+]?(\d+(\.\d*|,(?!\d{3}$)\d+)?|\.\d+)([eE][-+]?\d+)?")
+_JUDGED_ROWS = 2000
 
 
-def is_number(text: str) -> bool:
-    return text.isdecimal() or bool(re.fullmatch(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?", text))
+def usual(values: NDArray[np.int64]) -> int:
+    """The most common value; of several, the largest."""
+    counts = np.bincount(values)
+    return int(np.flatnonzero(counts == counts.max())[-1])
 
 
-def _tidy(text: str) -> str:
-    text = text.strip()
-    if text.isascii():
-        return text
-    form: Literal["NFC", "NFKC"] = "NFKC" if text.isdecimal() else "NFC"
-    return unicodedata.normalize(form, text.replace("\xa0", " ").replace("\ufeff", ""))
+class Texts(list[str]):
+    """The different texts of a file's cells, of which the first is blank."""
 
+    answers = _ANSWERS
 
-@dataclass(frozen=True)
-class Source:
-    text: str
-    separator: str
-    lines_skipped: int
-
-    def rows(self) -> Any:
-        return csv.reader(
-            lines_of(self.text), delimiter=self.separator, skipinitialspace=True, strict=True
+    @cached_property
+    def values(self) -> FloatArray:
+        return np.array(
+            [
+                float(text.replace(",", "."))
+                if text.isdecimal() or _NUMBER.fullmatch(text)
+                else self.answers.get(text.lower(), np.nan)
+                for text in self
+            ]
         )
 
-    def cells(self) -> tuple[NDArray[np.int64], NDArray[np.int32], list[str]]:
-        """Packed rows of numbers, and the text that each number stands for."""
-        if '"' not in self.text and self.separator.isascii():
-            return split_unquoted(self.text.encode(), ord(self.separator))
-        rows = self.rows()
-        try:
-            return encode_rows(rows)
-        except csv.Error as error:
-            raise ValueError(
-                f"line {self.lines_skipped + rows.line_num} is not valid CSV ({error}); check "
-                "that every opening quote up to there is closed, and that separator= is right"
-            ) from None
+    @cached_property
+    def kinds(self) -> NDArray[np.uint8]:
+        values, is_missing = self.values, np.fromiter(map(MISSING.__contains__, self), bool)
+        tests = [values == 0, values == 1, values == values, is_missing]
+        kinds = np.select(tests, [NO, YES, AMOUNT, ABSENT], WORD).astype(np.uint8)
+        kinds[np.fromiter(map({"", EMPTY_SET}.__contains__, self), bool)] = NOTHING
+        return kinds
 
-    def line_of(self, row: int) -> int:
-        """Where a row starts; quoted cells may span lines."""
-        if '"' not in self.text:
-            return self.lines_skipped + row + 1
-        rows = self.rows()
-        for _ in itertools.islice(rows, row):
-            pass
-        return int(self.lines_skipped + rows.line_num + 1)
+
+def split(lines: Iterable[str], separator: str, **dialect: Any) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, **dialect)
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Row i holds the texts numbered `codes[indptr[i]:indptr[i + 1]]`; text 0 is blank."""
+    """Row i starts on `lines[i]`, and holds the texts `codes[indptr[i]:indptr[i + 1]]`."""
 
     indptr: NDArray[np.int64]
     codes: NDArray[np.int32]
-    texts: list[str]
-    source: Source
-    source_rows: NDArray[np.intp]
+    texts: Texts
+    lines: NDArray[np.int64]
 
     @staticmethod
-    def parse(source: Source, tidy: Callable[[str], str] = _tidy) -> Grid:
-        indptr, codes, texts = source.cells()
-        return Grid(indptr, codes, texts, source, np.arange(len(indptr) - 1)).respelled(tidy)
+    def of(rows: Iterable[list[str]], first_line: int = 1) -> Grid:
+        indptr, codes, texts = encode_rows(chain([[""]], rows))
+        return Grid(
+            indptr[1:] - 1, codes[1:], Texts(texts), np.arange(len(indptr) - 2) + first_line
+        )
+
+    @staticmethod
+    def parse(text: str, separator: str, first_line: int) -> Grid:
+        rows = split(lines_of(text), separator, strict=True)
+        try:
+            grid = Grid.of(rows, first_line)
+        except csv.Error as error:
+            raise ValueError(
+                f"line {first_line + rows.line_num - 1} is not valid CSV ({error}); check that "
+                f"every opening quote up to there is closed, and the {option('separator')}"
+            ) from None
+        if rows.line_num == len(grid):
+            return grid
+        breaks = np.array([len(re.findall(r"\r\n?|\n", text)) for text in grid.texts])
+        above = np.append(0, breaks[grid.codes].cumsum())[grid.indptr[:-1]]
+        return replace(grid, lines=grid.lines + above)
 
     def respelled(self, spell: Callable[[str], str]) -> Grid:
         """With each text changed, and texts that become equal merged."""
         _, new_codes, texts = encode_rows([["", *map(spell, self.texts)]])
         if texts == self.texts:
             return self
-        return replace(self, codes=new_codes[1:].take(self.codes), texts=texts)
+        return replace(self, codes=new_codes[1:].take(self.codes), texts=Texts(texts))
+
+    def with_marks(self, is_table: bool) -> Grid:
+        """Letters such as x are labels too, so they mean 0 and 1 only where rows repeat them."""
+        top = self.without_blank_rows().top()
+        marks = [
+            top.codes == code
+            for code in np.flatnonzero(top.texts_that(lambda t: t.lower() in _LETTERS))
+        ]
+        repeats = np.any([top.per_row(cells) > 1 for cells in marks], axis=0)
+        if np.mean(repeats) <= 0.2 and not (is_table and sum(map(np.sum, marks)) > len(top) / 2):
+            return self
+        texts = Texts(self.texts)
+        texts.answers = _ANSWERS | _LETTERS
+        return replace(self, texts=texts)
 
     def __len__(self) -> int:
-        return len(self.source_rows)
+        return len(self.lines)
 
     @cached_property
     def widths(self) -> NDArray[np.int64]:
@@ -115,12 +140,27 @@ class Grid:
         """The number of cells that hold each text."""
         return count_items(self.codes, len(self.texts))
 
-    @cached_property
+    @property
+    def kinds(self) -> NDArray[np.uint8]:
+        return self.texts.kinds
+
+    @property
     def numeric(self) -> BoolArray:
-        return self.texts_that(is_number)
+        return self.kinds <= AMOUNT
+
+    @cached_property
+    def used(self) -> list[str]:
+        """The texts that some cell holds, but for the blank one."""
+        return self.texts_of(np.flatnonzero(self.uses[1:]) + 1)
+
+    def texts_of(self, codes: NDArray[np.integer[Any]]) -> list[str]:
+        return [self.texts[code] for code in codes.tolist()]
 
     def texts_that(self, test: Callable[[str], object]) -> BoolArray:
-        return np.fromiter(map(test, self.texts), dtype=bool, count=len(self.texts))
+        """Which of the texts in use pass a test."""
+        passes, used = np.zeros(len(self.texts), dtype=bool), np.flatnonzero(self.uses)
+        passes[used] = np.fromiter(map(test, self.texts_of(used)), dtype=bool)
+        return passes
 
     def per_row(self, cells: BoolArray) -> NDArray[np.int64]:
         """How many of each row's cells are marked."""
@@ -131,103 +171,64 @@ class Grid:
 
     def words(self, index: int) -> list[str]:
         """The texts of a row that are not blank."""
-        return [self.texts[code] for code in self.row(index).tolist() if code != BLANK]
+        return list(filter(None, self.texts_of(self.row(index))))
 
     def column(self, index: int) -> NDArray[np.int32]:
         """A column's codes, blank where a row is too short."""
-        if not len(self.codes):
-            return np.zeros(len(self), dtype=np.int32)
-        codes = self.codes.take(self.indptr[:-1] + index, mode="clip")
-        codes[self.widths <= index] = BLANK
+        codes, is_long = np.zeros(len(self), dtype=np.int32), self.widths > index
+        codes[is_long] = self.codes[self.indptr[:-1][is_long] + index]
         return codes
 
-    def is_unique(self, index: int) -> bool:
-        """Whether nothing in a row is found anywhere else."""
-        codes = self.row(index)
-        return bool((self.uses[codes[codes != BLANK]] == 1).all())
+    def top(self) -> Grid:
+        """Enough rows to judge the layout by."""
+        return self.take_rows(np.arange(min(len(self), _JUDGED_ROWS)))
+
+    def from_line(self, line: int) -> Grid:
+        return self.from_row(int(self.lines.searchsorted(line)))
 
     def from_row(self, first: int) -> Grid:
         if not first:
             return self
         start = self.indptr[first]
-        indptr, rows = self.indptr[first:] - start, self.source_rows[first:]
-        return replace(self, indptr=indptr, codes=self.codes[start:], source_rows=rows)
-
-    def keep_rows(self, keep: BoolArray) -> Grid:
-        return self if keep.all() else self.take_rows(np.flatnonzero(keep))
+        return Grid(self.indptr[first:] - start, self.codes[start:], self.texts, self.lines[first:])
 
     def take_rows(self, rows: NDArray[np.intp]) -> Grid:
         indptr, codes, _ = packed.take(PackedSets(self.indptr, self.codes), rows)
-        return replace(self, indptr=indptr, codes=codes, source_rows=self.source_rows[rows])
+        return Grid(indptr, codes, self.texts, self.lines[rows])
 
     def drop_cells(self, drop: BoolArray) -> Grid:
         if not drop.any():
             return self
-        indptr = self.indptr.copy()
-        indptr[1:] -= self.per_row(drop).cumsum()
-        return replace(self, indptr=indptr, codes=self.codes[~drop])
+        indptr, codes, _ = packed.without(PackedSets(self.indptr, self.codes), drop)
+        return replace(self, indptr=indptr, codes=codes)
 
     def without_first_column(self) -> Grid:
         drop = np.zeros(len(self.codes), dtype=bool)
         drop[self.indptr[:-1][self.widths > 0]] = True
         return self.drop_cells(drop)
 
-    def row_of_cell(self, cell: int | np.integer[Any]) -> int:
-        return int(self.indptr.searchsorted(cell, side="right")) - 1
-
-    def line(self, row: int | np.integer[Any]) -> int:
-        return self.source.line_of(int(self.source_rows[row]))
-
-    def error(self, row: int | np.integer[Any], problem: str) -> ValueError:
-        return ValueError(f"line {self.line(row)} {problem}")
-
-    def without_blank_rows(self, blank: str | None) -> Grid:
+    def without_blank_rows(self, blank: str | None = "skip") -> Grid:
         """Blank rows before the first set and after the last are never ambiguous."""
-        if blank == "empty":
+        if blank == "empty" or self.filled.all():
             return self
-        keep = self.filled > 0
-        if blank is None and not keep.all():
-            rows = np.flatnonzero(keep)
+        rows = np.flatnonzero(self.filled)
+        if blank is None:
             for row in rows[:-1][np.diff(rows) > 1][:1] + 1:
-                title = f", or skip={self.line(row)} if it ends a title"
+                title = f", or {option('skip', int(self.lines[row]))} if it ends a title"
                 raise self.error(
                     row,
-                    'is blank; pass blank="empty" if a blank line is the empty set, or '
-                    f'blank="skip" to ignore it{title if row < MAX_HEADING_ROWS else ""}',
+                    f"is blank; pass {option('blank', 'empty')} if a blank line is the empty set, "
+                    f"or {option('blank', 'skip')} to ignore it"
+                    + (title if row < MAX_HEADING_ROWS else ""),
                 )
-        return self.keep_rows(keep)
+        return self.take_rows(rows)
 
-    def as_sets(self) -> tuple[PackedSets, Items]:
-        """Each row as the set of its texts, with the labels in natural order."""
-        is_label = ~self.texts_that({"", EMPTY_SET}.__contains__)
-        grid = self.drop_cells(~is_label.take(self.codes)) if self.uses[~is_label].any() else self
-        used = np.flatnonzero(is_label & (self.uses > 0)).tolist()
-        labels = _whole_numbers_plainly([self.texts[code] for code in used])
-        items = Items(_in_natural_order(set(labels)))
-        rows = np.zeros(len(self.texts), dtype=np.int32)
-        rows[used] = items.positions(labels, "the file")
-        return packed.renumbered(PackedSets(grid.indptr, grid.codes), rows), items
+    def error(self, row: int | np.integer[Any], problem: str) -> ValueError:
+        return ValueError(f"line {self.lines[row]} {problem}")
 
-
-def _whole_numbers_plainly(labels: list[str]) -> list[str]:
-    """Tools that pad columns with NaN write the id 12 as 12.0, in some columns only."""
-    decimal = [label for label in labels if not label.isdecimal()]
-    plain = {}
-    for label in decimal:
-        is_float = is_number(label) and ("." in label or "+" in label[1:])
-        if not (is_float and float(label).is_integer() and abs(float(label)) < 2**53):
-            return labels
-        plain[label] = str(int(float(label)))
-    return [plain.get(label, label) for label in labels] if plain else labels
-
-
-def _in_natural_order(labels: set[str]) -> list[str]:
-    if all(label.isdecimal() and (label[0] != "0" or label == "0") for label in labels):
-        return sorted(sorted(labels), key=len)
-    return sorted(labels, key=_natural_key)
-
-
-def _natural_key(label: str) -> tuple[list[Any], str]:
-    parts: list[Any] = re.split(r"([0-9]+)", label)
-    parts[1::2] = [(len(digits := part.lstrip("0")), digits) for part in parts[1::2]]
-    return parts, label
+    def refuse(self, is_wrong: BoolArray, problem: str) -> None:
+        """Raises at the first cell that holds one of these texts."""
+        if self.uses[is_wrong].any():
+            cell = is_wrong[self.codes].argmax()
+            row = self.indptr.searchsorted(cell, side="right") - 1
+            raise self.error(row, f"has {self.texts[self.codes[cell]][:60]!r}{problem}")

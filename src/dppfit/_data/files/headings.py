@@ -1,25 +1,52 @@
-"""Recognises the words that head columns."""
+"""Sets a file's title, header and row names apart from its data, in every layout."""
 
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-_ID = (
-    r"(?i)((set|basket|transaction|order|invoice|receipt|sample|site|plot|session|customer|user"
-    r"|row)[ _.-]?(id|no\.?|number|name)?|t?id|index|.*[ _.]id)"
+from dppfit._data.files.grid import (
+    ABSENT,
+    AMOUNT,
+    MAX_HEADING_ROWS,
+    NO,
+    NOTHING,
+    WORD,
+    YES,
+    Grid,
+    usual,
 )
-_ITEMS = r"(?i)(items?|products?|baskets?|sets?|itemsets?|transactions?|species|item\(s\))"
+from dppfit._data.files.options import Options, either
+from dppfit._runtime.wording import option
+
+# With fewer rows than this, a row or column of unique texts may well be chance.
+FEWEST_ROWS = 5
+
+names_ids = re.compile(
+    r"(?i)(set|basket|transaction|order|invoice|receipt|sample|site|plot|session|customer|user"
+    r"|row)[ _.-]?(id|no\.?|number|name)?|t?id|index|.*[ _.]id|unnamed: 0"
+).fullmatch
+names_items = re.compile(r"(?i)(item|product|basket|set|itemset|transaction)s?|species").fullmatch
 
 
-def names_ids(text: str) -> bool:
-    return bool(re.fullmatch(_ID, text))
+class Table(NamedTuple):
+    """The rows below the title and header. `is_doubtful` if the first may yet be either."""
 
+    body: Grid
+    names: list[str]
+    line: int
+    is_doubtful: bool = False
 
-def names_items(text: str) -> bool:
-    return bool(re.fullmatch(_ITEMS, text))
+    def settled(self) -> Grid:
+        if self.is_doubtful:
+            words, advice = (
+                self.body.from_line(self.line).words(0),
+                either("header", "if it is data"),
+            )
+            raise ValueError(f"line {self.line} may be a title or header, {words[:5]}{advice}")
+        return self.body
 
 
 def stem(text: str) -> str | None:
@@ -29,14 +56,177 @@ def stem(text: str) -> str | None:
 
 
 def is_numbering(words: list[str]) -> bool:
-    """Whether the words count columns, as "item 1", "item 2" or 0, 1, 2 do."""
+    """Whether the words count, as "item 1", "item 2" or 0, 1, 2 do."""
     start = stem(words[0]) if len(words) > 1 else None
     return start is not None and any(
-        words == [f"{start}{first + i}" for i in range(len(words))] for first in (0, 1)
+        all(word == f"{start}{i}" for i, word in enumerate(words, first)) for first in (0, 1)
     )
 
 
-def usual(values: NDArray[np.int64]) -> int:
-    """The most common value; of several, the largest."""
-    counts = np.bincount(values)
-    return int(np.flatnonzero(counts == counts.max())[-1])
+def table_of(whole: Grid, options: Options) -> Table:
+    grid = whole.without_blank_rows()
+    if options.header is False:
+        return Table(whole, [], grid.lines[0])
+    first = _n_heading_rows(grid, options)
+    above, rest = grid.words(first - 1) if first else [], grid.from_row(first)
+    has_corner = bool(first and not grid.row(first - 1)[0]) or any(map(names_ids, above[:-1]))
+    is_header = has_corner or 2 * len(above) > rest.filled.max()
+    is_doubtful = not is_header and _is_suspect(rest)
+    if options.header and (is_doubtful or not first):
+        first, is_header, is_doubtful = first + 1, True, False
+        if first == len(grid):
+            raise grid.error(-1, "is a header with no rows below it")
+        if grid.filled[first - 1] < grid.filled[first] and _is_suspect(grid.from_row(first)):
+            skip = option("skip", int(grid.lines[first]) - 1)
+            raise grid.error(first, f"may be the header, below a title; pass {skip} to start there")
+    body = whole.from_line(grid.lines[first - 1] + 1) if first else whole
+    if not is_header:
+        return Table(body, [], rest.lines[0], is_doubtful)
+    names, widths = grid.texts_of(grid.row(first - 1)), body.widths[body.filled > 0]
+    # numpy.savetxt writes its header as a comment, and R writes no cell above the row names.
+    names = names[1:] if names[0] == "#" else [names[0].removeprefix("# "), *names[1:]]
+    if (
+        len(names) > 1
+        and all(names)
+        and (widths == len(names) + 1).all()
+        and body.column(len(names)).all()
+    ):
+        names = ["", *names]
+    # pandas numbers the rows even beside a column that names them.
+    if len(names) > 2 and not (names[0] or options.columns) and options.row_names is None:
+        column = body.column(1)[body.filled > 0]
+        is_text = (body.kinds[column] == WORD).all() and len(set(column)) == len(column)
+        if (
+            names_ids(names[1])
+            or names[1].lower() in ("species", "item")
+            or (is_text and stem(names[1]) is None)
+        ):
+            body, names = body.without_first_column(), names[1:]
+    return Table(body, names, grid.lines[first - 1])
+
+
+def _n_heading_rows(grid: Grid, options: Options) -> int:
+    """How many rows are plainly a title or a header. Only a title can be above either."""
+    top, count = grid.top(), 0
+    wanted = {name.casefold() for name in options.columns if isinstance(name, str)}
+    for row in range(min(len(grid) - 1, MAX_HEADING_ROWS)):
+        words, is_apart = grid.words(row), _is_apart(grid, row)
+        if not wanted.isdisjoint(map(str.casefold, words)):
+            return row + 1
+        if re.match("#( |$)", words[0]):
+            count = row + 1
+        elif _is_header(top.from_row(row), is_apart):
+            count = row + 1
+            is_attached = grid.lines[row + 1] == grid.lines[row] + 1
+            if is_attached and len(words) >= max(2, usual(top.filled)):
+                break
+        elif not (is_apart or wanted):
+            break
+    return count
+
+
+def _is_apart(grid: Grid, row: int) -> bool:
+    """Whether a row has words, and none of them is found anywhere else."""
+    codes = grid.row(row)
+    uses = grid.uses[codes[grid.kinds[codes] == WORD]]
+    return bool(len(uses) and (uses == 1).all())
+
+
+def _is_header(grid: Grid, is_apart: bool) -> bool:
+    """Whether the first row is worded as a header, or differs in kind from the cells below."""
+    words, cells, below = grid.words(0), grid.kinds[grid.row(0)], grid.from_row(1)
+    has_corner = cells[0] == NOTHING and below.column(0).all()
+    named = words[bool(names_ids(words[0])) and len(words) > 1 :]
+    rest = below.without_first_column() if has_corner or named != words else below
+    if is_numbering(named) and (has_corner or stem(named[0]) not in map(stem, rest.used)):
+        return bool(grid.widths[0] >= rest.filled.max())
+    are_words = WORD in cells and cells.min() >= WORD
+    if named != words and (is_apart or are_words) or (is_apart and names_items(words[-1])):
+        return True
+    if len(set(words)) < len(words) and not are_words:
+        return False
+    # Numbers name the columns of a table of 0 and 1.
+    others = below.without_first_column()
+    if (
+        len(words) > 4
+        and is_numbering(words[1:])
+        and (others.per_row(others.kinds[others.codes] == NO) > 1).any()
+    ):
+        return True
+    if AMOUNT in cells[1:] and WORD not in cells[1:] and len(words) > 2:
+        if not {AMOUNT, WORD} & {*others.kinds[others.uses > 0]}:
+            return bool((below.widths == len(cells)).all() and others.filled.max() > 1)
+    if (cells == WORD).sum() <= (cells <= YES).sum() or cells[0] <= AMOUNT:
+        return False
+    if not (
+        is_apart
+        or (
+            are_words
+            and (below.widths >= len(cells)).all()
+            and below.numeric[below.codes].mean() > 0.25
+        )
+    ):
+        return False
+    for j in np.flatnonzero(cells == WORD)[:MAX_HEADING_ROWS].tolist():
+        column = below.column(j)[below.column(j) > 0]
+        is_value = grid.kinds[column] != WORD
+        if len(column) and is_value[0] and is_value.mean() > 0.9 and (j or len(column) > 1):
+            return True
+        # Dates and codes have digits, which their column's name lacks.
+        texts = grid.texts_of(np.append(grid.row(0)[j], column[:50]))
+        has_digit = [bool(re.search(r"\d", text)) for text in texts]
+        if len(column) > 2 and not has_digit[0] and all(has_digit[1:]):
+            return True
+    return False
+
+
+def _is_suspect(grid: Grid) -> bool:
+    """Whether the first row is nearly the only one that shares nothing, or may number columns."""
+    words, below = grid.words(0), grid.from_row(1)
+    if len(grid) < 3:
+        return False
+    if all(map(str.isdecimal, words[1:] or "x")) and (grid.widths == grid.widths[0]).all():
+        cells, rises = grid.kinds[grid.codes], (np.diff(list(map(float, words[1:]))) > 0).all()
+        if len(words) > 3 and rises and (grid.per_row(cells == NO) > 1).any():
+            return True
+        if words[0] == "0" and is_numbering(words) and len(grid) >= FEWEST_ROWS:
+            is_padded = (grid.per_row(cells < ABSENT) < len(words)).any()
+            return len(words) == grid.filled.max() and (is_padded or "0" not in below.used)
+    if not _is_apart(grid, 0) or not {*map(stem, words)}.isdisjoint(
+        {*map(stem, below.used)} - {None}
+    ):
+        return False
+    spaces = words[0].count(" ")
+    if len(words) == 1 and spaces and all(text.count(" ") < spaces for text in below.used):
+        return True
+    is_shared = (grid.uses > 1) & (grid.kinds != NOTHING)
+    shares = grid.per_row(is_shared.take(grid.codes)) > 0
+    # A title may take several lines.
+    n_alone = np.count_nonzero(~shares[min(shares.argmax(), 3) :])
+    return len(grid) >= FEWEST_ROWS and n_alone <= len(grid) // 20
+
+
+def has_row_names(body: Grid, corner: str | None, options: Options) -> bool:
+    """Whether a first column with no repeats names the rows. `corner` is its header."""
+    if options.row_names is not None:
+        return options.row_names
+    body = body.without_blank_rows()
+    column = body.column(0)
+    if body.widths.max(initial=0) < 2 or not column.all() or np.bincount(column).max() > 1:
+        return False
+    if corner is not None and (not corner or names_ids(corner)):
+        return True
+    names, rest = body.texts_of(column), body.without_first_column()
+    stems = set(map(stem, names))
+    others = rest.kinds[rest.uses > 0]
+    is_series = len(names) > 2 and len(stems) == 1 and None not in stems
+    if is_series and stems.isdisjoint(map(stem, rest.used)):
+        return True
+    if len(names) > 2 and NO in others and not {AMOUNT, WORD} & {*others}:
+        return is_numbering(names) or bool((body.kinds[column] > YES).mean() > 0.5)
+    is_apart = not rest.uses[column].any() or (options.threshold is not None and stems == {""})
+    is_apart &= 2 * len(rest.used) <= rest.filled.sum()
+    if len(names) >= FEWEST_ROWS and (is_apart or is_numbering(names)):
+        problem = f"starts with {names[0]!r}, which may name the row, for no two lines start alike"
+        raise body.error(0, problem + either("row_names", "if it is data"))
+    return False

@@ -1,145 +1,131 @@
-"""The long layout: one (set id, item) pair a line."""
+"""The long layout: a line for each item of each set, with columns that name the set."""
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dppfit._data.files import headings
-from dppfit._data.files.grid import BLANK, MAX_HEADING_ROWS, MISSING, Grid
+from dppfit._data import packed
+from dppfit._data.files import headings, labels, lists
+from dppfit._data.files.grid import ABSENT, BLANK, MISSING, WORD, Grid, usual
+from dppfit._data.files.headings import Table
 from dppfit._data.files.options import Options
 from dppfit._data.items import Items
 from dppfit._data.packed import PackedSets
+from dppfit._runtime.wording import option
 
-_FEWEST_SUSPECT_PAIRS = 4
-_WHICH = (
-    'pass layout="long" if each line is a set id and then an item, '
-    'or layout="sets" if each line is a set'
-)
+_JUDGED_COLUMNS = 30
 
 
-def _runs(ids: NDArray[np.int32]) -> tuple[int, int]:
-    """The number of runs of equal ids, and of different ids."""
-    return int(np.count_nonzero(np.diff(ids))) + 1, int(np.count_nonzero(np.bincount(ids)))
-
-
-def _table(grid: Grid, options: Options) -> Grid:
-    """Without the title and a column of row numbers. No row is blank."""
-    if options.row_names:
-        return grid.without_first_column()
-    top = range(min(len(grid) - 1, MAX_HEADING_ROWS))
-    first = next((row for row in top if grid.filled[row] > 1 or not grid.is_unique(row)), 0)
-    # Export details, such as "Date,2024-01-31", are set off by a blank line.
-    for row in top[first + 1 :]:
-        if not grid.is_unique(row - 1):
-            break
-        if grid.source_rows[row] > grid.source_rows[row - 1] + 1 and _is_named_header(grid, row):
-            first = row
-    grid = grid.from_row(first)
-    has_index = options.row_names is None and grid.row(0)[0] == BLANK and grid.filled[0] == 2
-    return grid.without_first_column() if has_index else grid
-
-
-def _is_named_header(grid: Grid, row: int) -> bool:
-    """Whether a row is a header by its wording, or as words above a column of numbers."""
-    words = grid.words(row)
-    if len(words) < 2 or grid.numeric[grid.row(row)].any():
+def is_meant(table: Table, options: Options) -> bool:
+    """Whether the rows are plainly pairs of an id and an item. Other records are refused."""
+    body = table.body.without_blank_rows().from_row(int(table.is_doubtful))
+    names = (
+        table.body.from_line(table.line).words(0)
+        if table.is_doubtful
+        else list(filter(None, table.names))
+    )
+    width = min(int(np.median(body.widths)), _JUDGED_COLUMNS)
+    columns = [body.column(j) for j in range(bool(options.row_names), width)]
+    columns = [np.where(body.kinds[column] < ABSENT, column, BLANK) for column in columns]
+    columns = [c for c in columns if np.count_nonzero(c) > len(c) * (0.5 if names else 0.9)]
+    # A first column with no repeats numbers the rows, or names sets that have a line each.
+    is_numbered = bool(columns and np.bincount(columns[0]).max() == 1)
+    columns = columns[is_numbered:]
+    if len(columns) < 2 or headings.is_numbering(names) or headings.is_numbering(names[1:]):
         return False
-    if headings.names_ids(words[0]) or (len(words) == 2 and headings.names_items(words[1])):
-        return True
-    return any(grid.numeric[grid.column(j)[row + 1 :]].mean() > 0.9 for j in (0, 1))
-
-
-def _could_be_header(grid: Grid) -> bool:
-    """Whether the first row holds words found nowhere else, and unlike the id below them."""
-    if not grid.filled[0] or grid.numeric[grid.row(0)].any() or not grid.is_unique(0):
-        return False
-    start = headings.stem(grid.words(0)[0])
-    return start is None or start != headings.stem(grid.texts[grid.column(0)[1]])
-
-
-def is_meant(grid: Grid, options: Options) -> bool:
-    """Whether rows, none of them blank, are plainly pairs of an id and an item."""
-    grid = _table(grid, options)
-    width = int(grid.filled[0])
-    if len(grid) < 2 or width < 2 or (grid.filled == width).mean() <= 0.6:
-        return False
-    if (grid.filled > width).mean() > 0.01 or headings.is_numbering(grid.words(0)):
-        return False
-    is_named = options.header is not False and _is_named_header(grid, 0)
-    has_header = options.header
-    if has_header is None:
-        has_header = is_named or _could_be_header(grid)
-    ids, members = grid.column(0)[int(has_header) :], grid.column(1)[int(has_header) :]
-    n_runs, n_ids = _runs(ids)
-    is_grouped = n_runs == n_ids < len(ids) and (n_ids > 1 or is_named)
-    are_apart = not np.isin(members, ids).any()
-    if width > 2:
-        if has_header and is_grouped and (is_named or are_apart) and (grid.filled == width).all():
-            raise grid.error(
-                0,
-                f"heads {width} columns of which the first looks like a set id; keep only the id "
-                'and the item, or pass layout="sets" if each line is a set',
-            )
-        return False
-    if has_header and is_grouped and (is_named or are_apart or options.header):
-        return True
-    if has_header and n_ids == len(ids) and (not is_named or headings.names_ids(grid.words(0)[0])):
-        return is_named
-    is_swapped = has_header and are_apart and len(set(_runs(members))) == 1
-    if is_named or is_swapped or _could_be_pairs(grid, ids, members, are_apart):
-        raise grid.error(0, f"starts a table of two columns; {_WHICH}")
+    counts = np.array([np.bincount(column, minlength=len(body.texts)) for column in columns])
+    counts[:, BLANK] = 0
+    recurs, is_elsewhere = counts > 1, (counts > 0) & (body.uses > counts)
+    # The items of sets move between columns, and the values of records keep to their own.
+    keeps_apart = 4 * (recurs & is_elsewhere).sum(axis=1) + 1 < recurs.sum(axis=1)
+    keeps_apart &= 2 * (counts * recurs).sum(axis=1) >= len(body)
+    numeric = counts @ body.numeric / counts.sum(axis=1)
+    kinds_differ = numeric.max() > 0.9 and numeric.min() < 0.1
+    ids = columns[0][columns[0] != BLANK]
+    in_runs = np.count_nonzero(np.diff(ids)) + 1 == np.count_nonzero(counts[0]) < len(ids)
+    are_ids = in_runs and ids[0] != ids[-1]
+    are_ids = are_ids and (not is_elsewhere[0].any() or (numeric[0] == 1 and len(body) > 3))
+    is_worded = any(headings.names_ids(n) or headings.names_items(n) for n in names[is_numbered:])
+    is_pair = len(columns) == 2 and (body.filled > 2 + is_numbered).mean() < 0.01
+    if is_pair and len(names) == 2 and (are_ids or (in_runs and is_worded)):
+        is_swapped = headings.names_ids(names[1]) and not headings.names_ids(names[0])
+        if not (is_swapped or re.match("(?i)item|product|species", names[0])):
+            return True
+    is_even = is_pair or (body.filled == usual(body.filled)).mean() > 0.9
+    if kinds_differ or keeps_apart.any() or (is_even and (is_worded or are_ids)):
+        advice = f"; for an id and then an item, {option('layout', 'long')}" if is_pair else ""
+        if len(columns) > 2 and numeric[1:].min() > 0.9:
+            advice += f"; for a table of amounts, pass {option('threshold')}"
+        if not (table.names and (kinds_differ or is_worded)):
+            advice += f"; if each line is a set, pass {option('layout', 'sets')}"
+        raise _records(table, advice)
     return False
 
 
-def _could_be_pairs(
-    grid: Grid, ids: NDArray[np.int32], members: NDArray[np.int32], are_apart: bool
-) -> bool:
-    """Whether two columns with no header look like ids and items all the same."""
-    n_runs, n_ids = _runs(ids)
-    if not members.all() or not 1 < n_ids < len(ids):
-        return False
-    are_numbers = grid.numeric[ids].all()
-    if n_runs == n_ids:
-        return bool(are_apart or (are_numbers and len(ids) >= _FEWEST_SUSPECT_PAIRS))
-    return bool(are_numbers and not grid.numeric[members].any())
+def _records(table: Table, advice: str = "") -> ValueError:
+    cells = table.names or table.body.from_line(table.line).words(0)
+    return ValueError(
+        f"line {table.line} starts a table of records, {cells[:20]}; say which columns "
+        f"hold the set and the item with {option('set_column')} and {option('item_column')}, by "
+        f"name or by position from 0{advice}",
+    )
 
 
-def read(grid: Grid, options: Options) -> tuple[PackedSets, Items]:
-    grid = _table(grid.keep_rows(grid.filled > 0), options)
-    has_header = options.header
-    if has_header is None:
-        # The layout is only ever inferred from a header.
-        has_header = options.layout is None or _has_header(grid)
-    grid = grid.from_row(int(has_header))
-    if not len(grid):
-        raise ValueError("there is a header with no rows below it")
-    ids, members = grid.column(0), grid.column(1)
-    lacks_id = grid.texts_that({"", *MISSING}.__contains__).take(ids)
-    for row in np.flatnonzero(lacks_id | (grid.filled > 1 + (members != BLANK)))[:1]:
-        raise grid.error(
-            row, f"must hold a set id and then one item, but holds {grid.words(row)[:5]}"
+def _position(column: str | int, names: list[str]) -> int:
+    if not isinstance(column, str):
+        return int(column)
+    found = [j for j, name in enumerate(names) if name.casefold() == column.strip().casefold()]
+    found = [j for j in found if names[j] == column] or found
+    if len(found) != 1:
+        raise ValueError(
+            f"{option('set_column')} and {option('item_column')} must each name one column, but "
+            f"{len(found)} are named {column!r} in the header, {names[:30]}"
         )
-    # Sets come in the order in which their ids first appear.
-    first_rows = np.zeros(len(grid.texts), dtype=np.intp)
-    np.minimum.at(first_rows, ids, np.arange(-len(ids), 0))
-    keys = first_rows[ids]
-    order = keys.argsort(kind="stable")
-    starts = np.flatnonzero(np.diff(keys[order], prepend=1))
-    indptr = np.append(starts, len(ids)).astype(np.int64)
-    rows = grid.source_rows[order[starts]]
-    return replace(grid, indptr=indptr, codes=members[order], source_rows=rows).as_sets()
+    return found[0]
 
 
-def _has_header(grid: Grid) -> bool:
-    if len(grid) < 2:
-        return False
-    if _is_named_header(grid, 0):
-        return True
-    if not _could_be_header(grid):
-        return False
-    if headings.stem(grid.texts[grid.column(0)[1]]) is not None:
-        return True
-    raise grid.error(0, f"may be a header, {grid.words(0)[:2]}; pass header=True or header=False")
+def read(table: Table, options: Options) -> tuple[PackedSets, Items]:
+    if table.is_doubtful and not options.stated_layout:
+        top = table.body.from_line(table.line)
+        table = Table(top.from_row(1), top.texts_of(top.row(0)), table.line)
+    grid, names = table.settled().without_blank_rows(), table.names
+    width = max(usual(grid.widths), len(names))
+    columns = [_position(column, names) for column in options.columns]
+    if not columns:
+        # pandas leaves the column of row numbers unnamed.
+        used = names if sum(map(bool, names)) > 1 else [grid.column(j).any() for j in range(width)]
+        columns = [j for j, is_used in enumerate(used) if is_used and (j or not options.row_names)]
+        if len(columns) != 2:
+            raise _records(table)
+    if len(set(columns)) < len(columns) or max(columns) >= width:
+        raise ValueError(
+            f"{option('set_column')} and {option('item_column')} must be different columns, of "
+            f"the {width} that are counted from 0; got {options.columns}"
+        )
+    for row in np.flatnonzero(grid.filled > width)[:1]:
+        raise grid.error(row, f"has more than {width} cells: {grid.words(row)[:9]}")
+    *parts, members = (
+        replace(grid, indptr=np.arange(len(grid) + 1), codes=grid.column(j)) for j in columns
+    )
+    groups = np.zeros(len(grid), dtype=np.int64)
+    for j, part in zip(columns, parts, strict=False):
+        # Files joined end to end repeat their header.
+        lacking = {"", *MISSING, *names[j : j + 1]}
+        part.refuse(part.texts_that(lacking.__contains__), " where the id of a set belongs")
+        keys = groups * len(grid.texts) + labels.respelled(part, options.case).codes
+        _, first_rows, groups = np.unique(keys, return_index=True, return_inverse=True)
+        groups = first_rows.argsort().argsort()[groups]
+    # R writes NA beside the id of an empty set.
+    is_missing = members.texts_that(MISSING.__contains__)
+    if (np.bincount(groups)[groups[is_missing[members.codes]]] == 1).all():
+        members = members.drop_cells(is_missing[members.codes])
+    elif WORD not in members.kinds[members.uses > 0]:
+        members.refuse(is_missing, " where an item belongs; remove the line")
+    if options.layout is None and groups.max() == len(grid) - 1:
+        members = lists.split_cells(members)
+    members = labels.respelled(members, options.case)
+    sets = packed.grouped(groups.repeat(members.widths), members.codes, groups.max() + 1)
+    return labels.as_sets(replace(members, indptr=sets.indptr, codes=sets.indices))

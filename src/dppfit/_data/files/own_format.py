@@ -17,10 +17,15 @@ import numpy as np
 
 from dppfit._data import inputs, limits, packed
 from dppfit._data.atomic import atomic_write
-from dppfit._data.files.grid import BLANK, EMPTY_SET, Grid, Source
+from dppfit._data.files.grid import BLANK, EMPTY_SET, MISSING, Grid
+from dppfit._data.files.labels import case_clashes, tidy
+from dppfit._data.files.options import Options
+from dppfit._data.files.sets import is_stray
+from dppfit._data.files.text import too_large
 from dppfit._data.items import Items
 from dppfit._data.packed import PackedSets
 from dppfit._data.spreadsheet import HIDDEN_FORMULA, as_text, from_text
+from dppfit._runtime.wording import option
 from dppfit._typing import FloatArray
 
 _SETS = "#dppfit sets"
@@ -34,21 +39,20 @@ def separator_of(text: str) -> str | None:
     return (found[1] or ",") if found else None
 
 
-def read(source: Source, blank: str | None) -> tuple[PackedSets, Items]:
-    grid = Grid.parse(source, tidy=str)
+def read(grid: Grid, options: Options) -> tuple[PackedSets, Items]:
+    for name in options.table_options + ["case"] * (options.case == "fold"):
+        raise ValueError(f"{option(name)} does not apply to a file that Samples.write made")
     marker, *declared = grid.words(0)
     items = Items.coerce(list(map(from_text, declared)))
     rows = np.full(len(grid.texts), -1, dtype=np.int32)
     codes = grid.row(0)
     rows[codes[codes != BLANK][1:]] = np.arange(len(items))
-    body = grid.from_row(1).without_blank_rows(blank or "skip")
+    body = grid.from_row(1).without_blank_rows(options.blank or "skip")
     weights = None
     if marker == _COUNTED_SETS:
         weights, body = _counts(body), body.without_first_column()
-    body = body.drop_cells(grid.texts_that({"", EMPTY_SET}.__contains__).take(body.codes))
-    for cell in np.flatnonzero(rows.take(body.codes) < 0)[:1]:
-        label = grid.texts[body.codes[cell]]
-        raise body.error(body.row_of_cell(cell), f"has {label!r}; add it to the items on line 1")
+    body = body.drop_cells(body.texts_that({"", EMPTY_SET}.__contains__).take(body.codes))
+    body.refuse(rows < 0, "; add it to the items on line 1")
     return packed.renumbered(PackedSets(body.indptr, body.codes, weights), rows), items
 
 
@@ -56,9 +60,7 @@ def _counts(grid: Grid) -> FloatArray:
     column = grid.column(0)
     for row in np.flatnonzero(~grid.numeric[column])[:1]:
         raise grid.error(row, f"must start with a count, not {grid.texts[column[row]]!r}")
-    values = np.zeros(len(grid.texts))
-    values[grid.numeric] = [float(grid.texts[code]) for code in np.flatnonzero(grid.numeric)]
-    return inputs.checked_weights(values[column])[0]
+    return inputs.checked_weights(grid.texts.values[column])[0]
 
 
 def write(path: str | os.PathLike[str], sets: PackedSets, items: Items) -> None:
@@ -68,7 +70,7 @@ def write(path: str | os.PathLike[str], sets: PackedSets, items: Items) -> None:
             f"{limits.MAX_WRITTEN_ITEMS:,}; list only those in use as items=[...]"
         )
     if len(sets.indptr) > limits.MAX_FILE_LINES:
-        raise _too_large(f"{limits.MAX_FILE_LINES:,} lines")
+        raise too_large(f"{limits.MAX_FILE_LINES:,} lines")
     is_compressed = os.fsdecode(path).lower().endswith(".gz")
     written = 0
     with (
@@ -78,28 +80,21 @@ def write(path: str | os.PathLike[str], sets: PackedSets, items: Items) -> None:
         for text in _pieces(sets, items):
             written += stream.write(text.encode())
             if written > limits.MAX_FILE_BYTES:
-                raise _too_large(f"{limits.MAX_FILE_BYTES:,} bytes")
+                raise too_large(f"{limits.MAX_FILE_BYTES:,} bytes")
 
 
 def plain_pieces(sets: PackedSets, items: Items) -> Iterator[str]:
     """One uncounted set a line, and no declaration unless a label cannot do without it."""
     texts = [str(label) for label in items.labels]
-    if len(set(texts)) < len(texts) or any(map(_needs_declaring, texts)):
+    if len(set(texts)) < len(texts) or case_clashes(texts) or any(map(_needs_declaring, texts)):
         return _pieces(sets, items)
     return _lines(sets, [_quoted(text) for text in texts])
 
 
 def _needs_declaring(text: str) -> bool:
     """Whether a spreadsheet would run this label, or the reader of plain files would tidy it."""
-    is_plain = text == text.strip() and text[:1] not in "=+-@{[#" and text.isprintable()
-    return not is_plain or bool(HIDDEN_FORMULA.search(text))
-
-
-def _too_large(limit: str) -> ValueError:
-    return ValueError(
-        f"the file would be past the limit of {limit} that can be read back; "
-        "write slices to several files"
-    )
+    is_plain = text == tidy(text) and text[:1] not in "=+-@{[(#" and text.isprintable()
+    return not is_plain or text in MISSING or is_stray(text) or bool(HIDDEN_FORMULA.search(text))
 
 
 def _cells(items: Items) -> list[str]:
