@@ -1,6 +1,5 @@
 """Building, converting, reading and writing data, beside plain Python and NumPy."""
 
-import gzip
 from itertools import chain, pairwise
 
 import numpy as np
@@ -25,16 +24,6 @@ def plain_pack(sets):
     for members in sets:
         indices += sorted({rows[label] for label in members})
         indptr.append(len(indices))
-    return np.array(indptr), np.array(indices)
-
-
-def split_loop(path, separator):
-    """The least a reader of numbered items can do: no labels, no sorting and no checks."""
-    indptr, indices = [0], []
-    with (gzip.open if path.suffix == ".gz" else open)(path, "rt") as file:
-        for line in file:
-            indices += map(int, line.split(separator))
-            indptr.append(len(indices))
     return np.array(indptr), np.array(indices)
 
 
@@ -170,44 +159,54 @@ def test_write(race, seed, tmp_path):
     assert np.array_equal(read_samples(tmp_path / "ours").to_indicator(), samples.to_indicator())
 
 
+def pandas_sets(path, separator, width):
+    """The least a reader of ragged lines can do with pandas, told their greatest length."""
+    frame = pd.read_csv(path, sep=separator, names=range(width), skip_blank_lines=False)
+    values = frame.to_numpy()
+    is_item = pd.notna(values)
+    return is_item.sum(axis=1).cumsum(), pd.factorize(values[is_item], sort=True)[0]
+
+
 def test_read_indicator(race, seed, tmp_path):
     path = tmp_path / "table.csv"
-    header = ",".join(f"s{j}" for j in range(37))
-    np.savetxt(path, indicator(seed, 20_000, 37), "%d", ",", header=header, comments="")
-    ours, X = race(
-        "read an indicator, (20000, 37)",
+    pd.DataFrame(indicator(seed, 20_000, 37).astype(int)).add_prefix("s").to_csv(path, index=False)
+    ours, theirs = race(
+        "read an indicator, (20000, 37), beside pandas",
         lambda: read_samples(path),
-        lambda: Samples.from_indicator(np.loadtxt(path, np.int8, delimiter=",", skiprows=1)),
+        lambda: Samples.from_indicator(pd.read_csv(path)),
     )
-    assert ours.to_sets() == [set(f"s{j}" for j in row) for row in X]
+    assert ours.to_sets() == theirs.to_sets()
 
 
 @pytest.mark.parametrize(
     ("name", "separator"),
-    [("belgian_retail.dat.gz", None), ("registry_safety.csv", ","), ("nottingham_train.txt", None)],
+    [
+        ("belgian_retail.dat.gz", " "),
+        ("registry_safety.csv", ","),
+        ("nottingham_train.txt", " "),
+        ("groceries.csv", ","),
+    ],
 )
 def test_read_sets(race, data_folder, name, separator):
     path = data_folder / name
-    ours, (indptr, _) = race(
-        f"read {name}",
+    width = np.diff(read_samples(path, blank="empty")._packed().indptr).max() + 1
+    ours, (ends, _) = race(
+        f"read {name}, beside pandas",
         lambda: read_samples(path, blank="empty"),
-        lambda: split_loop(path, separator),
+        lambda: pandas_sets(path, separator, width),
         seconds=0.6,
     )
-    assert np.array_equal(ours._packed().indptr, indptr)
+    assert np.array_equal(ours._packed().indptr[1:], ends)
 
 
 def test_read_long(race, data_folder):
     path = data_folder / "uk_retail_long.csv.gz"
 
     def plain():
-        sets = {}
-        with gzip.open(path, "rt") as file:
-            next(file)
-            for line in file:
-                key, item = line.rstrip().split(",")
-                sets.setdefault(key, []).append(item)
-        return plain_pack(sets.values())
+        frame = pd.read_csv(path, dtype=str)
+        rows, columns = (pd.factorize(frame[name])[0] for name in frame)
+        return csr_array((np.ones(len(frame), bool), (rows, columns)))
 
-    ours, (indptr, _) = race(f"read {path.name}", lambda: read_samples(path), plain, seconds=0.6)
-    assert np.array_equal(ours._packed().indptr, indptr)
+    label = f"read {path.name}, beside pandas"
+    ours, matrix = race(label, lambda: read_samples(path), plain, seconds=0.6)
+    assert np.array_equal(ours._packed().indptr, matrix.indptr)

@@ -82,8 +82,9 @@ def test_what_libraries_write_comes_back(read, labels, n_sets):
                 if read(text, **options).to_sets() != expected:
                     wrong.append((layout, form))
             except ValueError as error:
-                # A line of 0, 1, 2 above sets of numbers, or a blank line among sets, may be a set.
-                is_ambiguous = layout == "padded" and labels != FRUIT and "header=" in str(error)
+                # Numbers above numbers, or a blank line among sets, may be data.
+                is_ambiguous = layout in ("padded", "amounts") and labels != FRUIT
+                is_ambiguous &= "header=" in str(error)
                 if not (is_ambiguous or (form == "spaced" and "blank=" in str(error))):
                     refused.append((layout, form, str(error).partition("csv: ")[2][:50]))
     assert not wrong
@@ -110,6 +111,7 @@ AMOUNTS = "plot\tsedge\trush\tfescue\nP1\t3\t0\t0\nP2\t0\t2\t7\nP3\t1\t0\t4\n"
         (AMOUNTS, {"threshold": 1}, [{"sedge"}, {"rush", "fescue"}, {"fescue"}]),
         ("a;b;c\n0,5;0;2\n0;1,5;0\n0;0;1\n", {"threshold": 0.7}, [{"c"}, {"b"}, {"c"}]),
         ("a,b,c\n3,,1\n,2,\n5,,\n", {"threshold": 0}, [{"a", "c"}, {"b"}, {"a"}]),
+        ("a,site,b,c\n3,1,0,0\n0,2,0,4\n", {"threshold": 0}, [{"a"}, {"c"}]),
         ("a,b,c\n3,9,1\n4,2,8\n", {"threshold": 3}, [{"b"}, {"a", "c"}]),
     ],
 )
@@ -176,6 +178,10 @@ def test_another_format_is_refused_with_what_is_read(read, content):
         ("a,b,c\n5,0,0\n0,NA,0\n0,0,1\n", {}, "line 3 .*neither present nor absent[^=]*$"),
         ("a,b,c\n5,0,0\n0,,0\n0,0,1\n", {"threshold": 0}, "line 3 .*neither present"),
         (AMOUNTS + "Total\t4\t2\t11\n", {"threshold": 0}, "line 5 .*'Total'"),
+        ("id,item\n" + "1,a\n" * 6 + "2,b\n" * 6 + "End,\n", {}, "line 14 has 'End'"),
+        ("inf,2,3\n" + "1,2\n3\n" * 20, {}, "line 1 "),
+        ("order,item\n", {}, "no rows below"),
+        ("Mine\n#dppfit counted sets,a\n2,a\n", {}, "line 2 .*skip=1"),
         (TILL, {"header": True}, "set_column"),
         (TILL, {"layout": "long"}, "set_column"),
         (TILL, {"set_column": "Who", "item_column": "Good"}, "'Who'.*'Member'"),

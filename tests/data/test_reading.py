@@ -1,4 +1,3 @@
-import csv
 import gzip
 
 import numpy as np

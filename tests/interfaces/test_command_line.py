@@ -11,7 +11,6 @@ import pytest
 import dppfit
 from dppfit import DPP
 from dppfit._cli import main
-from dppfit._cli.spelling import with_flags
 
 COMMAND = [sys.executable, "-m", "dppfit"]
 
@@ -111,23 +110,18 @@ def test_bad_input_gets_one_message(run, words, message):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
-@pytest.mark.parametrize(
-    ("message", "expected"),
-    [
-        ("pass header=True or row_names=False.", "pass --header or --no-row-names."),
-        ("pass separator=';' or separator='\\t'", "pass --separator ';' or --separator tab"),
-        ("or skip=3 if; check separator=, or", "or --skip 3 if; check --separator, or"),
-        (
-            "pass rank, such as rank=20, for a low rank",
-            "pass --rank, such as --rank 20, for a low rank",
-        ),
-        ("the model's item 'rank=3' has rank 2", None),
-        ("out/rank=3.csv: line 2 is blank", None),
-        ("max_iter.csv: line 2 has no header", None),
-    ],
-)
-def test_messages_name_flags_and_leave_the_users_text_alone(message, expected):
-    assert with_flags(message) == (expected or message)
+def test_messages_name_flags_and_leave_the_users_text_alone(run):
+    Path("rank=3.csv").write_text("who,day,skip=1\n1,Mon,Tea\n1,Mon,jam\n2,Mon,tea\n1,Tue,tea\n")
+    message = run("fit rank=3.csv", status=2)
+    assert all(part in message for part in ("rank=3.csv", "'skip=1'", "--set-column"))
+    words = "fit rank=3.csv --json --set-column who --set-column day --item-column 2"
+    assert "--case fold" in run(words, status=2)
+    document = strict_json(run(words, "--case fold"))
+    assert (document["items"], document["n_samples"]) == (["jam", "tea"], 3)
+    Path("turned.csv").write_text("species,a,b,c\nash,0,2,5\nelm,3,1,0\n")
+    document = strict_json(run("fit turned.csv --json --transpose --threshold 1"))
+    assert document["items"] == ["ash", "elm"]
+    assert document["marginals"] == pytest.approx([2 / 3, 1 / 3], abs=0.01)
 
 
 @pytest.mark.parametrize("items", [None, ["a,b", 'say "c"', "d e"], ["=1+1", " b", "{}"]])

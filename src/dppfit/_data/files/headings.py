@@ -28,6 +28,7 @@ names_ids = re.compile(
     r"(?i)(set|basket|transaction|order|invoice|receipt|sample|site|plot|session|customer|user"
     r"|row)[ _.-]?(id|no\.?|number|name)?|t?id|index|.*[ _.]id|unnamed: 0"
 ).fullmatch
+names_total = re.compile(r"(?i)(grand )?totals?:?|sum").fullmatch
 names_items = re.compile(r"(?i)(item|product|basket|set|itemset|transaction)s?|species").fullmatch
 
 
@@ -67,6 +68,8 @@ def table_of(whole: Grid, options: Options) -> Table:
     grid = whole.without_blank_rows()
     if options.header is False:
         return Table(whole, [], grid.lines[0])
+    if len(grid) == 1 and (options.header or any(map(names_ids, grid.words(0)[:-1]))):
+        raise grid.error(0, "is a header with no rows below it")
     first = _n_heading_rows(grid, options)
     above, rest = grid.words(first - 1) if first else [], grid.from_row(first)
     has_corner = bool(first and not grid.row(first - 1)[0]) or any(map(names_ids, above[:-1]))
@@ -74,8 +77,6 @@ def table_of(whole: Grid, options: Options) -> Table:
     is_doubtful = not is_header and _is_suspect(rest)
     if options.header and (is_doubtful or not first):
         first, is_header, is_doubtful = first + 1, True, False
-        if first == len(grid):
-            raise grid.error(-1, "is a header with no rows below it")
         if grid.filled[first - 1] < grid.filled[first] and _is_suspect(grid.from_row(first)):
             skip = option("skip", int(grid.lines[first]) - 1)
             raise grid.error(first, f"may be the header, below a title; pass {skip} to start there")
@@ -141,22 +142,19 @@ def _is_header(grid: Grid, is_apart: bool) -> bool:
     if is_numbering(named) and (has_corner or stem(named[0]) not in map(stem, rest.used)):
         return bool(grid.widths[0] >= rest.filled.max())
     are_words = WORD in cells and cells.min() >= WORD
-    if named != words and (is_apart or are_words) or (is_apart and names_items(words[-1])):
+    if (named != words and (is_apart or are_words)) or (is_apart and names_items(words[-1])):
         return True
     if len(set(words)) < len(words) and not are_words:
         return False
-    # Numbers name the columns of a table of 0 and 1.
+    # Numbers name the columns of a table of 0 and 1, or of amounts if they count.
     others = below.without_first_column()
-    if (
-        len(words) > 4
-        and is_numbering(words[1:])
-        and (others.per_row(others.kinds[others.codes] == NO) > 1).any()
-    ):
-        return True
-    if AMOUNT in cells[1:] and WORD not in cells[1:] and len(words) > 2:
-        if not {AMOUNT, WORD} & {*others.kinds[others.uses > 0]}:
-            return bool((below.widths == len(cells)).all() and others.filled.max() > 1)
-    if (cells == WORD).sum() <= (cells <= YES).sum() or cells[0] <= AMOUNT:
+    kinds = others.kinds[others.codes]
+    if AMOUNT in cells[1:] and len(words) > 2 and (below.widths == len(cells)).all():
+        if AMOUNT not in kinds and np.count_nonzero(kinds <= YES) > 1.5 * len(below):
+            return True
+        if len(words) > 4 and is_numbering(words[1:]) and others.per_row(kinds == NO).max() > 1:
+            return True
+    if (cells == WORD).sum() <= (cells <= AMOUNT).sum():
         return False
     if not (
         is_apart
@@ -191,7 +189,7 @@ def _is_suspect(grid: Grid) -> bool:
             return True
         if words[0] == "0" and is_numbering(words) and len(grid) >= FEWEST_ROWS:
             is_padded = (grid.per_row(cells < ABSENT) < len(words)).any()
-            return len(words) == grid.filled.max() and (is_padded or "0" not in below.used)
+            return bool(len(words) == grid.filled.max() and (is_padded or "0" not in below.used))
     if not _is_apart(grid, 0) or not {*map(stem, words)}.isdisjoint(
         {*map(stem, below.used)} - {None}
     ):
@@ -203,7 +201,7 @@ def _is_suspect(grid: Grid) -> bool:
     shares = grid.per_row(is_shared.take(grid.codes)) > 0
     # A title may take several lines.
     n_alone = np.count_nonzero(~shares[min(shares.argmax(), 3) :])
-    return len(grid) >= FEWEST_ROWS and n_alone <= len(grid) // 20
+    return bool(len(grid) >= FEWEST_ROWS and n_alone <= len(grid) // 20)
 
 
 def has_row_names(body: Grid, corner: str | None, options: Options) -> bool:

@@ -103,30 +103,34 @@ def _cells(
     codes = np.zeros((len(grid), width), dtype=np.int32)
     codes[np.arange(width) < grid.widths[:, None]] = grid.codes
     names = header + [""] * (width - len(header))
-    columns = [j for j, is_used in enumerate(codes.any(axis=0)) if is_used or names[j]]
-    first, last = columns[0], columns[-1]
-    for j in (first, last):
+    columns = [j for j in range(width) if names[j] or codes[:, j].any()]
+    for j in (columns[0], columns[-1]):
         is_count = re.fullmatch("(?i)counts?|n|weights?|freq(uency)?|totals?", names[j])
         if is_count and AMOUNT in grid.kinds[codes[:, j]] and options.row_names is None:
             raise grid.error(0, f"has a {names[j]!r}, which is no item; remove that column")
-    rows = list(map(str, range(len(grid) if options.transpose else 1)))
+    naming = []
     if options.row_names is not False:
-        is_named = headings.names_ids(names[first]) or headings.names_items(names[first])
-        is_id = (header and not names[first]) or (
-            is_named and grid.kinds[codes[:, first]].max() in (AMOUNT, WORD)
-        )
-        if is_id or _is_text(grid, codes[:, first]) or headings.has_row_names(grid, None, options):
-            rows = grid.texts_of(codes[:, columns.pop(0)])
-        elif _is_text(grid, codes[:, last]):
-            rows = grid.texts_of(codes[:, columns.pop()])
+        may_name = ((grid.kinds == AMOUNT) | (grid.kinds == WORD)).take(codes).any(axis=0)
+        naming = [j for j in columns if may_name[j] and _names_rows(grid, codes[:, j], names[j])]
+        is_corner = header and not names[columns[0]]
+        if columns[0] not in naming and (
+            is_corner
+            or options.row_names
+            or (not naming and headings.has_row_names(grid, None, options))
+        ):
+            naming.append(columns[0])
+    columns = [j for j in columns if j not in naming]
     if not columns:
         raise grid.error(0, f"has no column of 0 and 1; check the {option('separator')}")
-    if re.fullmatch("(?i)(grand )?totals?:?|sum", rows[-1]):
+    rows = grid.texts_of(codes[:, naming[0]]) if naming else list(map(str, range(len(grid))))
+    if headings.names_total(rows[-1]):
         raise grid.error(-1, f"is a {rows[-1]!r}, which is no set; remove it")
     return codes[:, columns], rows, [names[j] if header else str(i) for i, j in enumerate(columns)]
 
 
-def _is_text(grid: Grid, column: NDArray[np.int32]) -> bool:
-    """A column of just two words may be an item's "present" and "absent"."""
-    is_varied = len(np.unique(column)) > min(2, len(column) - 1)
-    return bool(is_varied and (grid.kinds[column] == WORD).mean() > 0.5)
+def _names_rows(grid: Grid, column: NDArray[np.int32], name: str) -> bool:
+    if headings.names_ids(name) or headings.names_items(name):
+        return True
+    # A column of just two words may be an item's "present" and "absent".
+    is_text = (grid.kinds[column] == WORD).mean() > 0.5
+    return bool(is_text and len(np.unique(column)) > min(2, len(column) - 1))

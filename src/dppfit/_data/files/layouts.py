@@ -52,6 +52,9 @@ def _cells(text: str, first_line: int, options: Options) -> Grid:
     for name, pattern in _OTHER_FORMATS.items():
         if re.match(pattern, start):
             raise ValueError(f"line {first_line} starts a file of {name}. {WHAT_IS_READ}")
+    if found := re.search('(?m)^"?#dppfit ', start):
+        line = first_line + text.count("\n", 0, text.index(found[0]))
+        raise ValueError(f"line {line} starts a written file; pass {option('skip', line - 1)}")
     separator = options.separator
     if named := re.match(r'sep=([^"\r\n])(\r\n?|\n)', text):
         text, first_line, separator = text[named.end() :], first_line + 1, separator or named[1]

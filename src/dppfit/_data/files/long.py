@@ -9,7 +9,7 @@ import numpy as np
 
 from dppfit._data import packed
 from dppfit._data.files import headings, labels, lists
-from dppfit._data.files.grid import ABSENT, BLANK, MISSING, WORD, Grid, usual
+from dppfit._data.files.grid import ABSENT, BLANK, MISSING, WORD, usual
 from dppfit._data.files.headings import Table
 from dppfit._data.files.options import Options
 from dppfit._data.items import Items
@@ -114,6 +114,12 @@ def read(table: Table, options: Options) -> tuple[PackedSets, Items]:
     for j, part in zip(columns, parts, strict=False):
         # Files joined end to end repeat their header.
         lacking = {"", *MISSING, *names[j : j + 1]}
+        # A line of units or totals has a word where the other ids are numbers.
+        if part.numeric[part.codes].mean() > 0.9 and not options.stated_layout:
+            lacking.update(
+                text for text in grid.texts_of(part.codes[[0, -1]]) if not re.search(r"\d", text)
+            )
+        lacking.update(filter(headings.names_total, grid.texts_of(part.codes[-1:])))
         part.refuse(part.texts_that(lacking.__contains__), " where the id of a set belongs")
         keys = groups * len(grid.texts) + labels.respelled(part, options.case).codes
         _, first_rows, groups = np.unique(keys, return_index=True, return_inverse=True)

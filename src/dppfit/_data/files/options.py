@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dppfit import _checks
 from dppfit._runtime.wording import option
@@ -78,8 +78,8 @@ class Options(NamedTuple):
         """The columns that name the set, and then that of the item."""
         if self.set_column is None or self.item_column is None:
             return []
-        is_one = isinstance(self.set_column, str) or not isinstance(self.set_column, Sequence)
-        return [*([self.set_column] if is_one else self.set_column), self.item_column]  # type: ignore[list-item, misc]
+        sets: Any = self.set_column
+        return [*(sets if isinstance(sets, list | tuple) else [sets]), self.item_column]
 
     @property
     def table_options(self) -> list[str]:

@@ -92,7 +92,7 @@ def infer_separator(text: str) -> str:
         )
     if len(spaced) > 20 * most and _words_stand_alone(lines):
         rival = " "
-    elif best == "\t" or next_most < most and next_most <= max(1, most // 10):
+    elif best == "\t" or (next_most < most and next_most <= max(1, most // 10)):
         return best
     # In a table, only the true separator is in every line equally often.
     even = [m for m in (best, rival) if len({line.count(m) for line in lines[:-1] or lines}) == 1]
