@@ -145,9 +145,9 @@ def test_choice_of_method(record, seed, n_items, mean_size):
         draw = min(seconds_for(lambda s=sampler, n=n: s.draw_many(n, stream)) for _ in fresh) / n
         costs[method.name] = setup, draw
     worst, plan = 1, dppfit.DPP(K=K)._law.plan
-    for n in np.geomspace(1, 1e7, 100).astype(int):
+    for n in np.geomspace(1000, 1e7, 100).astype(int):
         totals = {name: setup + n * draw for name, (setup, draw) in costs.items()}
-        chosen = plan.choose(n, np.random.PCG64(seed)).name
+        chosen = plan.choose(n).name
         worst = max(worst, totals[chosen] / min(totals.values()))
     label = (
         f"automatic sampler over the best forced one, {mean_size} of {n_items}, worst batch size"

@@ -15,6 +15,7 @@ class Scorer:
         indices: NDArray[np.int32],
         shares: NDArray[np.float64],
         count: int,
+        places: NDArray[np.int32],
     ) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.float64]]: ...
 
 def leaders(

@@ -16,7 +16,7 @@ from dpp_ext.sampling.completion_kernels cimport (
     summary_length,
 )
 from dpp_ext.simd.variants cimport load_kernels
-from dpp_ext.workspace cimport carved, whole_lines
+from dpp_ext.workspace cimport LINE, aligned, carved, whole_lines
 
 import numpy as np
 
@@ -29,8 +29,13 @@ load_kernels(&kernels)
 
 def _in_strips(rows):
     """Strips by columns by items, from a row for each item."""
-    padded = np.pad(rows, ((0, STRIP - 1 - (len(rows) - 1) % STRIP), (0, 0)))
-    return padded.reshape(len(padded) // STRIP, STRIP, rows.shape[1]).transpose(0, 2, 1).copy()
+    n_strips, width = (len(rows) + STRIP - 1) // STRIP, rows.shape[1]
+    padded = np.pad(rows, ((0, n_strips * STRIP - len(rows)), (0, 0)))
+    cdef double[::1] storage = np.empty(padded.size + LINE)
+    strips = np.asarray(storage)[aligned(&storage[0]) - &storage[0]:][:padded.size]
+    strips = strips.reshape(n_strips, width, STRIP)
+    strips[:] = padded.reshape(n_strips, STRIP, width).mT
+    return strips
 
 
 cdef const double* start(array) except? NULL:
@@ -75,18 +80,21 @@ cdef class Scorer:
     def score(
         self, const int64_t[::1] indptr not None, const int[::1] indices not None,
         const double[:, ::1] shares not None, Py_ssize_t count,
+        const int[::1] places not None,
     ):
         """The items with the `count` largest gains, those gains, and the sum of all, for each set.
 
-        With a count of 0, there are no items, and the gains are those of all. `shares` weighs the
-        classes for each set. A sum is NaN if the set needs a more careful way, or has a negative
-        item.
+        With a count of 0, there are no items, and the gains are those at the `places`, or 0 for a
+        negative one. `shares` weighs the classes for each set. A sum is NaN if the set needs a
+        more careful way, or has a negative item.
         """
-        cdef Py_ssize_t n = indptr.shape[0] - 1, largest = 0, size, s, j
+        cdef Py_ssize_t n = indptr.shape[0] - 1, n_items = places.shape[0], largest = 0, size, s, j
         cdef const Catalogue* catalogue = &self.catalogue
         cdef Py_ssize_t width = catalogue.n_strips * STRIP
         if shares.shape[0] != n or shares.shape[1] != catalogue.n_classes or count > width:
             raise ValueError("the shapes do not agree")
+        if np.max(places) >= width:
+            raise ValueError("a place is out of range")
         cdef double[::1] totals = np.zeros(n)
         for s in range(n):
             if not 0 <= indptr[s] <= indptr[s + 1] <= indices.shape[0]:
@@ -99,7 +107,7 @@ cdef class Scorer:
                 totals[s] = NAN
             else:
                 largest = max(largest, size)
-        items, gains = np.zeros((n, count), np.intp), np.zeros((n, count or width))
+        items, gains = np.zeros((n, count), np.intp), np.zeros((n, count or n_items))
         cdef Py_ssize_t[:, ::1] all_items = items
         cdef double[:, ::1] all_gains = gains
         cdef const int* members = &indices[0] if indices.shape[0] else NULL
@@ -113,15 +121,17 @@ cdef class Scorer:
         with nogil:
             memcpy(room.diagonal, catalogue.diagonal, width * sizeof(double))
             for s in range(n):
-                best.gains = &all_gains[s, 0]
                 if count:
-                    best.items = &all_items[s, 0]
+                    best.gains, best.items = &all_gains[s, 0], &all_items[s, 0]
                 if totals[s] == 0:
                     totals[s] = kernels.score(
                         catalogue, members + indptr[s], indptr[s + 1] - indptr[s], &shares[s, 0],
-                        &room, &best, NULL if count else best.gains,
+                        &room, &best,
                     )
-        return items, gains if count else gains[:, :catalogue.n_items], np.asarray(totals)
+                if not count and totals[s] > 0:
+                    for j in range(n_items):
+                        all_gains[s, j] = room.gains[places[j]] if places[j] >= 0 else 0
+        return items, gains, np.asarray(totals)
 
 
 def leaders(const double[:, ::1] gains not None, Py_ssize_t count):

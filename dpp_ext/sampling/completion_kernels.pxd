@@ -34,18 +34,19 @@ cdef struct Room:
     double* column
     double* summary
     double* tails
+    double* gains
     # A copy of the catalogue's, which the kernel marks and restores.
     double* diagonal
     const double** rows
 
 
 cdef struct CompletionKernels:
-    # Scores every item outside a set, whose classes have these `shares`. The gains go to `out`,
-    # in whole strips, or if that is NULL, to the `leaders`. Returns their sum, or NaN if rounding
-    # would spoil them.
+    # Scores every item outside a set, whose classes have these `shares`. The gains go to the
+    # `leaders`, or if their count is 0, to the room. Returns their sum, or NaN if rounding would
+    # spoil them.
     double (*score)(
         const Catalogue* catalogue, const int* members, Py_ssize_t size, const double* shares,
-        Room* room, Leaders* leaders, double* out,
+        Room* room, Leaders* leaders,
     ) noexcept nogil
 
 
@@ -64,7 +65,8 @@ cdef inline void carve_room(
     room.column = carve(cursor, room.stride)
     room.summary = carve(cursor, summary_length(catalogue))
     room.tails = carve(cursor, room.stride * STRIP)
-    room.diagonal = carve(cursor, catalogue.n_strips * STRIP)
+    room.gains = aligned(carve(cursor, LINE + catalogue.n_strips * STRIP))
+    room.diagonal = aligned(carve(cursor, LINE + catalogue.n_strips * STRIP))
     room.rows = <const double**> carve(cursor, room.stride)
 
 

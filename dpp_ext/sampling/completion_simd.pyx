@@ -9,7 +9,7 @@ that cannot hold a leader are then skipped.
 """
 
 from libc.float cimport DBL_EPSILON
-from libc.math cimport INFINITY, NAN, fabs, sqrt
+from libc.math cimport INFINITY, NAN, fabs, nextafter, sqrt
 from libc.string cimport memcpy, memset
 
 from dpp_ext.linalg.product cimport Tile, add_step, start_tile
@@ -22,7 +22,18 @@ from dpp_ext.sampling.completion_kernels cimport (
     offer,
     summary_length,
 )
-from dpp_ext.simd.vector cimport LANES, greater, keep, lane_sum, larger, load, splat, store, vec
+from dpp_ext.simd.vector cimport (
+    LANES,
+    greater,
+    keep,
+    lane,
+    lane_sum,
+    larger,
+    load,
+    splat,
+    store,
+    vec,
+)
 
 
 cdef struct Sums:
@@ -130,17 +141,17 @@ cdef double sum_by_gram(
     return total if total * least > 1e-4 * gram[length - 1] else 0
 
 
-cdef inline vec score_strip(
+cdef inline void score_strip(
     const Catalogue* catalogue, const Room* room, Py_ssize_t n_pivots, const double* shares,
-    Py_ssize_t strip, Py_ssize_t offset, double noise, Sums* sums, double* out,
+    Py_ssize_t strip, Py_ssize_t offset, double noise, Sums* sums,
 ) noexcept nogil:
-    """The strip's x_i start at `offset` in the room's rows. Returns each lane's largest gain."""
+    """The strip's x_i start at `offset` in the room's rows."""
     cdef const double* diagonal = room.diagonal + strip * STRIP
     cdef const double* odds = catalogue.odds + strip * catalogue.n_classes * STRIP
     cdef Py_ssize_t part, first, group, height, i, j, t
     cdef vec gains[3]
     cdef vec factors[3]
-    cdef vec top = splat(0), entry
+    cdef vec entry
     cdef Tile tile
     for part in range(STRIP // (3 * LANES)):
         first = part * 3 * LANES
@@ -161,11 +172,9 @@ cdef inline vec score_strip(
         for j in range(3):
             entry = larger(load(diagonal + first + j * LANES), splat(0))
             gains[j] = keep(greater(gains[j], splat(noise) * entry), gains[j] * factors[j])
-            store(out + first + j * LANES, gains[j])
+            store(room.gains + strip * STRIP + first + j * LANES, gains[j])
             sums.gains += gains[j]
             sums.diagonal += entry * factors[j]
-            top = larger(gains[j], top)
-    return top
 
 
 cdef inline void pad_rows(Room* room, Py_ssize_t n_rows, Py_ssize_t n_items) noexcept nogil:
@@ -177,21 +186,53 @@ cdef inline void pad_rows(Room* room, Py_ssize_t n_rows, Py_ssize_t n_items) noe
         room.rows[t] = room.tails + t * STRIP
 
 
+cdef inline void offer_strip(Leaders* leaders, const double* gains, Py_ssize_t strip) noexcept nogil:
+    cdef vec top = splat(0)
+    cdef Py_ssize_t j
+    gains += strip * STRIP
+    for j in range(STRIP // LANES):
+        top = larger(load(gains + j * LANES), top)
+    if lane_sum(keep(greater(top, splat(leaders.gains[leaders.count - 1])), top)) > 0:
+        offer(leaders, gains, strip * STRIP, STRIP)
+
+
+cdef void offer_all(Leaders* leaders, const double* gains, Py_ssize_t n_strips) noexcept nogil:
+    """Each insertion is a mispredicted branch. So the leaders start just below a gain that enough
+    others reach: one of the largest gains at each place in a strip."""
+    cdef vec tops[STRIP]
+    cdef vec ahead, floor = splat(0)
+    cdef Py_ssize_t strip, i, j
+    cdef double start = 0
+    for j in range(STRIP // LANES):
+        tops[j] = splat(0)
+        for strip in range(n_strips):
+            tops[j] = larger(load(gains + strip * STRIP + j * LANES), tops[j])
+    for j in range(STRIP // LANES):
+        ahead = splat(STRIP)
+        for i in range(STRIP):
+            ahead -= keep(greater(tops[j], splat((<double*> tops)[i])), splat(1))
+        floor = larger(keep(greater(ahead, splat(leaders.count - 1)), tops[j]), floor)
+    for j in range(LANES):
+        start = max(start, lane(floor, j))
+    for i in range(leaders.count):
+        leaders.gains[i] = nextafter(start, 0)
+    for strip in range(n_strips):
+        offer_strip(leaders, gains, strip)
+
+
 cdef double score(
     const Catalogue* catalogue, const int* members, Py_ssize_t size, const double* shares,
-    Room* room, Leaders* leaders, double* out,
+    Room* room, Leaders* leaders,
 ) noexcept nogil:
     cdef Py_ssize_t n_pivots = size + catalogue.n_border, strip, offset, j
     cdef double least = eliminate(catalogue, members, size, room), total = 0
     cdef const double* peaks = room.summary + summary_length(catalogue) - 1 - catalogue.n_strips
     # A sum that is this share of its terms still has nine digits.
     cdef double enough = 1e-7
-    cdef double gains[STRIP]
     cdef Sums sums = Sums(splat(0), splat(0))
-    cdef vec top, floor
     if not least > enough:
         return NAN
-    if out == NULL and catalogue.summaries != NULL:
+    if leaders.count and catalogue.summaries != NULL:
         total = sum_by_gram(catalogue, members, size, shares, room, least)
     for j in range(size):
         room.diagonal[members[j]] = -INFINITY
@@ -202,17 +243,16 @@ cdef double score(
         if catalogue.rank < 0 and offset + STRIP > catalogue.n_items:
             pad_rows(room, n_pivots, catalogue.n_items)
             offset = 0
-        top = score_strip(catalogue, room, n_pivots, shares, strip, offset,
-                          64 * DBL_EPSILON / least, &sums,
-                          &gains[0] if out == NULL else out + strip * STRIP)
-        if out == NULL:
-            floor = splat(leaders.gains[leaders.count - 1])
-            if lane_sum(keep(greater(top, floor), top)) > 0:
-                offer(leaders, gains, strip * STRIP, STRIP)
+        score_strip(catalogue, room, n_pivots, shares, strip, offset, 64 * DBL_EPSILON / least,
+                    &sums)
+        if total:
+            offer_strip(leaders, room.gains, strip)
     for j in range(size):
         room.diagonal[members[j]] = catalogue.diagonal[members[j]]
     if total:
         return total
+    if leaders.count:
+        offer_all(leaders, room.gains, catalogue.n_strips)
     total = lane_sum(sums.gains)
     return total if INFINITY > total * least > enough * lane_sum(sums.diagonal) else NAN
 

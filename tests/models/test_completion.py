@@ -63,7 +63,7 @@ def assert_agrees_with_complete(model, sets, k):
 def test_many_sets_are_completed_as_each_is(name):
     rng = np.random.default_rng(0)
     model = MODELS[name](rng)
-    for k in 1, 10, min(model.n_items, 129):
+    for k in 1, 10, 23, min(model.n_items, 25), min(model.n_items, 129):
         assert_agrees_with_complete(model, baskets(model.n_items, rng), k)
 
 

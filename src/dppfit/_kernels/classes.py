@@ -72,8 +72,8 @@ class Classes(Mixed):
 
     def log_probs(self, indptr: Ends, indices: Members, threads: int | None) -> FloatArray:
         logs = self._log_dets(indptr, indices, threads)
-        for rows, *sets in chunks_of_sets(indptr, indices, len(self.weights)):
-            factors = self._log_factors(*sets)
+        for rows, ends, members in chunks_of_sets(indptr, indices, len(self.weights)):
+            factors = self._log_factors(ends, members)
             peaks = factors.max(axis=1, initial=-1e300)
             with np.errstate(divide="ignore"):
                 logs[rows] += np.log(np.exp(factors - peaks[:, None]).sum(axis=1)) + peaks

@@ -82,13 +82,10 @@ class Completer:
         """As `Scorer.score` gives them, but by item. A set that no item completes sums to 0."""
         scorer, items, places = self._in_order
         shares = self.shares(indptr, indices)
-        best, gains, totals = scorer.score(indptr, places[indices], shares, min(count, len(items)))
+        count = min(count, len(items))
+        best, gains, totals = scorer.score(indptr, places[indices], shares, count, places)
         totals[~shares.any(axis=1)] = 0
-        if count:
-            return items[best], gains, totals
-        by_item = gains.take(places, axis=1)
-        by_item[:, places < 0] = 0
-        return best, by_item, totals
+        return items[best], gains, totals
 
 
 def sums_over_sets(indptr: Ends, indices: Members, rows: FloatArray) -> FloatArray:

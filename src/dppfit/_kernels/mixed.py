@@ -122,8 +122,7 @@ class Mixed(Law):
             logs = np.where(peaks > 0, math.log(weight) + law.log_probs(*longer[:2], 1), -np.inf)
             larger = np.maximum(log_scales, logs)
             total *= np.exp(log_scales - larger)[:, None]
-            gains /= np.where(peaks > 0, peaks, 1)[:, None]
-            gains *= np.exp(logs - larger)[:, None]
+            gains *= (np.exp(logs - larger) / np.maximum(peaks, 1e-308))[:, None]
             total += gains
             log_scales = larger
         return total

@@ -43,8 +43,8 @@ def likeliest(
         items[rows, : best.shape[1]] = best
         chances[rows, : best.shape[1]] = gains / np.where(sums > 0, sums, np.inf)[:, None]
 
-    def from_all_gains(rows: slice | Positions, *sets: Ends | Members) -> None:
-        gains = law.gains_of_sets(*sets)
+    def from_all_gains(rows: slice | Positions, indptr: Ends, indices: Members) -> None:
+        gains = law.gains_of_sets(indptr, indices)
         if count <= MOST_TO_INSERT:
             keep(rows, *leaders(gains, count), gains.sum(axis=1))
         else:
@@ -58,8 +58,8 @@ def likeliest(
         keep(rows, best, gains, sums)
         hard = np.flatnonzero(np.isnan(sums))
         hard_sets = packed.take(packed.PackedSets(indptr, indices), hard)[:2]
-        for own, *sets in chunks_of_sets(*hard_sets, law.n_items):
-            from_all_gains(rows.start + hard[own], *sets)
+        for own, ends, members in chunks_of_sets(*hard_sets, law.n_items):
+            from_all_gains(rows.start + hard[own], ends, members)
 
     if count and count <= MOST_TO_INSERT and (completer := law.completer):
         width = law.n_items // ITEMS_FOR_AN_ENTRY + count + len(completer.odds)
