@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -60,6 +62,18 @@ class Evaluation:
     impossible: dict[str, int | float]
     given_nonempty: Evaluation | None = None
     given_size: bool = False
+    _rank: Callable[[], float] = field(kw_only=True, compare=False)
+
+    @cached_property
+    def mean_percentile_rank(self) -> float:
+        """How well the model completes these sets: 100 is perfect, and 50 is chance.
+
+        Each item of a set is hidden in turn, and scores the percentage of the other items outside
+        the set that `complete` ranks below it, a tie counting half. This is the mean over a set's
+        items, and then over the sets of two or more; NaN if there are none. It is computed on
+        first use.
+        """
+        return self._rank()
 
     @property
     def n_impossible(self) -> int | float:
@@ -201,7 +215,24 @@ def _compared(
         impossible,
         fairer,
         condition is GIVEN_SIZE,
+        _rank=partial(_mean_percentile_rank, model, samples, threads),
     )
+
+
+def _mean_percentile_rank(model: Distribution, samples: Samples, threads: int | None) -> float:
+    """A condition on the size leaves the order of completions as it is."""
+    indptr, indices, weights = samples._distinct()
+    sizes, total, n_sets = np.diff(indptr), 0.0, 0.0
+    for size in np.unique(sizes[(sizes > 1) & (sizes < model.n_items)]).tolist():
+        first, stop = sizes.searchsorted([size, size + 1])
+        sets = indices[indptr[first] : indptr[stop]].reshape(-1, size)
+        ends = np.arange(len(sets) + 1) * (size - 1)
+        for place, hidden in enumerate(sets.T.astype(np.intp)):
+            rest = np.delete(sets, place, axis=1).ravel()
+            ranks = model._percentile_ranks(ends, rest, hidden, threads)
+            total += ranks @ weights[first:stop] / size
+        n_sets += weights[first:stop].sum()
+    return float(total / n_sets) if n_sets else math.nan
 
 
 def _mean_and_error(values: FloatArray, weights: FloatArray) -> tuple[float, float]:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from dppfit._data import Data, as_samples
 from dppfit._estimation import check_options, estimate
 from dppfit._fitting.options import MAXIMISERS, OPTIONS
-from dppfit._models import DPP
+from dppfit._models import DPP, Mixture
 from dppfit._results import FitResult
 from dppfit._runtime.distribute import check_executor
 from dppfit._runtime.progress import progress_bar
@@ -29,11 +29,12 @@ def fit(
     data: Data,
     method: str = "mle",
     *,
-    start: ArrayLike | DPP | None = None,
+    start: ArrayLike | DPP | Mixture | None = None,
     rank: int | None = None,
     nonempty: bool = False,
     given_size: bool = False,
     shrinkage: float | Literal["cv"] = 0,
+    classes: int | Literal["auto"] | None = None,
     blocks: Any = None,
     max_iter: int | None = None,
     step_size: float | None = None,
@@ -54,7 +55,8 @@ def fit(
         ``"moments"`` and ``"frequency"`` are formulas in the sets' frequencies.
         ``"newton-raphson"`` and ``"sgd"`` are the paper's unguarded iterations.
     start : array_like, shape (N, N), or DPP, optional
-        An L to start from. ``"mle"`` tries it before its own starts, also with `rank`.
+        An L to start from. ``"mle"`` tries it before its own starts, also with `rank`. With
+        `classes`, it may be a `Mixture`.
     rank : int, optional
         Fit L = diagonal + a matrix of this rank, with nothing N by N.
     nonempty : bool
@@ -64,6 +66,10 @@ def fit(
         free, and is set so that the model's mean size is the one seen.
     shrinkage : float or "cv"
         Pull towards independent items, for prediction; ``"cv"`` cross-validates how far.
+    classes : int or "auto", optional
+        Each set comes from one of this many hidden classes, and the model is a `Mixture`. A class
+        has L = diag(q) S diag(q), with qualities q of its own and a similarity S that all share.
+        `rank` is then that of S, and 0 makes it the identity. ``"auto"`` cross-validates how many.
     blocks : sequence or "auto", optional
         Groups of items that are independent of each other. ``"closed-form"`` takes only pairs and
         single items, by default consecutive pairs; with ``"auto"``, the likeliest.
@@ -78,7 +84,7 @@ def fit(
     threads : int, optional
         At most this many threads. Results do not depend on it.
     executor : concurrent.futures.Executor, optional
-        Runs the folds of ``shrinkage="cv"``.
+        Runs the folds of ``shrinkage="cv"`` and ``classes="auto"``.
     progress : bool, optional
         Show a progress bar; by default only for a long fit at a terminal.
 

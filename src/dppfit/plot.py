@@ -16,9 +16,10 @@ from dppfit._data import Data, Samples, as_samples
 from dppfit._diagnostics import count_empty
 from dppfit._families.independent import rival
 from dppfit._fitting.conditions import ANY_SET, NONEMPTY
+from dppfit._fitting.parts import pair_chances, parts_of
 from dppfit._fitting.protocols import Condition
 from dppfit._likelihood import require_data
-from dppfit._models import DPP
+from dppfit._models import DPP, Mixture
 from dppfit._results import FitResult
 from dppfit._results.report import label_text
 from dppfit._runtime import extras
@@ -191,7 +192,7 @@ def pairs(
     shares = _diagnostics.size_frequencies(samples)
     upper = np.triu_indices(len(rows), 1)
     observed = _diagnostics.pair_counts(samples, rows)[upper] / samples.n_samples
-    ours = condition.pair_chances(model, rows, shares)[upper]
+    ours = pair_chances(parts_of(model, condition, shares), condition, rows)[upper]
     theirs = fair.pair_chances(rival(samples, 0, fair), rows, shares)[upper]
     ax = _axes(ax, (5.5, 5.5))
     dots: dict[str, Any] = {"s": 30 if len(observed) < 100 else 8, "linewidths": 0, "alpha": 0.7}
@@ -256,11 +257,13 @@ def _axes(ax: Axes | None, size: tuple[float, float]) -> Axes:
 def _model_of(fitted: FitResult | DPP) -> DPP:
     if not isinstance(fitted, FitResult | DPP):
         raise TypeError(f"fitted must be the result of fit or a DPP, not a {type(fitted).__name__}")
-    return fitted if isinstance(fitted, DPP) else fitted.model
+    return fitted if isinstance(fitted, DPP) else fitted._modelled().dpp
 
 
-def _model_and_data(fitted: FitResult | DPP, data: Data | None) -> tuple[DPP, Samples, Condition]:
-    model = _model_of(fitted)
+def _model_and_data(
+    fitted: FitResult | DPP, data: Data | None
+) -> tuple[DPP | Mixture, Samples, Condition]:
+    model = fitted.model if isinstance(fitted, FitResult) else _model_of(fitted)
     if data is None:
         if isinstance(fitted, DPP):
             raise TypeError("a DPP holds no data; pass the observed sets as data")
@@ -271,7 +274,7 @@ def _model_and_data(fitted: FitResult | DPP, data: Data | None) -> tuple[DPP, Sa
 
 
 def _chosen_rows(
-    model: DPP, frequencies: FloatArray, items: Iterable[Any] | None
+    model: DPP | Mixture, frequencies: FloatArray, items: Iterable[Any] | None
 ) -> tuple[Positions, str]:
     """Also what the title must say of the choice."""
     if items is None:
@@ -296,7 +299,7 @@ def _repelling_rows(model: DPP) -> tuple[Positions, str]:
     return rows[hierarchy.leaves_list(tree)], scope * (len(rows) < model.n_items)
 
 
-def _listed_rows(model: DPP, items: Iterable[Any]) -> Positions:
+def _listed_rows(model: DPP | Mixture, items: Iterable[Any]) -> Positions:
     rows = np.array(list(dict.fromkeys(model._items.positions(items, "items"))), np.intp)
     if not 0 < len(rows) <= MAX_CHOSEN_ITEMS:
         raise ValueError(f"items must list from 1 to {MAX_CHOSEN_ITEMS} items; got {len(rows)}")

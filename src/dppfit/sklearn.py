@@ -34,7 +34,7 @@ class DPPEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
 
     Parameters
     ----------
-    method, start, rank, nonempty, given_size, shrinkage, blocks
+    method, start, rank, nonempty, given_size, shrinkage, classes, blocks
         As in `dppfit.fit`. ``rank=0`` fits independent items.
     max_iter, step_size, effort, threads
         As in `dppfit.fit`.
@@ -49,7 +49,7 @@ class DPPEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
     Attributes
     ----------
     result_ : FitResult
-    model_ : DPP
+    model_ : DPP or Mixture
     n_iter_, converged_, n_features_in_, feature_names_in_
 
     Examples
@@ -70,6 +70,7 @@ class DPPEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
         nonempty: bool = False,
         given_size: bool = False,
         shrinkage: float | Literal["cv"] = 0,
+        classes: int | Literal["auto"] | None = None,
         blocks: Any = None,
         max_iter: int | None = None,
         step_size: float | None = None,
@@ -85,6 +86,7 @@ class DPPEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
         self.nonempty = nonempty
         self.given_size = given_size
         self.shrinkage = shrinkage
+        self.classes = classes
         self.blocks = blocks
         self.max_iter = max_iter
         self.step_size = step_size

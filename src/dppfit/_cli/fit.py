@@ -13,7 +13,8 @@ from dppfit._cli import arguments as shared
 from dppfit._data import as_text, atomic_write
 from dppfit._fit import fit
 from dppfit._fitting.options import METHODS, OPTIONS
-from dppfit._models import DPP
+from dppfit._fitting.parts import dpps_of
+from dppfit._models import Distribution, load
 from dppfit._results import FitResult
 from dppfit._runtime.wording import option
 from dppfit._typing import FloatArray
@@ -83,9 +84,9 @@ def _write_pairs(result: FitResult, path: str) -> None:
         table.to_csv(file, index=False)
 
 
-def _read_start(path: str) -> DPP | FloatArray:
+def _read_start(path: str) -> Distribution | FloatArray:
     if zipfile.is_zipfile(path):
-        return DPP.load(path)
+        return load(path)._unconditioned()
     try:
         with open(path, encoding="utf-8-sig") as file, warnings.catch_warnings(action="ignore"):
             return np.loadtxt((line.replace(",", " ") for line in file), ndmin=2)
@@ -98,6 +99,12 @@ def _read_start(path: str) -> DPP | FloatArray:
 
 def _document(result: FitResult) -> dict[str, Any]:
     is_listed = result._fitted.has_model and result.n_items <= MAX_JSON_ITEMS
+    weights, dpps = dpps_of(result.model) if result._fitted.has_model else (np.empty(0), [])
+    has_kernel = is_listed and len(dpps) == 1
+    classes = [
+        {"weight": weight, "marginals": dpp.marginals.tolist()}
+        for weight, dpp in zip(weights.tolist(), dpps, strict=True)
+    ]
     return {
         "items": list(result.items),
         "n_samples": result.n_samples,
@@ -115,6 +122,8 @@ def _document(result: FitResult) -> dict[str, Any]:
         "n_iter": int(result.n_iter),
         "raw_estimate": None if result.raw_estimate is None else result.raw_estimate.tolist(),
         "marginals": result.model.marginals.tolist() if result._fitted.has_model else None,
-        "K": result.K.tolist() if is_listed else None,
-        "L": result.L.tolist() if is_listed and result.model._law.has_ensemble() else None,
+        "K": result.K.tolist() if has_kernel else None,
+        "L": result.L.tolist() if has_kernel and dpps[0]._law.has_ensemble() else None,
+        "classes": classes if result.classes else None,
+        "similarity": result.similarity.tolist() if is_listed and len(dpps) > 1 else None,
     }

@@ -6,6 +6,7 @@ import argparse
 import dataclasses
 import reprlib
 import sys
+from typing import Any
 
 import numpy as np
 
@@ -39,6 +40,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--each", action="store_true", help="print each set's log-probability in place of the mean"
     )
+    parser.add_argument(
+        "--percentile-rank",
+        action="store_true",
+        help="also score how well the model guesses an item that is hidden from each set",
+    )
     shared.add_threads(parser)
     shared.add_data_file(parser)
 
@@ -61,7 +67,7 @@ def run(arguments: argparse.Namespace) -> None:
             sys.stdout.writelines(f"{value!r}\n" for value in logs.tolist())
         return
     score = evaluate(model, samples, given_size=arguments.given_size, threads=arguments.threads)
-    _print_score(score, everything.n_samples - samples.n_samples, arguments.json)
+    _print_score(score, everything.n_samples - samples.n_samples, arguments)
 
 
 def _known_sets(samples: Samples, model: Distribution, may_skip: bool) -> tuple[Samples, BoolArray]:
@@ -85,12 +91,22 @@ def _known_sets(samples: Samples, model: Distribution, may_skip: bool) -> tuple[
     return Samples._from_packed(kept, samples._items), is_known
 
 
-def _print_score(score: Evaluation, n_skipped: float, as_json: bool) -> None:
-    if as_json:
+def _fields(score: Evaluation) -> dict[str, Any]:
+    names = (field.name for field in dataclasses.fields(score))
+    public = {name: getattr(score, name) for name in names if not name.startswith("_")}
+    return public | {"given_nonempty": score.given_nonempty and _fields(score.given_nonempty)}
+
+
+def _print_score(score: Evaluation, n_skipped: float, arguments: argparse.Namespace) -> None:
+    if arguments.json:
         counts = {"n_impossible": score.n_impossible, "n_skipped": n_skipped}
-        shared.print_json(dataclasses.asdict(score) | counts)
+        if arguments.percentile_rank:
+            counts["mean_percentile_rank"] = score.mean_percentile_rank
+        shared.print_json(_fields(score) | counts)
         return
     print(score)
+    if arguments.percentile_rank:
+        print(f"\nMean percentile rank of a hidden item: {score.mean_percentile_rank:.1f}")
     if n_skipped:
         print(f"\nSkipped: {counted(n_skipped, 'set')} with an item that the model lacks.")
     if score.n_impossible:

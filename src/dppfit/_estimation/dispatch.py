@@ -6,8 +6,8 @@ import math
 from typing import TYPE_CHECKING
 
 from dppfit._data import Samples
-from dppfit._families import blocks, full, independent, low_rank
-from dppfit._fitting.cross_validation import choose_shrinkage
+from dppfit._families import blocks, classes, full, independent, low_rank
+from dppfit._fitting.cross_validation import settle
 from dppfit._fitting.estimate import Estimate, Estimates
 from dppfit._fitting.options import FitOptions
 from dppfit._fitting.problem import Problem, Report
@@ -22,7 +22,15 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
 # The first that accepts the options is the one.
-FAMILIES: tuple[Family, ...] = (closed_form, blocks, independent, low_rank, full, estimators)
+FAMILIES: tuple[Family, ...] = (
+    closed_form,
+    blocks,
+    classes,
+    independent,
+    low_rank,
+    full,
+    estimators,
+)
 # Rival maxima of a penalised likelihood predict about equally well, so the search is shorter.
 EFFORT_WITH_SHRINKAGE = 0.2
 SIZE_TOLERANCE = 1e-9
@@ -43,9 +51,7 @@ def estimate(
     options.condition.check(samples)
     family = family_of(options)
     family.check_size(samples.n_items, options)
-    if options.shrinkage == "cv":
-        amount = choose_shrinkage(family.fit, samples, options, threads, executor)
-        options = options._replace(shrinkage=amount)
+    options = settle(family.fit, samples, options, threads, executor)
     if options.shrinkage:
         options = options._replace(effort=options.effort * EFFORT_WITH_SHRINKAGE)
     problem = Problem(samples, options, threads, report)

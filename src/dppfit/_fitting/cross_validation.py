@@ -1,9 +1,9 @@
-"""Chooses the shrinkage by cross-validation, along a path of warm starts from heavy to light."""
+"""Chooses the shrinkage and the number of classes by cross-validation, with warm starts."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,8 @@ from dppfit._data.packed import CountedSets
 from dppfit._fitting.estimate import Estimate
 from dppfit._fitting.options import FitOptions
 from dppfit._fitting.problem import Problem
+from dppfit._fitting.protocols import Model
 from dppfit._fitting.scoring import mean_log_likelihood
-from dppfit._models import DPP
 from dppfit._runtime.distribute import run_tasks
 from dppfit._runtime.threads import thread_count
 from dppfit._runtime.wording import option
@@ -23,53 +23,123 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
 SHRINKAGES = (1000, 300, 100, 30, 10, 3, 1, 0.3, 0.1, 0.03)
+CLASS_COUNTS = (1, 2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 45, 64)
+# The shrinkage while classes are counted: if it is yet to be chosen, and if there is to be none,
+# which would rule out some held-out sets.
+USUAL_SHRINKAGE, LEAST_SHRINKAGE = 30, 0.1
 N_FOLDS = 5
+# Folds past those that hold out this many sets are not fitted.
+ENOUGH_HELD_OUT = 5000
 # A held-out score settles long before the fit does.
 STEPS_FOR_A_FOLD = 120
-# The path ends once the score has fallen this far below its best, in total nats.
-CLEAR_LOSS = 3
+# A difference between two scores that counts, in total nats.
+CLEAR = 3
+# The count of classes rises until this many in a row bring no clear gain.
+PATIENCE = 2
 
 
-def choose_shrinkage(
+class _Trial(NamedTuple):
+    options: FitOptions
+    # The total held-out log-likelihood, and the model fitted to each fold.
+    score: float
+    models: Sequence[Model | None]
+
+
+def settle(
     fit: Callable[[Problem], Estimate],
     samples: Samples,
     options: FitOptions,
     threads: int | None,
     executor: Executor | None,
-) -> float:
-    """`fit` is a family's."""
-    folds = _deal(samples, options.seed)
-    starts: list[DPP | None] = [None] * len(folds)
-    scores = np.zeros((len(SHRINKAGES), len(folds)))
-    seconds = len(samples._distinct().indices) * 1e-5
-    for row, shrinkage in enumerate(SHRINKAGES):
-        step = options._replace(
-            method="newton", shrinkage=shrinkage, max_iter=STEPS_FOR_A_FOLD, start=None
-        )
+) -> FitOptions:
+    """The options with numbers in place of "auto" and "cv". `fit` is a family's."""
+    counts, shrinks = options.classes == "auto", options.shrinkage == "cv"
+    if not (counts or shrinks):
+        return options
+    asked = option("classes", "auto") if counts else option("shrinkage", "cv")
+    folds = _Folds(fit, samples, _deal(samples, options.seed, asked), threads, executor)
+    local = options._replace(method="newton", max_iter=STEPS_FOR_A_FOLD, start=None)
+    if options.classes is None:
+        best = folds.trial(local._replace(shrinkage=SHRINKAGES[0]))
+        return options._replace(shrinkage=_best_shrinkage(folds, best).options.shrinkage)
+    if shrinks or not options.shrinkage:
+        local = local._replace(shrinkage=USUAL_SHRINKAGE if shrinks else LEAST_SHRINKAGE)
+    best = _enough_classes(folds, local) if counts else folds.trial(local)
+    if shrinks:
+        best = _best_shrinkage(folds, best)
+        options = options._replace(shrinkage=best.options.shrinkage)
+    if counts:
+        best = _fewest_classes(folds, best)
+    # Classes have many local maxima, and the path has been climbing towards a good one.
+    options = options.starting_at(best.models[0]) if options.start_model is None else options
+    return options._replace(classes=best.options.classes)
 
-        def arguments(fold: int, step: FitOptions = step) -> tuple[object, ...]:
-            own = step._replace(start_model=starts[fold])
-            return fit, samples._distinct(), samples.n_items, folds[fold], own
 
-        def collect(fold: int, found: tuple[float, DPP], row: int = row) -> None:
-            scores[row, fold], starts[fold] = found
-
-        run_tasks(
-            _score_fold, arguments, len(folds), collect, thread_count(threads, seconds), executor
-        )
-        totals = scores[: row + 1].sum(axis=1)
-        if totals[-1] < totals.max() - CLEAR_LOSS:
+def _best_shrinkage(folds: _Folds, first: _Trial) -> _Trial:
+    """Goes each way from the first, until the score has clearly fallen."""
+    best, place = first, SHRINKAGES.index(first.options.shrinkage)
+    for values in SHRINKAGES[place + 1 :], SHRINKAGES[:place][::-1]:
+        for trial in folds.path(first, "shrinkage", values):
+            best = max(best, trial, key=lambda one: one.score)
+            if trial.score < best.score - CLEAR:
+                break
+        if best.score > first.score + CLEAR:
             break
-    return SHRINKAGES[totals.argmax()]
+    return best
 
 
-def _deal(samples: Samples, seed: int) -> FloatArray:
-    """How often each distinct set is held out in each fold."""
+def _enough_classes(folds: _Folds, options: FitOptions) -> _Trial:
+    best, idle = folds.trial(options._replace(classes=1)), 0
+    for trial in folds.path(best, "classes", CLASS_COUNTS[1:]):
+        best, idle = (trial, 0) if trial.score > best.score + CLEAR else (best, idle + 1)
+        if idle == PATIENCE:
+            break
+    return best
+
+
+def _fewest_classes(folds: _Folds, best: _Trial) -> _Trial:
+    """That score about as well. Merging can find a better maximum than splitting did."""
+    top, fewer = best.score, CLASS_COUNTS[: CLASS_COUNTS.index(best.options.classes)]
+    for trial in folds.path(best, "classes", fewer[::-1]):
+        if trial.score < top - CLEAR:
+            break
+        best, top = trial, max(top, trial.score)
+    return best
+
+
+class _Folds(NamedTuple):
+    fit: Callable[[Problem], Estimate]
+    samples: Samples
+    # How often each distinct set is held out in each fold.
+    held_out: FloatArray
+    threads: int | None
+    executor: Executor | None
+
+    def trial(self, options: FitOptions, starts: Sequence[Model | None] | None = None) -> _Trial:
+        sets, n_folds = self.samples._distinct(), len(self.held_out)
+        found: dict[int, tuple[float, Model]] = {}
+
+        def arguments(fold: int) -> tuple[object, ...]:
+            own = options.starting_at(None if starts is None else starts[fold])
+            return self.fit, sets, self.samples.n_items, self.held_out[fold], own
+
+        n_threads = thread_count(self.threads, len(sets.indices) * 1e-5)
+        run_tasks(_score_fold, arguments, n_folds, found.__setitem__, n_threads, self.executor)
+        scores, models = zip(*(found[fold] for fold in range(n_folds)), strict=True)
+        return _Trial(options, sum(scores), models)
+
+    def path(self, trial: _Trial, name: str, values: Sequence[Any]) -> Iterator[_Trial]:
+        """Gives the option each value in turn, and starts each fit where the last one ended."""
+        for value in values:
+            yield (trial := self.trial(trial.options._replace(**{name: value}), trial.models))
+
+
+def _deal(samples: Samples, seed: int, asked: str) -> FloatArray:
     n_sets = samples.n_samples
     if isinstance(n_sets, float) or n_sets < 2:
         raise ValueError(
-            f"{option('shrinkage', 'cv')} needs at least two sets, and whole counts, to hold some "
-            "out; give it a number instead"
+            f"{asked} needs at least two sets, and whole counts, to hold some out; give it a "
+            "number instead"
         )
     weights = samples._distinct().weights
     rng = np.random.default_rng(seed)
@@ -77,7 +147,9 @@ def _deal(samples: Samples, seed: int) -> FloatArray:
         dealt = rng.multinomial(weights.astype(np.int64), np.full(N_FOLDS, 1 / N_FOLDS)).T
         dealt = dealt[dealt.any(axis=1)]
         if len(dealt) > 1:
-            return dealt.astype(float)
+            return dealt[: dealt.sum(axis=1).cumsum().searchsorted(ENOUGH_HELD_OUT) + 1].astype(
+                float
+            )
 
 
 def _score_fold(
@@ -86,7 +158,7 @@ def _score_fold(
     n_items: int,
     held_out: FloatArray,
     options: FitOptions,
-) -> tuple[float, DPP]:
+) -> tuple[float, Model]:
     """The total held-out log-likelihood after one local fit, and the next step's start."""
     indptr, indices, weights = sets
     items = Items.coerce(n_items)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from dpp_ext.fitting.fitter import OUTCOME, ensemble_kernels
 from dppfit._data import Items
+from dppfit._fitting.protocols import Model
 from dppfit._linalg.decompose import eigh
 from dppfit._models import DPP
 from dppfit._typing import FloatArray
@@ -53,16 +54,17 @@ class Estimate(NamedTuple):
 
     outcome: Outcome
     K: FloatArray | None = None
-    model: DPP | None = None
+    model: Model | None = None
     # The matrix that an unguarded estimator ended on, valid or not.
     raw: FloatArray | None = None
     shrinkage: float = 0.0
+    classes: int | None = None
     # The objective after each local fit of a search, or after each step of a single climb.
     trace: FloatArray | None = None
     # Where the driver ended, in the parameters of the family's `Objective`.
     parameters: FloatArray | None = None
 
-    def to_model(self, items: Items) -> DPP | None:
+    def to_model(self, items: Items) -> Model | None:
         if self.model is not None or self.K is None:
             return self.model
         return model_of(self.K, self.outcome.n_zeros, self.outcome.n_ones, items)

@@ -12,8 +12,9 @@ from dppfit._data import Items
 from dppfit._data.frames import by_label
 from dppfit._fitting.conditions import ANY_SET, NONEMPTY
 from dppfit._fitting.given_size import GIVEN_SIZE
-from dppfit._fitting.protocols import Condition
-from dppfit._models import DPP, Distribution
+from dppfit._fitting.parts import dpps_of
+from dppfit._fitting.protocols import Condition, Model
+from dppfit._models import DPP, Distribution, Mixture
 from dppfit._runtime.wording import option
 from dppfit._typing import FloatArray, Seed
 
@@ -63,6 +64,14 @@ def _shrinkage(value: Any, name: str) -> float | str:
     return float(value)
 
 
+def _classes(value: Any, name: str) -> int | str:
+    if not isinstance(value, str):
+        return integer(value, name, 1)
+    if value != "auto":
+        raise ValueError(f"{name} must be a whole number or 'auto'; got {value!r}")
+    return value
+
+
 def _number_or_word(text: str) -> float | str:
     for kind in int, float:
         try:
@@ -106,6 +115,14 @@ class FitOptions(NamedTuple):
             "pull towards independent items, to predict; a number, or 'cv' to cross-validate",
         ),
     ] = 0.0  # fmt: skip
+    classes: Annotated[
+        int | Literal["auto"] | None,
+        Option(
+            _classes, ("mle",), _number_or_word,
+            "hidden classes of sets, each with its own popular items; a number, or 'auto'",
+            excludes=("blocks",),
+        ),
+    ] = None  # fmt: skip
     blocks: Annotated[
         Any,
         Option(
@@ -135,11 +152,19 @@ class FitOptions(NamedTuple):
     start_is_marginal: bool = False
     # In place of `start`, for the families that form nothing N by N.
     start_model: DPP | None = None
+    # The classes, of which that is the heaviest.
+    start_classes: Mixture | None = None
     seed: int = 0
 
     @property
     def condition(self) -> Condition:
         return GIVEN_SIZE if self.given_size else NONEMPTY if self.nonempty else ANY_SET
+
+    def starting_at(self, model: Model | None) -> "FitOptions":
+        if not isinstance(model, Mixture):
+            return self._replace(start_model=model, start_classes=None)
+        weights, dpps = dpps_of(model)
+        return self._replace(start_model=dpps[int(weights.argmax())], start_classes=model)
 
 
 OPTIONS: dict[str, Option] = {
@@ -171,11 +196,16 @@ def check_options(
             )
         for other in given.keys() & OPTIONS[name].excludes:
             raise ValueError(f"{option(name)} cannot be combined with {option(other)}")
-    if "start" in given:
-        given |= _checked_start(given["start"], items, method, "rank" in given)
+    classes = None
+    if isinstance(given.get("start"), Mixture) and "classes" in given:
+        classes = _checked_classes(given.pop("start"), items)
+    elif "start" in given:
+        as_model = "rank" in given or "classes" in given
+        given |= _checked_start(given["start"], items, method, as_model)
     elif method in ITERATIONS:
         raise ValueError(f"method {method!r} needs {option('start')}, an N by N kernel L")
-    return FitOptions(method, seed=0 if rng is None else seed_from(rng), **given)
+    options = FitOptions(method, seed=0 if rng is None else seed_from(rng), **given)
+    return options if classes is None else options.starting_at(classes)
 
 
 def _checked_start(start: Any, items: Items, method: str, as_model: bool) -> dict[str, Any]:
@@ -184,13 +214,23 @@ def _checked_start(start: Any, items: Items, method: str, as_model: bool) -> dic
         L = semidefinite_matrix(by_label(start, items, name, (0, 1)), name, len(items))
         return {"start": None, "start_model": DPP(L=L, items=items)} if as_model else {"start": L}
     if not isinstance(start, DPP):
-        raise TypeError(f"{name} must be a kernel L or a DPP, such as a result's .model")
+        raise TypeError(
+            f"{name} must be a kernel L or a DPP, such as a result's .model; with "
+            f"{option('classes')}, it may be a Mixture"
+        )
     rows = rows_in(start, items)
     if as_model:
         return {"start": None, "start_model": start}
     is_marginal = method in MAXIMISERS
     kernel = (start.K if is_marginal else start.L)[np.ix_(rows, rows)]
     return {"start": kernel, "start_is_marginal": is_marginal}
+
+
+def _checked_classes(start: Mixture, items: Items) -> Mixture:
+    if not all(isinstance(part, DPP) for part in start.components):
+        raise TypeError(f"the components of {option('start')} must be DPPs, with no condition")
+    rows_in(start, items)
+    return start
 
 
 def rows_in(start: Distribution, items: Items) -> np.typing.NDArray[np.intp]:

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dppfit._data import Samples
-from dppfit._models import DPP, Distribution
+from dppfit._models import DPP, Distribution, Mixture
 from dppfit._typing import FloatArray, Positions
 
 if TYPE_CHECKING:
     from dppfit._fitting.estimate import Estimate, Estimates
     from dppfit._fitting.options import FitOptions
     from dppfit._fitting.problem import Problem
+
+# What a fit finds, before any condition.
+Model: TypeAlias = DPP | Mixture
 
 
 class Family(Protocol):
@@ -69,7 +72,7 @@ class Objective(Protocol):
     def precondition(self, parameters: FloatArray) -> Preconditioner:
         """It may first rewrite the parameters as others that stand for the same model."""
 
-    def model(self, parameters: FloatArray) -> DPP:
+    def model(self, parameters: FloatArray) -> Model:
         """With the family's canonical signs."""
 
 

@@ -179,7 +179,7 @@ class _UnitRows(ABC):
         return self._B, self._d
 
     def matrix(self) -> FloatArray:
-        S = self._B @ self._B.T
+        S: FloatArray = self._B @ self._B.T
         np.fill_diagonal(S, 1)
         return S
 
@@ -239,7 +239,7 @@ class FullSimilarity(_UnitRows):
 
     def _in_features(self) -> FloatArray:
         np.fill_diagonal(self._in_S, 0)
-        return 2 * self._in_S @ self._B
+        return np.asarray(2 * self._in_S @ self._B)
 
     def model(self, parameters: FloatArray, rows: Positions, items: Items) -> DPP:
         B, d = self._open(parameters)
@@ -284,7 +284,7 @@ class LowRankSimilarity(_UnitRows):
         self._in_d -= in_S.diagonal()
 
     def _in_features(self) -> FloatArray:
-        return self._in_B - 2 * self._in_d[:, None] * self._B
+        return np.asarray(self._in_B - 2 * self._in_d[:, None] * self._B)
 
     def model(self, parameters: FloatArray, rows: Positions, items: Items) -> DPP:
         return _from_features(*self._open(parameters), rows, items)

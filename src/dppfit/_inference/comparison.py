@@ -130,15 +130,16 @@ def _check_comparable(null: Fitted, full: Fitted) -> None:
     if not _is_within(null, full) or _is_within(full, null):
         hint = "; swap them" if _is_within(full, null) and not _is_within(null, full) else ""
         raise ValueError(
-            f"null must be a smaller family within full, with a lower rank or finer blocks{hint}. "
-            "For other pairs, compare their aic or their scores on held-out sets"
+            f"null must be a smaller family within full, with a lower rank, finer blocks or fewer "
+            f"classes{hint}. For other pairs, compare their aic or their scores on held-out sets"
         )
 
 
 def _is_within(inner: Fitted, outer: Fitted) -> bool:
     (inner_groups, inner_rank), (outer_groups, outer_rank) = _shape(inner), _shape(outer)
     n_meetings = len(np.unique(np.column_stack([inner_groups, outer_groups]), axis=0))
-    return n_meetings == len(np.unique(inner_groups)) and inner_rank <= outer_rank
+    has_fewer = (inner.estimate.classes or 1) <= (outer.estimate.classes or 1)
+    return has_fewer and n_meetings == len(np.unique(inner_groups)) and inner_rank <= outer_rank
 
 
 def _shape(fitted: Fitted) -> tuple[Positions, float]:

@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from dpp_ext.fitting.fitter import ensemble_kernels
 from dppfit._data import Samples
 from dppfit._diagnostics import size_frequencies
-from dppfit._estimation import Estimate, FitOptions, family_of
+from dppfit._estimation import Estimate, FitOptions, estimate, family_of
 from dppfit._families.independent import rival
 from dppfit._fitting.estimate import CONVERGED
+from dppfit._fitting.parts import Part, dpps_of, parts_of
+from dppfit._fitting.protocols import Model
 from dppfit._models import DPP, Distribution
 from dppfit._runtime.wording import option
 from dppfit._typing import BoolArray, FloatArray, Positions
@@ -32,8 +34,7 @@ class Fitted(NamedTuple):
     def K(self) -> FloatArray:
         if self.estimate.K is not None:
             return self.estimate.K
-        assert self.estimate.model is not None
-        return self.estimate.model.K
+        return self.dpp.K
 
     @property
     def has_model(self) -> bool:
@@ -41,25 +42,47 @@ class Fitted(NamedTuple):
         return self.estimate.K is not None or self.estimate.model is not None
 
     @property
-    def model(self) -> DPP:
+    def model(self) -> Model:
         model = self.estimate.to_model(self.samples._items)
         assert model is not None
         return model
 
     @property
+    def dpp(self) -> DPP:
+        """For what needs one kernel."""
+        dpps = dpps_of(self.model)[1]
+        if len(dpps) > 1:
+            raise ValueError(
+                f"a fit with {option('classes')} has a kernel for each class, so no single L or K; "
+                "see its model.components, and the similarity that they share"
+            )
+        return dpps[0]
+
+    @property
+    def parts(self) -> list[Part]:
+        return parts_of(self.model, self.options.condition, size_frequencies(self.samples))
+
+    @property
     def distribution(self) -> Distribution:
         return self.options.condition.applied(self.model, size_frequencies(self.samples))
+
+    def unlinked(self, shrinkage: float = 0) -> Model:
+        """The same model, fitted with S = I. Classes start where they are."""
+        if isinstance(self.model, DPP):
+            return rival(self.samples, shrinkage, self.options.condition)
+        options = self.options.starting_at(self.model)
+        options = options._replace(method="newton", rank=0, shrinkage=shrinkage, max_iter=None)
+        return Fitted(self.samples, options, estimate(self.samples, options)).model
 
     @property
     def without_similarity(self) -> Distribution:
         """The law of the same model, fitted with S = I."""
-        condition = self.options.condition
-        return condition.applied(rival(self.samples, 0, condition), size_frequencies(self.samples))
+        return self.options.condition.applied(self.unlinked(), size_frequencies(self.samples))
 
     @property
     def bounds_attraction(self) -> bool:
-        """Whether no two items can attract. Sizes that vary freely make items go together."""
-        return not self.options.condition.frees_scale
+        """Whether no two items can attract. Classes, or sizes that vary freely, make them."""
+        return not self.options.condition.frees_scale and (self.estimate.classes or 1) == 1
 
     @property
     def groups(self) -> list[Positions] | None:
@@ -89,6 +112,11 @@ def require_theory(options: FitOptions) -> None:
         raise ValueError(
             "shrinkage biases the estimate, so it has no standard errors or intervals; "
             f"fit without {option('shrinkage')} for them"
+        )
+    if options.classes is not None:
+        raise ValueError(
+            f"a fit with {option('classes')} has no standard errors or intervals; pairs() tests "
+            "which items repel within the classes"
         )
     if options.rank is not None:
         raise ValueError(

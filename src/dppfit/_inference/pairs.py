@@ -1,7 +1,7 @@
 """Which pairs of items are seen together less often than they would be with no similarity.
 
-With no condition this is Fisher's exact test of the pair's 2 by 2 table, with a mid-p. A condition
-gives that table another odds ratio under the null, and its count another variance.
+With no condition this is Fisher's exact test of the pair's 2 by 2 table, with a mid-p. A condition,
+or classes, give that table another odds ratio under the null, and its count another variance.
 """
 
 from __future__ import annotations
@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dppfit._diagnostics import commonest, pair_counts
+from dppfit._diagnostics import commonest, item_frequencies, pair_counts, size_frequencies
 from dppfit._families.independent import independent_model
-from dppfit._fitting.options import FitOptions
-from dppfit._fitting.problem import Problem
+from dppfit._fitting.parts import Part, pair_chances, parts_of
 from dppfit._inference.fitted import Fitted
 from dppfit._typing import FloatArray, Positions
 
@@ -42,33 +41,53 @@ class Pairs(NamedTuple):
 def judge_pairs(fitted: Fitted, items: Iterable[Any] | None = None) -> Pairs:
     from scipy.special import ndtr
 
-    samples, model, condition = fitted.samples, fitted.model, fitted.options.condition
-    null = Problem(samples, FitOptions())
-    null.condition = condition
+    samples, condition = fitted.samples, fitted.options.condition
     if items is None:
-        rows = commonest(null.frequencies, USUAL_ITEMS)
+        rows = commonest(item_frequencies(samples), USUAL_ITEMS)
     else:
         rows = np.unique(samples._items.positions(items, "items"))
     if len(rows) > MAX_ITEMS:
         raise ValueError(f"pairs is limited to {MAX_ITEMS:,} items at a time; got {len(rows):,}")
     n, upper = samples.n_samples, np.triu_indices(len(rows), 1)
-    counts, chances = pair_counts(samples, rows), null.independent_chances
-    rival = independent_model(chances, samples._items)
-    independent = n * condition.pair_chances(rival, rows, null.sizes)[upper]
-    variances = n * condition.pair_variances(chances, rows, null.sizes)[upper]
+    counts = pair_counts(samples, rows)
+    null = parts_of(fitted.unlinked(), condition, size_frequencies(samples))
+    independent = n * pair_chances(null, condition, rows)[upper]
+    # Classes that are fitted, not seen, leave no more than this variance within them.
+    variances = np.zeros(len(independent))
+    for share, dpp, sizes in null:
+        variances += n * share * condition.pair_variances(dpp.marginals, rows, sizes)[upper]
     own = counts.diagonal()
-    z = _scores(counts[upper], independent, variances, own[upper[0]], own[upper[1]], n)
+    margins, parts = (own[upper[0]], own[upper[1]], n), fitted.parts
+    z = _scores(counts[upper], independent, variances, *margins)
+    if len(parts) > 1:
+        # Classes fitted afresh bend to mimic the pairs that repel, and so misfit others. A pair
+        # must also be rare for the classes as they were fitted beside the similarity.
+        kept = [
+            part._replace(dpp=independent_model(part.dpp.marginals, samples._items))
+            for part in parts
+        ]
+        means = n * pair_chances(kept, condition, rows)[upper]
+        z = np.maximum(z, _scores(counts[upper], means, variances, *margins))
 
-    K = model._law.K_on(rows)
-    spreads = np.sqrt((K.diagonal() * (1 - K.diagonal())).clip(1e-14))
-    correlations = 0 - (K**2 / np.outer(spreads, spreads))[upper].clip(max=1)
-    expected = n * condition.pair_chances(model, rows, null.sizes)[upper]
+    correlations = _correlations(parts, rows)[upper]
+    expected = n * pair_chances(parts, condition, rows)[upper]
     order = np.argsort(z, kind="stable")
     columns = rows[upper[0]], rows[upper[1]], correlations, counts[upper], expected, independent
     first, second, *numbers = (column[order] for column in columns)
     pvalues = ndtr(z[order])
     holm = np.maximum.accumulate(pvalues * np.arange(len(z), 0, -1)).clip(max=1)
     return Pairs._make([first, second, *numbers, pvalues, holm])
+
+
+def _correlations(parts: list[Part], rows: Positions) -> FloatArray:
+    """Of two items' presence within a class, pooled over the classes."""
+    covariances, variances = np.zeros((len(rows), len(rows))), np.zeros(len(rows))
+    for share, dpp, _ in parts:
+        K = dpp._law.K_on(rows)
+        covariances -= share * K**2
+        variances += share * K.diagonal() * (1 - K.diagonal())
+    spreads = np.sqrt(variances.clip(1e-14))
+    return np.asarray(covariances / np.outer(spreads, spreads)).clip(-1)
 
 
 def _scores(

@@ -137,8 +137,8 @@ class BatchResult:
             n_samples = np.where(self._outcomes["stop"] == Stop.BAD_DATA, 0, self._data.sum(axis=1))
         else:
             n_samples = np.array([getattr(one, "n_samples", 0) for one in self._data], float)
-        # Only blocks="auto" makes the count depend on the data.
-        varies = isinstance(self._options.blocks, str)
+        # Only an "auto" makes the count depend on the data.
+        varies = isinstance(self._options.blocks, str) or self._options.classes == "auto"
         counts = np.array([self[i].n_parameters for i in range(len(self))[: None if varies else 1]])
         deviances = -2 * n_samples * self.log_likelihood
         return frame(

@@ -8,8 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dppfit._checks import check_kernel_name
+from dppfit._fitting.parts import dpps_of, similarity_of
+from dppfit._fitting.protocols import Model
+from dppfit._fitting.similarity import odds_of
 from dppfit._inference import Fitted, intervals
 from dppfit._inference.pairs import Pairs
+from dppfit._typing import FloatArray
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -26,16 +30,46 @@ def pairs_frame(fitted: Fitted, pairs: Pairs) -> DataFrame:
     return frame(pairs._asdict() | {"first": take(pairs.first), "second": take(pairs.second)})
 
 
+def _plain_frame(kernel: str, first: Any, second: Any, estimates: FloatArray) -> DataFrame:
+    columns = {"first": first, "second": second, "estimate": estimates.ravel()}
+    return frame({"kernel": kernel, **columns, "low": np.nan, "high": np.nan})
+
+
+def _features_frame(kernel: str, model: Model, d: FloatArray, B: FloatArray) -> DataFrame:
+    names = ["diagonal", *(f"feature {j}" for j in range(B.shape[1]))]
+    items = model._items.take(np.arange(len(d)).repeat(len(names)))
+    return _plain_frame(kernel, items, names * len(d), np.column_stack([d, B]))
+
+
+def _classes_frame(model: Model) -> DataFrame:
+    import pandas
+
+    (weights, dpps), rows, take = dpps_of(model), np.arange(model.n_items), model._items.take
+    names, odds = (
+        [f"class {c}" for c in range(len(dpps))],
+        np.array([odds_of(one, rows) for one in dpps]),
+    )
+    pieces = [
+        _plain_frame("weight", None, names, weights),
+        _plain_frame("odds", take(rows.repeat(len(names))), names * len(rows), odds.T),
+    ]
+    if not dpps[0]._has_features:
+        i, j = np.triu_indices(len(rows), 1)
+        pieces.append(_plain_frame("S", take(i), take(j), similarity_of(model, rows)[i, j]))
+    elif dpps[0].features.size:
+        B = dpps[0].features / np.sqrt(odds[0].clip(1e-300))[:, None]
+        pieces.append(_features_frame("S", model, (1 - np.vecdot(B, B)).clip(0), B))
+    return pandas.concat(pieces, ignore_index=True)
+
+
 def estimates_frame(
     fitted: Fitted, level: float | None, kernel: str | None, threads: int | None
 ) -> DataFrame:
-    model, groups, take = fitted.model, fitted.groups, fitted.samples._items.take
+    if kernel is None and len(dpps_of(fitted.model)[1]) > 1:
+        return _classes_frame(fitted.model)
+    model, groups, take = fitted.dpp, fitted.groups, fitted.samples._items.take
     if kernel is None and groups is None and model._has_features:
-        values = np.column_stack([model.diagonal, model.features])
-        names = ["diagonal", *(f"feature {j}" for j in range(values.shape[1] - 1))]
-        rows = np.arange(model.n_items).repeat(len(names))
-        columns = {"first": take(rows), "second": names * model.n_items, "estimate": values.ravel()}
-        return frame({"kernel": "L", **columns, "low": np.nan, "high": np.nan})
+        return _features_frame("L", model, model.diagonal, model.features)
     if kernel is None:
         kernel = "L" if model._law.has_ensemble() else "K"
     check_kernel_name(kernel)

@@ -6,13 +6,18 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
+
 from dppfit import _inference
 from dppfit._checks import check_kernel_name
 from dppfit._data import Samples
 from dppfit._estimation import Estimate, FitOptions, Stop, family_of
 from dppfit._fitting.estimate import CONVERGED
+from dppfit._fitting.parts import similarity_of
+from dppfit._fitting.protocols import Model
 from dppfit._inference.pairs import judge_pairs
-from dppfit._models import DPP, Distribution
+from dppfit._kernels.limits import check_dense_size
+from dppfit._models import Distribution
 from dppfit._results.frames import estimates_frame, pairs_frame
 from dppfit._results.messages import describe
 from dppfit._results.report import Summary
@@ -45,7 +50,7 @@ class FitResult:
         self, samples: Samples, options: FitOptions, estimate: Estimate, problem: str = ""
     ) -> None:
         self._samples = samples
-        self._options = options
+        self._options = options._replace(classes=estimate.classes) if estimate.classes else options
         self._estimate = estimate
         self._problem = problem
 
@@ -56,8 +61,11 @@ class FitResult:
         )
 
     @lazy
-    def model(self) -> DPP:
-        """The fitted `DPP`. Under a condition, the data follow `distribution` instead."""
+    def model(self) -> Model:
+        """The fitted `DPP`, or with `classes` a `Mixture` of them, the likeliest first.
+
+        Under a condition, the data follow `distribution` instead.
+        """
         return self._modelled().model
 
     @lazy
@@ -68,12 +76,18 @@ class FitResult:
     @property
     def L(self) -> FloatArray:
         """The fitted L. Raises `ValueError` if K has an eigenvalue 1, so that none exists."""
-        return self.model.L
+        return self._modelled().dpp.L
 
     @property
     def K(self) -> FloatArray:
         """The fitted marginal kernel."""
-        return self.model.K if self._estimate.K is None else read_only(self._estimate.K)
+        return read_only(self._modelled().K)
+
+    @lazy
+    def similarity(self) -> FloatArray:
+        """The N by N matrix S, of unit diagonal, in L = diag(q) S diag(q). Classes share it."""
+        check_dense_size(self.n_items, "the similarity")
+        return similarity_of(self.model, np.arange(self.n_items))
 
     @property
     def raw_estimate(self) -> FloatArray | None:
@@ -114,6 +128,11 @@ class FitResult:
     def shrinkage(self) -> float:
         """The shrinkage used; with ``shrinkage="cv"``, the one chosen."""
         return self._estimate.shrinkage
+
+    @property
+    def classes(self) -> int | None:
+        """The number of classes, if any; with ``classes="auto"``, the one chosen."""
+        return self._estimate.classes
 
     @property
     def log_likelihood(self) -> float:
@@ -198,9 +217,9 @@ class FitResult:
         -------
         DataFrame
             `first` and `second` are the items, and `correlation` is that of their presence under
-            `model`. `seen` counts the sets that hold both, `expected` is that count under the
-            fit, and `independent` is that with no similarity. `adjusted_pvalue` allows for all
-            the rows, by Holm's method.
+            `model`, within a class if it has classes. `seen` counts the sets that hold both,
+            `expected` is that count under the fit, and `independent` is that with no similarity.
+            `adjusted_pvalue` allows for all the rows, by Holm's method.
 
         Examples
         --------
@@ -221,7 +240,10 @@ class FitResult:
         """A row for each estimate, with its interval from `conf_int`.
 
         The rows are the free entries of L, or of K if there is no L; with `rank`, each item's
-        diagonal and features. `low` and `high` are NaN for a fit that has no intervals (see
+        diagonal and features. With `classes`, they are each class's weight, its odds q² of each
+        item, and the similarity S.
+
+        `low` and `high` are NaN for a fit that has no intervals (see
         `std_errors`), and with ``level=None``, which spares their time.
 
         Examples

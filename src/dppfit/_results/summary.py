@@ -13,10 +13,12 @@ from dppfit._estimation import family_of
 from dppfit._families.independent import rival
 from dppfit._fitting.conditions import ANY_SET, NONEMPTY
 from dppfit._fitting.options import OPTIONS, FitOptions
+from dppfit._fitting.parts import dpps_of
 from dppfit._fitting.protocols import Condition
 from dppfit._fitting.scoring import mean_log_likelihood
 from dppfit._inference import Fitted, intervals
 from dppfit._inference.pairs import Pairs, judge_pairs
+from dppfit._results.classes import describe_classes
 from dppfit._results.report import Summary, Table, count_text, counted, label_text
 from dppfit._runtime.wording import option
 from dppfit._typing import FloatArray
@@ -45,7 +47,9 @@ def summarise(fitted: Fitted, message: str) -> Summary:
         n_extra -= samples.n_items
         scores, pairs = list(_scores(fitted, n_extra)), judge_pairs(fitted)
         parts.append(_likelihoods(scores, n_extra))
-        if samples.n_items <= MAX_ITEMS_IN_KERNEL:
+        if len(dpps_of(fitted.model)[1]) > 1:
+            parts += describe_classes(fitted)
+        elif samples.n_items <= MAX_ITEMS_IN_KERNEL:
             parts += _kernel(fitted)
         if samples.n_items > 1:
             parts.append(_repulsions(fitted, pairs))
@@ -95,8 +99,8 @@ def _likelihoods(scores: list[_Score], n_extra: int) -> Table:
 
 
 def _kernel(fitted: Fitted) -> Iterator[str | Table]:
-    name = "L" if fitted.model._law.has_ensemble() else "K"
-    kernel = _without_rounding(fitted.model.L if name == "L" else fitted.K)
+    name = "L" if fitted.dpp._law.has_ensemble() else "K"
+    kernel = _without_rounding(fitted.dpp.L if name == "L" else fitted.K)
     title = "Kernel L" if name == "L" else "Marginal kernel K, since no L exists"
     labels = [label_text(item) for item in fitted.samples.items]
     try:
@@ -124,11 +128,12 @@ def _without_rounding(kernel: FloatArray) -> FloatArray:
 
 
 def _repulsions(fitted: Fitted, pairs: Pairs) -> str | Table:
+    within = " within the classes" * (len(dpps_of(fitted.model)[1]) > 1)
     n_clear, tested = np.count_nonzero(pairs.adjusted_pvalue < LEVEL), len(pairs.first)
     if not n_clear:
         return (
-            "No two items are seen together clearly less often than independent ones would be, "
-            f"allowing for the {counted(tested, 'pair')} tested."
+            "No two items are seen together clearly less often than independent ones would "
+            f"be{within}, allowing for the {counted(tested, 'pair')} tested."
         )
     labels, n_samples = fitted.samples.items, fitted.samples.n_samples
     rows = [
@@ -142,7 +147,7 @@ def _repulsions(fitted: Fitted, pairs: Pairs) -> str | Table:
         )
     ]
     return Table(
-        f"Strongest repulsions, with the sets that hold both items ({n_clear:,} of "
+        f"Strongest repulsions{within}, with the sets that hold both items ({n_clear:,} of "
         f"{counted(tested, 'pair')} are clear)",
         ["item", "item", "correlation", "seen", "DPP", "independent", "adjusted p"],
         rows,
@@ -195,4 +200,9 @@ def _attraction(fitted: Fitted, frequencies: FloatArray) -> Iterator[str]:
             f'Items "{first}" and "{second}" go together more often than a DPP allows: in '
             f"{counted(round(pair.observed, 6), 'set')}, against about "
             f"{_expected_text(pair.expected, samples.n_samples)} at most.{others}"
+        )
+    if ratio or pair:
+        yield (
+            "Items often attract because the sets are of different kinds. "
+            f"{option('classes', 'auto')} fits such hidden classes, and the repulsion within them."
         )

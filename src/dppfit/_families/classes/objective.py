@@ -1,0 +1,205 @@
+"""The likelihood of hidden classes that differ in their qualities and share a similarity.
+
+Class c has L = diag(q) S diag(q) and a factor u, and a set A has the probability
+
+    det S_A Σ u Π_A q² / Σ u Z,
+
+where Z is the class's normaliser under the condition, and both sums are over the classes. The
+parameters are, in order: a coordinate x of the odds q² of each class and item, the log of each
+class's weight u Z, and those of S.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from dpp_ext.likelihood.observations import LEAST_NONEMPTY_CHANCE
+from dppfit._data import Samples
+from dppfit._data.packed import sum_over_sets
+from dppfit._families.classes.moves import Classes
+from dppfit._families.classes.prior import ClassPrior
+from dppfit._fitting.problem import Problem
+from dppfit._fitting.protocols import Preconditioner
+from dppfit._fitting.similarity import similarity_for
+from dppfit._likelihood.class_sums import ClassSums
+from dppfit._models import Mixture
+from dppfit._typing import FloatArray
+
+# Such odds stand for certainty.
+LARGEST_ODDS = 1e14
+
+
+class _Logs:
+    """The odds are exp x, above a floor. A prior is nearly quadratic in x."""
+
+    def __init__(self, floor: float) -> None:
+        self._floor, self._limit = floor, math.log(LARGEST_ODDS)
+
+    def of(self, odds: FloatArray) -> FloatArray:
+        return np.log(np.clip(odds, self._floor, LARGEST_ODDS / 10), dtype=np.float64)
+
+    def odds(self, x: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """With the derivatives of their logs."""
+        own = np.exp(np.minimum(x, self._limit))
+        odds = own + self._floor
+        return odds, own / odds * (x < self._limit)
+
+    def steps(self, x: FloatArray, odds: FloatArray) -> FloatArray:
+        """About the change in x for a unit of log odds."""
+        return np.ones(x.shape)
+
+
+class _Roots:
+    """The odds are sinh² x, above a floor. With no prior, many end at x = 0, an ordinary point."""
+
+    def __init__(self, floor: float) -> None:
+        self._floor, self._limit = floor, math.asinh(math.sqrt(LARGEST_ODDS))
+
+    def of(self, odds: FloatArray) -> FloatArray:
+        return np.arcsinh(np.sqrt(np.minimum(odds, LARGEST_ODDS / 10)))
+
+    def odds(self, x: FloatArray) -> tuple[FloatArray, FloatArray]:
+        sines = np.sinh(x.clip(-self._limit, self._limit))
+        squares = sines * sines
+        odds = squares + self._floor
+        return odds, 2 * sines * np.sqrt(1 + squares) / odds * (np.abs(x) < self._limit)
+
+    def steps(self, x: FloatArray, odds: FloatArray) -> FloatArray:
+        return np.copysign(0.5 * np.sqrt(odds / (1 + odds)), x)
+
+
+class ClassLikelihood:
+    def __init__(self, problem: Problem, n_classes: int) -> None:
+        self.problem, self.n_classes = problem, n_classes
+        link_weight = problem.penalty.weights[0] if problem.penalty else 0
+        self.similarity = similarity_for(
+            problem.seen_samples, problem.options.rank, link_weight, problem.threads
+        )
+        self._shape = n_classes, len(problem.seen)
+        self._sums = ClassSums(problem.seen_samples, n_classes, problem.threads)
+        self._prior = ClassPrior.of(problem)
+        self._sizes = np.flatnonzero(problem.sizes)
+        self._size_shares = problem.sizes[self._sizes]
+        # No class may be so nearly empty that its normaliser is lost in rounding.
+        floor = 2 * LEAST_NONEMPTY_CHANCE / len(problem.seen)
+        self._chart = _Roots(floor) if self._prior is None else _Logs(floor)
+        self.seconds = self._sums.seconds + self.similarity.seconds(n_classes)
+
+    def pack(self, classes: Classes, links: FloatArray) -> FloatArray:
+        x = self._chart.of(classes.odds)
+        return np.concatenate([x.ravel(), np.log(classes.weights.clip(1e-12)), links])
+
+    def unpack(self, parameters: FloatArray) -> tuple[Classes, FloatArray]:
+        x, log_weights, links = self._split(parameters)
+        return Classes(_softmax(log_weights)[1], self._chart.odds(x)[0]), links.copy()
+
+    def model(self, parameters: FloatArray) -> Mixture:
+        """With the likeliest class first."""
+        problem, ((_, odds), links) = self.problem, self.unpack(parameters)
+        self.evaluate(parameters.copy())
+        log_dets = self.similarity.ensembles(odds).log_dets(np.ones((1, 1)))[:, 0]
+        weights = _softmax(self._log_factors + log_dets)[1]
+        log_odds = np.full((len(odds), problem.samples.n_items), -np.inf)
+        if problem.penalty:
+            # An unseen item is rare, so its odds are its chance; less in an often empty class.
+            log_odds[:] = np.log(problem.independent_chances)
+            ratios = log_dets / -np.log1p(-problem.independent_chances[problem.seen]).sum()
+            log_odds += np.log(ratios.clip(max=1))[:, None]
+        log_odds[:, problem.seen] = np.log(odds)
+        order = np.argsort(-weights, kind="stable")
+        similarity = self.similarity.model(links, problem.seen, problem.samples._items)
+        return Mixture._sharing(weights[order], similarity, log_odds[order])
+
+    def evened(self, parameters: FloatArray) -> Samples:
+        """The sets, weighted so that they follow one DPP with the similarity S.
+
+        The classes multiply det S_A by Σ u Π q². The weights put the geometric mean of the classes'
+        products in its place, and so are bounded.
+        """
+        (weights, odds), _ = self.unpack(parameters)
+        self.evaluate(parameters.copy())
+        indptr, indices, counts = self.problem.seen_samples._distinct()
+        deviations = np.log(odds) - weights @ np.log(odds)
+        logs = np.full(len(counts), -np.inf)
+        for log_factor, row in zip(self._log_factors, deviations, strict=True):
+            np.logaddexp(logs, log_factor + sum_over_sets(indptr, row[indices]), out=logs)
+        ratios = np.exp(logs.min() - logs).clip(1e-12)
+        # Their total is the number of plain sets that would say as much.
+        ratios *= (counts @ ratios) / (counts @ ratios**2)
+        sets = indptr, indices, counts * ratios
+        return Samples._from_packed(sets, self.problem.seen_samples._items)
+
+    def _split(self, flat: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+        size, stop = math.prod(self._shape), math.prod(self._shape) + self._shape[0]
+        return flat[:size].reshape(self._shape), flat[size:stop], flat[stop:]
+
+    def evaluate(self, flat: FloatArray) -> float:
+        x, log_weights, links = self._split(flat)
+        odds, slopes = self._chart.odds(x)
+        value = self.similarity.evaluate(links)
+        if not value > -math.inf:
+            return -math.inf
+        ensembles = self.similarity.ensembles(odds)
+        logs, pull_back = self.problem.condition.normalisers(ensembles, self._sizes)
+        if not np.isfinite(logs).all():
+            return -math.inf
+        # A class's weight is u times the sum of its normalisers over the sizes seen.
+        totals, of_sizes = _softmax(logs.T)
+        self._log_factors = log_weights - totals
+        normalisers, of_classes = _softmax(self._log_factors[:, None] + logs)
+        of_classes *= self._size_shares
+        log_odds = np.log(odds)
+        mean, self._shares, self._counts = self._sums.value_and_gradient(
+            self._log_factors, log_odds
+        )
+        value += mean - float(normalisers @ self._size_shares)
+
+        in_weights = self._shares - of_classes.sum(axis=1)
+        in_logs = of_classes + (in_weights * of_sizes).T
+        self._expected = self.similarity.subtract(ensembles, pull_back(in_logs))
+        in_log_odds = self._counts - self._expected
+        if self._prior is not None:
+            value += self._prior.add_odds(odds, log_odds, in_log_odds)
+            value += self._prior.add_weights(log_weights - _softmax(log_weights)[0], in_weights)
+        np.multiply(in_log_odds, slopes, out=x)
+        log_weights[:], links[:] = in_weights, self.similarity.gradient()
+        return value
+
+    def precondition(self, parameters: FloatArray) -> Preconditioner:
+        """The information that the sets would hold if their classes were known, as in EM."""
+        x, log_weights, links = self._split(parameters)
+        if self.evaluate(parameters.copy()) == -math.inf:
+            return Preconditioner(np.ones(len(parameters)), lambda flat: None)
+        odds, frequencies = self._chart.odds(x)[0], self.problem.frequencies[self.problem.seen]
+        least = min(1 / self.problem.samples.n_samples, 1e-3)
+        shares = np.maximum(self._shares, _softmax(log_weights)[1]) + least
+        counts = np.maximum(self._counts, self._expected) + least * odds / (1 + odds)
+        chances = np.minimum(counts / shares[:, None], odds / (1 + odds))
+        information = counts * (1 - chances)
+        steps = self._chart.steps(x, odds)
+        typical = np.exp((counts * np.log(odds)).sum(axis=0) / counts.sum(axis=0))
+        pull = 0 if self._prior is None else self._prior.spread
+        scales = np.concatenate([
+            (steps**2 / (information + pull)).ravel(),
+            1 / shares,
+            self.similarity.precondition(links, typical, frequencies),
+        ])  # fmt: skip
+        loosen = None if self._prior is None else self._prior.loosening(information, steps)
+
+        def apply(flat: FloatArray) -> None:
+            in_x = self._split(flat)[0]
+            extra = 0 if loosen is None else loosen(in_x)
+            flat *= scales
+            in_x += extra
+
+        return Preconditioner(scales, apply)
+
+
+def _softmax(logs: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """The log of the sum of exponentials down the first axis, and each one's share in it."""
+    top = logs.max(axis=0)
+    terms = np.exp(logs - top)
+    totals = terms.sum(axis=0)
+    return top + np.log(totals), terms / totals

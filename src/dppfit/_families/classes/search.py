@@ -1,0 +1,128 @@
+"""Where the climbs of a fit with classes start.
+
+The first starts from classes of independent items. The signs of strong links are walls that no
+climb crosses, so later ones borrow a similarity from the search of a plain fit.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from dppfit._data import Samples
+from dppfit._families import full, independent, low_rank
+from dppfit._families.classes.moves import SPREAD, Classes
+from dppfit._families.classes.objective import ClassLikelihood
+from dppfit._fitting.conditions import ANY_SET
+from dppfit._fitting.driver import Climber
+from dppfit._fitting.options import FitOptions, rows_in
+from dppfit._fitting.parts import dpps_of
+from dppfit._fitting.problem import Problem
+from dppfit._fitting.protocols import Family, Model
+from dppfit._fitting.similarity import odds_of
+from dppfit._models import DPP
+from dppfit._typing import FloatArray, Positions
+
+# Independent classes are fitted with up to this many to spare, for this many steps, and if the
+# fit itself has no shrinkage, with this much.
+SPARE_CLASSES = 6
+ROUGH_STEPS = 70
+ROUGH_SHRINKAGE = 5.0
+# The size of the noise that a start adds to a similarity, as a share of a random one.
+LOOSENING = 0.1
+# Of the plain search that proposes a similarity.
+PROPOSAL_EFFORT = 0.1
+
+_PLAIN_FAMILIES: tuple[Family, ...] = (independent, low_rank, full)
+
+
+def plain_family(options: FitOptions) -> Family:
+    """That of one class."""
+    return next(family for family in _PLAIN_FAMILIES if family.accepts(options))
+
+
+class ClassSearch(ClassLikelihood):
+    """The `Objective`."""
+
+    def start(self, rng: np.random.Generator, attempt: int, best: FloatArray | None) -> FloatArray:
+        options = self.problem.options
+        if best is None:
+            if (given := options.start_classes or options.start_model) is None:
+                return self._afresh(rng)
+            rows = rows_in(given, self.problem.samples._items)[self.problem.seen]
+            return self._near(given, rows, rng)
+        if not self.similarity.size:
+            return self._reseeded(best, rng) if attempt % 2 else self._afresh(rng)
+        if attempt == 2:
+            return self._from_one_class(rng)
+        if attempt % 3 == 1:
+            return self._from_evened(best, rng)
+        return self._afresh(rng) if attempt % 3 else self._reseeded(best, rng)
+
+    @property
+    def _hides_empty_sets(self) -> bool:
+        return self.problem.condition is not ANY_SET and not self.problem.sizes[0]
+
+    def _afresh(self, rng: np.random.Generator) -> FloatArray:
+        """Spare classes are fitted and then merged, which rarely leaves two true ones as one."""
+        shrinkage = self.problem.options.shrinkage or ROUGH_SHRINKAGE
+        options = FitOptions(
+            nonempty=self._hides_empty_sets, rank=0, shrinkage=shrinkage, max_iter=ROUGH_STEPS
+        )
+        problem = Problem(self.problem.seen_samples, options, self.problem.threads)
+        count = self.n_classes + min(self.n_classes, SPARE_CLASSES)
+        chances = problem.independent_chances
+        factors = np.exp(SPREAD * rng.standard_normal((count, len(chances))))
+        rough = ClassSearch(problem, count)
+        classes = Classes(np.full(count, 1 / count), factors * chances / (1 - chances))
+        parameters = rough.pack(classes, np.empty(0))
+        Climber(rough, problem).climb(parameters)
+        classes = rough.unpack(parameters)[0].resized(self.n_classes, rng)
+        return self.pack(classes, self.similarity.start(rng))
+
+    def _reseeded(self, best: FloatArray, rng: np.random.Generator) -> FloatArray:
+        """The two closest classes become one, and one at random becomes two."""
+        classes, links = self.unpack(best)
+        classes = classes.merged()
+        classes = classes.split(int(rng.choice(self.n_classes - 1, p=classes.weights)), rng)
+        return self._loosened(classes, links, rng)
+
+    def _from_one_class(self, rng: np.random.Generator) -> FloatArray:
+        """So that classes never fit worse than none."""
+        model = self._plain_fit(self.problem.seen_samples, self.problem.options)
+        return self._near(model, np.arange(model.n_items), rng, SPREAD / 2)
+
+    def _from_evened(self, best: FloatArray, rng: np.random.Generator) -> FloatArray:
+        options = self.problem.options
+        options = options._replace(
+            effort=options.effort * PROPOSAL_EFFORT, seed=int(rng.integers(2**31))
+        )
+        model = self._plain_fit(self.evened(best), options)
+        rows, (weights, odds) = np.arange(model.n_items), self.unpack(best)[0]
+        odds *= odds_of(model, rows) / np.exp(weights @ np.log(odds))
+        links = self.similarity.parameters_of(model, rows)
+        return self._loosened(Classes(weights, odds), links, rng)
+
+    def _plain_fit(self, samples: Samples, options: FitOptions) -> DPP:
+        options = options.starting_at(None)._replace(classes=None)
+        found = plain_family(options).fit(Problem(samples, options, self.problem.threads))
+        model = found.to_model(samples._items)
+        assert isinstance(model, DPP)
+        return model
+
+    def _near(
+        self, model: Model, rows: Positions, rng: np.random.Generator, spread: float = SPREAD
+    ) -> FloatArray:
+        weights, dpps = dpps_of(model)
+        if self._hides_empty_sets:
+            weights = weights * [1e-300 - math.expm1(dpp._law.log_empty()) for dpp in dpps]
+        classes = Classes(weights / weights.sum(), np.array([odds_of(dpp, rows) for dpp in dpps]))
+        links = self.similarity.parameters_of(dpps[int(weights.argmax())], rows)
+        return self._loosened(classes.resized(self.n_classes, rng, spread), links, rng)
+
+    def _loosened(
+        self, classes: Classes, links: FloatArray, rng: np.random.Generator
+    ) -> FloatArray:
+        """The likelihood is flat wherever a column of the similarity's factor is zero."""
+        return self.pack(classes, links + LOOSENING * self.similarity.start(rng))
