@@ -1,0 +1,227 @@
+# Starts for the climbs of one table, whose items are in the order of its chart.
+#
+# K_ij^2 = -cov(i, j) gives the size of a link, and the third central moment of i, j and k is
+# 2 K_ij K_jk K_ki. With the links of item 0 made positive, a pattern has one bit for the sign of
+# each other link. There are so few patterns that all are ranked by how they fit the third moments.
+
+from libc.math cimport INFINITY, copysign, pow, sqrt
+from libc.stdint cimport uint64_t
+from libc.string cimport memset
+
+from dpp_ext.batch.climbs cimport MOST_ENTRIES, MOST_ITEMS, MOST_SETS
+from dpp_ext.fitting.noise cimport below, jitter, uniform
+from dpp_ext.linalg.triangle cimport place, triangle
+
+
+cdef extern from *:
+    int count_bits "__builtin_popcount"(unsigned int x) nogil
+    int parity "__builtin_parity"(unsigned int x) nogil
+
+cdef enum:
+    MOST_PATTERNS = 1024
+    # Patterns that are scored side by side.
+    ROW_BITS = 3
+    ROW = 1 << ROW_BITS
+
+cdef struct Moments:
+    # The share of the data that is each set, and the chance that a set includes it.
+    double shares[MOST_SETS]
+    double included[MOST_SETS]
+    double n_samples
+    double deviations[MOST_ITEMS]
+
+
+cdef inline int count_patterns(int n) noexcept nogil:
+    return 1 << triangle(n - 2)
+
+
+cdef inline int link_bit(int i, int j) noexcept nogil:
+    """For i > j."""
+    return 1 << (triangle(i - 2) + j - 1) if j else 0
+
+
+cdef inline void measure(int n, Moments* moments, double empty, double power) noexcept nogil:
+    """A condition hides the chances of the sizes, and the moments need a guess at them.
+
+    `empty` is that of an empty set which the data lack. As `power` goes from 0 to 1, the chances
+    go from the data's to those of independent items.
+    """
+    cdef double factors[MOST_ITEMS + 1]
+    cdef double* included = moments.included
+    cdef double total = 0
+    cdef int i, s, half
+    if power:
+        compare_sizes(n, moments, factors)
+    for i in range(n + 1):
+        factors[i] = pow(factors[i], power) if power else 1
+    for s in range(1 << n):
+        included[s] = moments.shares[s] * factors[count_bits(s) if power else 0]
+    for i in range(n):
+        for half in range(1 << n - 1):
+            s = half + (half >> i << i)
+            included[s] += included[s + (1 << i)]
+    total = (1 - empty) / included[0]
+    for s in range(1 << n):
+        included[s] *= total
+    for i in range(n):
+        moments.deviations[i] = sqrt(max(included[1 << i] * (1 - included[1 << i]), 1e-30))
+
+
+cdef inline void compare_sizes(int n, const Moments* moments, double* ratios) noexcept nogil:
+    """Each size's chance, were the items independent, over its share of the data."""
+    cdef double shares[MOST_ITEMS + 1]
+    cdef double frequency
+    cdef int i, k, s
+    for k in range(n + 1):
+        ratios[k], shares[k] = k == 0, 1e-30
+    for i in range(n):
+        frequency = 0
+        for s in range(1 << n):
+            frequency += moments.shares[s] * (s >> i & 1)
+        for k in range(n, -1, -1):
+            ratios[k] += min(frequency, 1.0) * ((ratios[k - 1] if k else 0) - ratios[k])
+    for s in range(1 << n):
+        shares[count_bits(s)] += moments.shares[s]
+    for k in range(n + 1):
+        ratios[k] /= shares[k]
+
+
+cdef inline double most_empty(int n, const Moments* moments) noexcept nogil:
+    """Newton's inequality for the chances of the sizes 0, 1 and 2 bounds the first."""
+    cdef double singles = 0, pairs = 1e-30
+    cdef int i, j
+    for i in range(n):
+        singles += moments.shares[1 << i]
+        for j in range(i):
+            pairs += moments.shares[1 << i | 1 << j]
+    return min(singles * singles * (n - 1) / (2 * n * pairs), 20.0)
+
+
+cdef inline double covariance(const Moments* moments, int i, int j) noexcept nogil:
+    cdef const double* p = moments.included
+    return p[1 << i | 1 << j] - p[1 << i] * p[1 << j]
+
+
+cdef inline double skew(const Moments* moments, int i, int j, int k) noexcept nogil:
+    """The third central moment over its variance."""
+    cdef const double* p = moments.included
+    cdef const double* d = moments.deviations
+    return (
+        p[1 << i | 1 << j | 1 << k] - p[1 << i] * p[1 << j | 1 << k]
+        - p[1 << j] * covariance(moments, i, k) - p[1 << k] * covariance(moments, i, j)
+    ) / (d[i] * d[j] * d[k]) ** 2
+
+
+cdef inline void match_pairs(int n, const Moments* moments, double* K) noexcept nogil:
+    """Each K_ij^2 is at least its standard error, so as not to slide straight back through zero."""
+    cdef const double* d = moments.deviations
+    cdef double error = 1 / sqrt(moments.n_samples)
+    cdef int i, j
+    for i in range(n):
+        K[triangle(i) + i] = moments.included[1 << i]
+        for j in range(i):
+            K[triangle(i) + j] = sqrt(max(-covariance(moments, i, j), error * d[i] * d[j]))
+
+
+cdef inline void fill_gaps(int n, const Moments* moments, double* K) noexcept nogil:
+    """Give the links that are zero the values that the moments suggest, strongest first.
+
+    Such a start is often a saddle, where the slope says nothing of their signs.
+    """
+    cdef double squares[MOST_ENTRIES]
+    cdef double support
+    cdef int i, j, k, m
+    for i in range(n):
+        for j in range(i):
+            squares[triangle(i) + j] = -covariance(moments, i, j) * (K[triangle(i) + j] == 0)
+    while True:
+        i, j = 1, 0
+        for k in range(n):
+            for m in range(k):
+                if squares[triangle(k) + m] > squares[triangle(i) + j]:
+                    i, j = k, m
+        if not squares[triangle(i) + j] > 0:
+            return
+        support = 0
+        for k in range(n):
+            if k != i and k != j:
+                support += skew(moments, i, j, k) * K[place(i, k)] * K[place(j, k)]
+        K[triangle(i) + j] = copysign(sqrt(squares[triangle(i) + j]), support)
+        squares[triangle(i) + j] = 0
+
+
+cdef inline void impose_pattern(int n, int pattern, const double* sizes, double* K) noexcept nogil:
+    cdef int i, j
+    for i in range(n):
+        K[triangle(i) + i] = sizes[triangle(i) + i]
+        for j in range(i):
+            K[triangle(i) + j] = sizes[triangle(i) + j] * (1 - 2 * (pattern & link_bit(i, j) != 0))
+
+
+cdef inline void score_patterns(
+    int n, const Moments* moments, const double* sizes, float* scores
+) noexcept nogil:
+    """The log-likelihood of each pattern, roughly, up to a constant and a factor.
+
+    A triangle's sign is the parity of its bits, so this is a Walsh-Hadamard transform.
+    """
+    cdef float* low
+    cdef float term
+    cdef int i, j, k, m, mask, count = max(count_patterns(n), <int> ROW)
+    memset(scores, 0, count * sizeof(float))
+    for i in range(n):
+        for j in range(i):
+            for k in range(j):
+                mask = link_bit(i, j) | link_bit(i, k) | link_bit(j, k)
+                term = skew(moments, i, j, k) * (
+                    sizes[triangle(i) + j] * sizes[triangle(i) + k] * sizes[triangle(j) + k]
+                )
+                for m in range(ROW):
+                    scores[mask // ROW * ROW + m] += term * (1 - 2 * parity(mask & m))
+    for i in range(ROW_BITS, triangle(n - 2)):
+        for j in range(count >> i + 1):
+            low = scores + (j << i + 1)
+            for k in range(1 << i):
+                low[k], low[k + (1 << i)] = low[k] + low[k + (1 << i)], low[k] - low[k + (1 << i)]
+
+
+cdef inline int best_patterns(
+    int n, const float* scores, const unsigned char* tried, int wanted, int* chosen
+) noexcept nogil:
+    """List the best whose bit in `tried` is clear, best first; returns how many there are."""
+    cdef float least = -INFINITY
+    cdef int pattern, rank, count = 0
+    for pattern in range(count_patterns(n)):
+        if scores[pattern] > least and not tried[pattern >> 3] >> (pattern & 7) & 1:
+            count = min(count + 1, wanted)
+            rank = count - 1
+            while rank and scores[chosen[rank - 1]] < scores[pattern]:
+                chosen[rank] = chosen[rank - 1]
+                rank -= 1
+            chosen[rank] = pattern
+            if count == wanted:
+                least = scores[chosen[count - 1]]
+    return count
+
+
+cdef inline void shake(
+    int n, const Moments* moments, double size, double* K, uint64_t* random
+) noexcept nogil:
+    cdef const double* d = moments.deviations
+    cdef int i, j
+    for i in range(n):
+        for j in range(i):
+            K[triangle(i) + j] += size * d[i] * d[j] * jitter(random)
+
+
+cdef inline void move_blindly(
+    int n, const Moments* moments, double* K, uint64_t* random
+) noexcept nogil:
+    """For the rivals that the third moments do not foresee."""
+    cdef int j, i = below(random, n)
+    if uniform(random) < 0.3:
+        shake(n, moments, 0.75, K, random)
+        return
+    for j in range(n):
+        if j != i and uniform(random) < 0.5:
+            K[place(i, j)] *= -1
