@@ -16,7 +16,7 @@ def build(form, n_items, rng):
     model = model.rescale(6)
     if "classes" in form:
         log_odds = rng.standard_normal((20, n_items)) - 0.5
-        model = dppfit.Mixture._sharing(np.ones(20), model, log_odds, dppfit.DPP.given_nonempty)
+        model = dppfit.Mixture._sharing(np.ones(20), model, log_odds)
     if "unrelated" in form:
         model = dppfit.Mixture(model.weights[:3], model.components[:3])
     return model

@@ -186,7 +186,9 @@ cdef inline void pad_rows(Room* room, Py_ssize_t n_rows, Py_ssize_t n_items) noe
         room.rows[t] = room.tails + t * STRIP
 
 
-cdef inline void offer_strip(Leaders* leaders, const double* gains, Py_ssize_t strip) noexcept nogil:
+cdef inline void offer_strip(
+    Leaders* leaders, const double* gains, Py_ssize_t strip
+) noexcept nogil:
     cdef vec top = splat(0)
     cdef Py_ssize_t j
     gains += strip * STRIP

@@ -22,7 +22,7 @@ def dense(n_items, rng):
 
 def classes(similarity, rng):
     log_odds = rng.standard_normal((4, similarity.n_items)) - 4
-    return Mixture._sharing(rng.random(4), similarity, log_odds, DPP.given_nonempty)
+    return Mixture._sharing(rng.random(4), similarity, log_odds).given_nonempty()
 
 
 MODELS = {

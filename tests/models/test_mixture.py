@@ -5,7 +5,7 @@ import pickle
 import brute_force
 import numpy as np
 import pytest
-from models.checks import SUBSETS, assert_answers_everything
+from models.checks import SUBSETS, assert_answers_everything, assert_has_law
 from models.zoo import CONDITIONS, MODELS, SIZES, N, features
 from numpy.testing import assert_allclose
 from sampling.test_methods import assert_every_method_follows
@@ -37,24 +37,18 @@ def unrelated(condition):
     return mixture, joint_table(map(brute_force.probabilities, kernels), on_table)
 
 
-def sharing(name, condition):
-    on_model, on_table = WITH_NONE[condition]
+def sharing(name):
     similarity, log_odds = SIMILARITIES[name](), np.random.default_rng(4).standard_normal((3, N))
     log_odds[1, 2] = -np.inf
     kernels = [similarity.L * np.outer(q, q) for q in np.exp(log_odds / 2)]
-    mixture = Mixture._sharing(WEIGHTS, similarity, log_odds, on_model)
+    mixture = Mixture._sharing(WEIGHTS, similarity, log_odds)
     tables = [brute_force.probabilities(brute_force.marginal_kernel(L)) for L in kernels]
-    return mixture, joint_table(tables, on_table)
+    return mixture, joint_table(tables, lambda table: table)
 
 
-@pytest.fixture(
-    params=[(name, condition) for name in (None, "low rank") for condition in WITH_NONE]
-    + [("dense", "nonempty"), ("low rank and a diagonal", "sizes"), ("identity", "none")],
-    ids=str,
-)
+@pytest.fixture(params=[*WITH_NONE, *SIMILARITIES])
 def case(request):
-    name, condition = request.param
-    return sharing(name, condition) if name else unrelated(condition)
+    return (sharing if request.param in SIMILARITIES else unrelated)(request.param)
 
 
 def test_a_mixture_answers_every_question(case):
@@ -80,12 +74,26 @@ def test_a_saved_mixture_is_the_same(case, tmp_path):
         DPP.load(tmp_path / "mixture")
 
 
-@pytest.mark.parametrize("build", [lambda: unrelated("none"), lambda: sharing("dense", "none")])
+@pytest.mark.parametrize("build", [lambda: unrelated("none"), lambda: sharing("dense")])
 @pytest.mark.parametrize("condition", ["nonempty", "sizes"])
 def test_a_condition_on_the_whole_reweighs_the_classes(build, condition):
     (mixture, joint), (on_model, on_table) = build(), CONDITIONS[condition]
     assert_answers_everything(on_model(mixture), on_table(joint.sum(axis=1)))
     assert_every_method_follows(on_model(mixture), on_table(joint.sum(axis=1)), 20_000)
+
+
+@pytest.mark.parametrize("name", ["dense", "low rank and a diagonal"])
+@pytest.mark.parametrize("size", [0.01, 3.5])
+def test_rescale_tilts_by_size(name, size):
+    mixture, joint = sharing(name)
+    for original in mixture, Mixture(mixture.weights, mixture.components):
+        scaled = original.rescale(size)
+        assert type(scaled._law) is type(original._law)
+        assert scaled.expected_size == pytest.approx(size, rel=1e-10)
+        ratios = scaled.size_distribution()[:2] / original.size_distribution()[:2]
+        assert_has_law(scaled, joint.sum(axis=1) * (ratios[1] / ratios[0]) ** SIZES)
+    with pytest.raises(ValueError, match="each have an L"):
+        unrelated("nonempty")[0].rescale(2)
 
 
 def test_class_probabilities_follow_labels_and_counts():

@@ -5,7 +5,7 @@ Then det (L_c)_A is det S_A times a product of squared qualities, so one determi
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,46 +13,38 @@ import numpy as np
 from dppfit._kernels.completer import Completer, sums_over_sets
 from dppfit._kernels.kernel import Kernel
 from dppfit._kernels.law import Law, chunks_of_sets
-from dppfit._kernels.mixed import GivenSizes, Mixed
-from dppfit._kernels.restricted import Nonempty, Restricted
+from dppfit._kernels.mixed import Mixed
 from dppfit._kernels.saved import Saved, loader, require, require_chances
 from dppfit._runtime.lazy import lazy, read_only
-from dppfit._typing import BoolArray, Ends, FloatArray, Members, Positions
+from dppfit._typing import Ends, FloatArray, Members, Positions
 
 # Past this, a squared quality is not a double.
 LARGEST_LOG_ODDS = 700
 
 
 class Classes(Mixed):
-    """`log_odds` is log q², classes by items. `condition(c, kernel)` is the law of class c, which
-    may differ from its kernel by a condition on the size."""
+    """`log_odds` is log q², classes by items."""
 
     def __init__(
         self,
         weights: FloatArray,
         similarity: Kernel,
         log_odds: FloatArray,
-        condition: Callable[[int, Kernel], Law],
+        kernels: Sequence[Law] = (),
     ) -> None:
+        """`kernels` spares building the components."""
         fits = log_odds.shape == (len(weights), similarity.n_items)
         require(fits, "the qualities must have a row for each class and a column for each item")
         require((log_odds < LARGEST_LOG_ODDS).all(), "the qualities must be finite")
         self.similarity, self.log_odds = similarity, read_only(log_odds)
-        kernels = [similarity.with_quality(np.exp(row / 2)) for row in log_odds]
-        super().__init__(weights, [condition(c, kernel) for c, kernel in enumerate(kernels)])
+        kernels = kernels or [similarity.with_quality(np.exp(row / 2)) for row in log_odds]
+        super().__init__(weights, kernels)
 
     @lazy
     def _log_weights(self) -> FloatArray:
-        """Sizes by classes: the factor of det (L_c)_A in P(class c and A)."""
-        sizes = np.arange(self.n_items + 1)
+        """The factor of det (L_c)_A in P(class c and A)."""
         with np.errstate(divide="ignore"):
-            logs = np.tile(np.log(self.weights), (len(sizes), 1))
-        for c, law in enumerate(self.components):
-            while isinstance(law, Restricted):
-                logs[:, c] += law.log_weights(sizes)
-                law = law.base
-            logs[:, c] += law.log_empty()
-        return logs
+            return np.asarray(np.log(self.weights) + [law.log_empty() for law in self.components])
 
     @lazy
     def _log_odds_by_item(self) -> FloatArray:
@@ -61,7 +53,7 @@ class Classes(Mixed):
     def _log_factors(self, indptr: Ends, indices: Members) -> FloatArray:
         """Sets by classes: the factor of det S_A."""
         logs = sums_over_sets(indptr, indices, self._log_odds_by_item)
-        return np.asarray(logs + self._log_weights[np.diff(indptr)])
+        return np.asarray(logs + self._log_weights)
 
     def _log_dets(self, indptr: Ends, indices: Members, threads: int | None) -> FloatArray:
         return self.similarity.log_probs(indptr, indices, threads) - self.similarity.log_empty()
@@ -82,8 +74,14 @@ class Classes(Mixed):
     def find_completer(self) -> Completer | None:
         shared = self.similarity.completer
         return shared and replace(
-            shared, log_odds=self._log_odds_by_item[shared.items], log_weights=self._log_weights
+            shared,
+            log_odds=self._log_odds_by_item[shared.items],
+            log_weights=shared.log_weights + self._log_weights,
         )
+
+    def scaled(self, log_scale: float) -> Classes:
+        mixed, log_odds = super().scaled(log_scale), self.log_odds + log_scale
+        return Classes(mixed.weights, self.similarity, log_odds, mixed.components)
 
     def gains(self, include: Positions) -> FloatArray:
         if self.completer is None:
@@ -96,34 +94,13 @@ class Classes(Mixed):
         return gains * factors
 
     def saved(self) -> Saved:
-        chances = np.zeros((len(self.weights), self.n_items + 1))
-        is_nonempty = np.zeros(len(self.weights), bool)
-        for c, law in enumerate(self.components):
-            is_nonempty[c] = isinstance(law, Nonempty) and isinstance(law.base, Kernel)
-            if isinstance(law, Restricted) and not is_nonempty[c]:
-                chances[c] = law.size_distribution()
-        arrays = {"weights": self.weights, "log_odds": self.log_odds, "nonempty": is_nonempty}
-        if chances.any():
-            arrays["chances"] = chances
+        arrays = {"weights": self.weights, "log_odds": self.log_odds}
         return Saved("classes", arrays, [self.similarity])
 
 
-@loader("classes", nonempty="?")
-def _load(
-    similarity: Law,
-    /,
-    weights: FloatArray,
-    log_odds: FloatArray,
-    nonempty: BoolArray,
-    chances: FloatArray | None = None,
-) -> Law:
-    def condition(c: int, kernel: Kernel) -> Law:
-        if chances is None or not chances[c].any():
-            return Nonempty(kernel) if nonempty[c] else kernel
-        require_chances(chances[c], kernel.n_items + 1)
-        return GivenSizes(kernel, chances[c])
-
+@loader("classes")
+def _load(similarity: Law, /, weights: FloatArray, log_odds: FloatArray) -> Law:
     if not isinstance(similarity, Kernel):
         raise ValueError("its similarity is not a kernel")
-    require_chances(weights, len(nonempty))
-    return Classes(weights, similarity, log_odds, condition)
+    require_chances(weights, weights.size)
+    return Classes(weights, similarity, log_odds)

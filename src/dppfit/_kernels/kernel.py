@@ -11,9 +11,10 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from dppfit._kernels.law import ITEMS_IN_A_PART, Impossible, Law, log_probs_of_subsets
-from dppfit._kernels.limits import MAX_TRACE, check_dense_size
+from dppfit._kernels.law import ITEMS_IN_A_PART, Impossible, log_probs_of_subsets
+from dppfit._kernels.limits import check_dense_size
 from dppfit._kernels.restricted import FilteredSize, FixedSize
+from dppfit._kernels.scalable import Scalable
 from dppfit._linalg.largest import Links, largest
 from dppfit._runtime.lazy import lazy
 from dppfit._typing import FloatArray, Positions
@@ -22,6 +23,8 @@ from dppfit._typing import FloatArray, Positions
 MEAN_FROM_THE_END = 0.3
 # A scale also serves the sizes that it draws at least this often, beside its likeliest.
 LEAST_SHARE_AT_A_SCALE = 0.2
+# A chance of a size may have an absolute error of 1e-13.
+LEAST_SURE_CHANCE = 1e-10
 ROWS_IN_A_TILE = 256
 
 
@@ -31,7 +34,7 @@ def raise_no_ensemble() -> NoReturn:
     )
 
 
-class Kernel(Law):
+class Kernel(Scalable):
     """A subclass supplies the four abstract methods here, and of `Law`'s, `log_probs`, `log_empty`,
     `find_marginals`, `size_range`, `size_distribution`, `methods` and `saved`.
 
@@ -117,15 +120,18 @@ class Kernel(Law):
     def at_sizes(self, sizes: Sequence[int]) -> dict[int, FixedSize]:
         fewest, most = self.size_range()
         found: dict[int, FixedSize] = {}
-        scaled = self
+        scaled, log_scale = self, 0.0
         for k in (k for k in sizes if fewest <= k <= most):
-            is_likely = bool(found) and (
-                scaled.size_chances[k] > LEAST_SHARE_AT_A_SCALE * scaled.size_chances.max()
-            )
-            if fewest < most and not is_likely:
-                mean = min(max(k, fewest + MEAN_FROM_THE_END), most - MEAN_FROM_THE_END)
-                scaled = self.scaled(self.log_scale_for(mean))
-            found[k] = FilteredSize(self, k, scaled)
+            chances = scaled.size_chances
+            if fewest < most and chances[k] < LEAST_SHARE_AT_A_SCALE * chances.max():
+                if fewest < k < most and min(chances[k - 1], chances[k + 1]) > LEAST_SURE_CHANCE:
+                    # Scaling by c multiplies the chance of size k by c^k, so this centres it.
+                    log_scale += math.log(chances[k - 1] / chances[k + 1]) / 2
+                else:
+                    mean = min(max(k, fewest + MEAN_FROM_THE_END), most - MEAN_FROM_THE_END)
+                    log_scale = self.log_scale_for(mean)
+                scaled = self.scaled(log_scale)
+            found[k] = FilteredSize(self, k, scaled, log_scale)
         return found
 
     def impossible_size(self, size: int) -> Impossible:
@@ -146,24 +152,6 @@ class Kernel(Law):
             rest = self.conditioned(items[item : item + 1], np.delete(items, item))
             joint[item] *= rest.size_distribution()[size - 1]
         return joint
-
-    def log_scale_for(self, mean_size: float) -> float:
-        """The log c that gives cL this mean size, which is strictly within `size_range`."""
-        from scipy.optimize import brentq
-
-        def excess(log_scale: float) -> float:
-            return math.log(self.scaled(log_scale).mean_size() / mean_size)
-
-        for low, high in self.scale_brackets(mean_size):
-            if excess(low) <= 0 <= excess(high):
-                return float(brentq(excess, low, high, xtol=1e-13))
-        raise ValueError(f"no L with a finite trace has an expected size of {mean_size}")
-
-    def scale_brackets(self, mean_size: float) -> Iterator[tuple[float, float]]:
-        """The ranges of log c in which to look for that mean size, in turn."""
-        step = 5 if self.mean_size() < mean_size else -5
-        for ends in itertools.pairwise(range(0, int(math.log(MAX_TRACE)) // 5 * step, step)):
-            yield min(ends), max(ends)
 
     def gains(self, include: Positions) -> FloatArray:
         others = np.delete(np.arange(self.n_items), include)

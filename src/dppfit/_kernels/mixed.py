@@ -12,9 +12,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from dppfit._data.packed import sorted_sets
+from dppfit._kernels.kernel import Kernel
 from dppfit._kernels.law import Impossible, Law
 from dppfit._kernels.restricted import FixedSize, KnownSize, Restricted
 from dppfit._kernels.saved import Saved, loader, require, require_chances
+from dppfit._kernels.scalable import Scalable
 from dppfit._runtime.lazy import lazy, read_only
 from dppfit._sampling import Method, methods
 from dppfit._typing import Ends, FloatArray, Members, Positions
@@ -28,7 +30,7 @@ def _normalised(log_weights: ArrayLike) -> FloatArray:
     return np.asarray(weights / weights.sum())
 
 
-class Mixed(Law):
+class Mixed(Scalable):
     """The `weights` sum to 1, and the `components` are any laws on the same items."""
 
     def __init__(self, weights: FloatArray, components: Sequence[Law]) -> None:
@@ -93,6 +95,15 @@ class Mixed(Law):
                 same = Mixed(_normalised(logs), [at[k] for _, at in each if k in at])
                 found[k] = KnownSize(self, k, same, float(np.logaddexp.reduce(logs)))
         return found
+
+    def scaled(self, log_scale: float) -> Mixed:
+        kernels = [law for law in self.components if isinstance(law, Kernel) and law.has_ensemble()]
+        if len(kernels) < len(self.components):
+            raise ValueError("only a mixture of DPPs that each have an L can be rescaled")
+        scaled = [kernel.scaled(log_scale) for kernel in kernels]
+        growths = [a.log_empty() - b.log_empty() for a, b in zip(kernels, scaled, strict=True)]
+        with np.errstate(divide="ignore"):
+            return Mixed(_normalised(np.log(self.weights) + growths), scaled)
 
     def gains(self, include: Positions) -> FloatArray:
         """Each component's gains are put on one scale by the probability of its best set."""

@@ -191,13 +191,14 @@ class FilteredSize(FixedSize):
     """A fixed size without eigenvectors. The law is that of cL for every c. At the `scaled` kernel
     whose mean size is near k, about one draw in √(2πk) has that size; the others are dropped."""
 
-    def __init__(self, base: Kernel, size: int, scaled: Kernel) -> None:
+    def __init__(self, base: Kernel, size: int, scaled: Kernel, log_scale: float) -> None:
         super().__init__(base, size)
-        self._scaled = scaled
+        self._scaled, self._log_scale = scaled, log_scale
 
     def find_log_chance(self) -> float:
-        drawn = self.plan.example()
+        drawn = [] if self._scaled.has_ensemble() else self._scaled.plan.example()
         shift = self.base.log_prob(drawn) - self._scaled.log_prob(drawn)
+        shift += (len(drawn) - self.size) * self._log_scale
         return math.log(self._scaled.size_chances[self.size]) + shift
 
     def table_parts(self) -> Iterator[FloatArray]:
@@ -210,4 +211,6 @@ class FilteredSize(FixedSize):
         return joint * (self.size / float(joint.sum()))
 
     def methods(self, nonempty: bool = False) -> list[Method]:
-        return [methods.filtered(method, self.size) for method in self._scaled.methods()]
+        return [
+            methods.filtered(method, self.size) for method in self._scaled.plan.shared_methods()
+        ]

@@ -196,15 +196,7 @@ class DPP(Distribution, law=Kernel):
         array([0.75, 0.75, 0.75, 0.75])
         """
         size = finite_number(expected_size, "expected_size")
-        fewest, most = self._law.size_range()
-        if size == fewest == most:
-            return self
-        if not fewest < size < most:
-            raise ValueError(
-                f"expected_size must be above {fewest} and below the kernel's rank, {most}, which "
-                f"no scale reaches; got {expected_size}. For one exact size, use given_size"
-            )
-        return DPP._from_kernel(self._law.scaled(self._law.log_scale_for(size)), self._items)
+        return cast(DPP, self._with(self._law.rescaled(size)))
 
     def blocks(self, tolerance: float = 1e-12) -> list[NDArray[Any]]:
         """The groups of items that are independent of each other: the kernel's diagonal blocks.

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dppfit._checks import finite_number
 from dppfit._data import Data, as_samples
 from dppfit._kernels.classes import Classes
-from dppfit._kernels.kernel import Kernel
-from dppfit._kernels.law import Law
 from dppfit._kernels.mixed import Mixed
 from dppfit._kernels.validation import per_item
 from dppfit._models.distribution import Distribution
@@ -60,21 +59,11 @@ class Mixture(Distribution, law=Mixed):
         self._items = parts[0]._items
 
     @staticmethod
-    def _sharing(
-        weights: ArrayLike,
-        similarity: DPP,
-        log_odds: ArrayLike,
-        condition: Callable[[DPP], Distribution] | None = None,
-    ) -> Mixture:
+    def _sharing(weights: ArrayLike, similarity: DPP, log_odds: ArrayLike) -> Mixture:
         """Class c has L = diag(q) S diag(q), where S is the L of `similarity` and log q² is
-        `log_odds[c]`. `condition` puts one on the size of each class in turn."""
-
-        def conditioned(_: int, kernel: Kernel) -> Law:
-            model = DPP._from_kernel(kernel, similarity._items)
-            return kernel if condition is None else condition(model)._law
-
+        `log_odds[c]`."""
         logs = np.array(log_odds, np.float64)
-        law = Classes(_chances(weights, len(logs)), similarity._law, logs, conditioned)
+        law = Classes(_chances(weights, len(logs)), similarity._law, logs)
         return cast(Mixture, similarity._with(law))
 
     @property
@@ -118,6 +107,15 @@ class Mixture(Distribution, law=Mixed):
         Its weights are the chances of the classes given that, and it lacks those that have none.
         """
         return cast(Mixture, super().given(include, exclude))
+
+    def rescale(self, expected_size: float) -> Mixture:
+        """The mixture with this mean size, and the same distribution given each size.
+
+        Every L is multiplied by one number, and the weights move towards the classes whose sets
+        that favours. The components must be DPPs that have an L.
+        """
+        size = finite_number(expected_size, "expected_size")
+        return cast(Mixture, self._with(self._law.rescaled(size)))
 
 
 def _chances(weights: ArrayLike, n_classes: int) -> FloatArray:

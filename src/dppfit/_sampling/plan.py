@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,6 +59,10 @@ class Plan:
         """One possible set, always the same, with the least set-up."""
         drawn = self._sampler(self._cheapest(1)).draw_one(np.random.PCG64(0))
         return [int(item) for item in drawn]
+
+    def shared_methods(self) -> list[Method]:
+        """The methods, each of which builds its sampler once for all who ask."""
+        return [way._replace(build=partial(self._sampler, way)) for way in self.methods.values()]
 
     def one(self, rng: Seed, threads: int | None, name: str) -> NDArray[np.int64]:
         check_threads(threads)
