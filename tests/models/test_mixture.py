@@ -57,6 +57,7 @@ def test_a_mixture_answers_every_question(case):
     assert_answers_everything(mixture, table)
     assert_every_method_follows(mixture, table, 20_000)
     assert_allclose(mixture.weights, WEIGHTS)
+    assert not hasattr(mixture, "K") and not hasattr(mixture, "L")
     tables = [part.probabilities() for part in mixture.components]
     assert_allclose(np.transpose(tables) * WEIGHTS, joint, atol=1e-12)
     possible = np.flatnonzero(table)

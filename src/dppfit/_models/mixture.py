@@ -76,6 +76,16 @@ class Mixture(Distribution, law=Mixed):
         """The distribution of each class."""
         return [self._with(law) for law in self._law.components]
 
+    @property
+    def L(self) -> FloatArray:
+        """A mixture has no one kernel, so this raises AttributeError."""
+        raise AttributeError("a Mixture has an L for each class; see .components")
+
+    @property
+    def K(self) -> FloatArray:
+        """A mixture has no one kernel, so this raises AttributeError."""
+        raise AttributeError("a Mixture has a K for each class; see .components and .marginals")
+
     def class_probabilities(self, data: Data, *, threads: int | None = None) -> FloatArray:
         """The chance that each set of `data` came from each class: a row for each set.
 
