@@ -216,6 +216,18 @@ cdef inline void pull_back(
     similarity.in_log_bandwidth += 2 * lane_sum(in_bandwidth * strength)
 
 
+cdef inline void make_held_certain(
+    const Block* block, const Groups* groups, const SimilarRoom* room, vec* work
+) noexcept nogil:
+    """Their covariates may be huge, and would magnify the least doubt."""
+    cdef Py_ssize_t i
+    gather(block, groups.log_odds, 1, ABSENT, work + room.scales)
+    for i in range(block.n):
+        work[room.marginals + i] = choose(
+            greater(work[room.scales + i], work[i]), block.weights, work[room.marginals + i]
+        )
+
+
 cdef void similar(const Groups* groups, Similarity* similarity, double* space) noexcept nogil:
     cdef vec* work = <vec*> space
     cdef Block block
@@ -246,6 +258,8 @@ cdef void similar(const Groups* groups, Similarity* similarity, double* space) n
             logs += logarithm(chance) - rise
             weights /= chance
         pull_back(&block, weights, similarity, &room, work)
+        if condition == GIVEN_SIZE:
+            make_held_certain(&block, groups, &room, work)
         store_logs(&block, logs, groups)
         scatter(&block, work + room.marginals, groups.marginals)
 

@@ -10,15 +10,18 @@ from dppfit._fit import ConvergenceWarning, fit
 from dppfit._fit_many import fit_many
 from dppfit._inference import Comparison, GoodnessOfFit
 from dppfit._likelihood import Likelihood, principal_inverses, principal_minors
-from dppfit._models import DPP, Distribution, Mixture, load, nearest_kernel
+from dppfit._models import DPP, ChoiceModel, Distribution, Mixture, load, nearest_kernel
 from dppfit._paper.studies import Study, simulate
+from dppfit._regress import regress
 from dppfit._rerank import rerank
 from dppfit._results import BatchResult, FitResult
+from dppfit._results.choice import RegressResult
 from dppfit._runtime.config import show_config
 
 __all__ = [
     "DPP",
     "BatchResult",
+    "ChoiceModel",
     "Comparison",
     "ConvergenceWarning",
     "Distribution",
@@ -27,6 +30,7 @@ __all__ = [
     "GoodnessOfFit",
     "Likelihood",
     "Mixture",
+    "RegressResult",
     "Samples",
     "Study",
     "align",
@@ -40,6 +44,7 @@ __all__ = [
     "principal_inverses",
     "principal_minors",
     "read_samples",
+    "regress",
     "rerank",
     "show_config",
     "simulate",

@@ -8,7 +8,7 @@ LAYERS = [
     "_typing", "_runtime", "_checks", "_data", "_likelihood", "_linalg", "_sampling", "_kernels",
     "_models", "_alignment", "_diagnostics", "_fitting", "_families", "_paper.estimators",
     "_estimation", "_inference", "_results", "_fit", "_fit_many", "_evaluate", "_compare",
-    "_rerank", "_paper", "plot", "sklearn", "_cli", "__main__", "__init__",
+    "_rerank", "_regress", "_paper", "plot", "sklearn", "_cli", "__main__", "__init__",
 ]  # fmt: skip
 
 

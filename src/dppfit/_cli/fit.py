@@ -86,7 +86,10 @@ def _write_pairs(result: FitResult, path: str) -> None:
 
 def _read_start(path: str) -> Distribution | FloatArray:
     if zipfile.is_zipfile(path):
-        return load(path)._unconditioned()
+        saved = load(path)
+        if not isinstance(saved, Distribution):
+            raise ValueError(f"--start must be a model of these items, but {path} holds {saved!r}")
+        return saved._unconditioned()
     try:
         with open(path, encoding="utf-8-sig") as file, warnings.catch_warnings(action="ignore"):
             return np.loadtxt((line.replace(",", " ") for line in file), ndmin=2)

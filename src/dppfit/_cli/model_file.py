@@ -19,6 +19,11 @@ def add_model_file(parser: argparse.ArgumentParser) -> None:
 def read_model_file(arguments: argparse.Namespace) -> Distribution:
     """With the condition that it was saved with, unless the flags choose another."""
     saved = load(arguments.model)
+    if not isinstance(saved, Distribution):
+        raise ValueError(
+            f"{arguments.model} is a model of choice, with no items of its own; use it with "
+            "`dppfit regress --sample` or `--score`"
+        )
     if arguments.nonempty is None:
         return saved
     if not arguments.nonempty:

@@ -18,6 +18,7 @@ COMMANDS = {
     "fit": ("dppfit._cli.fit", "fit a DPP to a file of sets, and summarise it"),
     "sample": ("dppfit._cli.sample", "draw sets from a saved model"),
     "score": ("dppfit._cli.score", "score a saved model on a file, beside independent items"),
+    "regress": ("dppfit._cli.regress", "fit choice among candidates, from their covariates"),
     "example": ("dppfit._cli.example", "write a small data file to try the other commands on"),
     "paper": ("dppfit._cli.paper", "rerun the simulation studies of the paper"),
 }

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 TOLERANCE = 1e-7
 
 Arrays = dict[str, NDArray[Any]]
-Load = TypeVar("Load", bound=Callable[..., "Law"])
+Load = TypeVar("Load", bound=Callable[..., object])
 
 
 class Saved(NamedTuple):
@@ -27,7 +27,7 @@ class Saved(NamedTuple):
     parts: Sequence[Law] = ()
 
 
-LOADERS: dict[str, tuple[Callable[..., Law], dict[str, str]]] = {}
+LOADERS: dict[str, tuple[Callable[..., Any], dict[str, str]]] = {}
 
 
 def loader(kind: str, **types: str) -> Callable[[Load], Load]:

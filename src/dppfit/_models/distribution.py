@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, overload
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -24,6 +24,9 @@ from dppfit._typing import Ends, FloatArray, Members, Positions, Seed
 
 # 8 GB of results.
 MAX_COMPLETIONS = 5 * 10**8
+
+if TYPE_CHECKING:
+    from dppfit._models.choice import ChoiceModel
 
 
 class Completions(NamedTuple):
@@ -433,7 +436,7 @@ class Distribution:
         return entropy.compared(self._law, other._law, rows)
 
 
-def load(path: str | os.PathLike[str]) -> Distribution:
+def load(path: str | os.PathLike[str]) -> Distribution | ChoiceModel:
     """Read what `save` wrote, with its condition. Nothing in the file is unpickled or trusted.
 
     Examples
@@ -444,7 +447,8 @@ def load(path: str | os.PathLike[str]) -> Distribution:
     ...     dppfit.load(f"{folder}/pairs.npz")
     <DPP on 3 items: range(0, 3)>.given_size(2)
     """
-    return Distribution._of(*storage.load(path))
+    saved, items = storage.load(path)
+    return Distribution._of(saved, items) if isinstance(saved, Law) else saved
 
 
 def _unpickled(version: int, arrays: Arrays, items: Items) -> Distribution:

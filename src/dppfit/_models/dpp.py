@@ -246,7 +246,8 @@ class DPP(Distribution, law=Kernel):
     @staticmethod
     def load(path: str | os.PathLike[str]) -> DPP:
         """The DPP in a saved file, without the condition on the size that `dppfit.load` keeps."""
-        model = load(path)._unconditioned()
+        saved = load(path)
+        model = saved._unconditioned() if isinstance(saved, Distribution) else saved
         if not isinstance(model, DPP):
             raise ValueError(f"{os.fspath(path)} holds {model!r}; read it with dppfit.load")
         return model

@@ -10,7 +10,7 @@ from __future__ import annotations
 import json
 import math
 import os
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,11 +20,13 @@ import dppfit._kernels.pinned  # noqa: F401
 from dppfit._data import Items, atomic_write
 from dppfit._kernels.law import Law
 from dppfit._kernels.restricted import Nonempty
-from dppfit._kernels.saved import LOADERS, Arrays, require
+from dppfit._kernels.saved import LOADERS, Arrays, Saved, require
 from dppfit._models import saved_labels
 
 if TYPE_CHECKING:
     from zipfile import ZipFile, ZipInfo
+
+    from dppfit._models.choice import ChoiceModel
 
 FORMAT_VERSION = 2
 MAX_SAVED_BYTES = 2**33
@@ -45,11 +47,11 @@ _VERSION_1_KINDS = {
 _VERSION_1_NONEMPTY = b"dppfit: fitted given a nonempty set"
 
 
-def flattened(law: Law) -> Arrays:
+def flattened(law: Law | Saved) -> Arrays:
     arrays: Arrays = {}
 
-    def tree(law: Law, prefix: str) -> dict[str, Any]:
-        kind, own, parts = law.saved()
+    def tree(law: Law | Saved, prefix: str) -> dict[str, Any]:
+        kind, own, parts = law if isinstance(law, Saved) else law.saved()
         arrays.update({prefix + name: array for name, array in own.items()})
         return {"kind": kind, "parts": [tree(p, f"{prefix}{i}.") for i, p in enumerate(parts)]}
 
@@ -85,13 +87,15 @@ def _loaded(kind: str, parts: list[Law], arrays: Arrays) -> Law:
     require(
         kind in LOADERS, f"it has the unknown kind {kind!r}, which may be newer; upgrade dppfit"
     )
+    require(all(isinstance(part, Law) for part in parts), "one of its parts is no distribution")
     load, types = LOADERS[kind]
     for name, array in arrays.items():
         require(array.dtype == types.get(name, "f8"), f"{name} holds values of type {array.dtype}")
-    return load(*parts, **arrays)
+    # A whole file may hold a `ChoiceModel` instead, which `load` looks for.
+    return cast(Law, load(*parts, **arrays))
 
 
-def save(path: str | os.PathLike[str], law: Law, items: Items) -> None:
+def save(path: str | os.PathLike[str], law: Law | Saved, items: Items) -> None:
     arrays: dict[str, Any] = {"dppfit_format": np.int64(FORMAT_VERSION), **flattened(law)}
     if not items.is_numbered:
         arrays["items"] = np.frombuffer(saved_labels.encoded(items.labels), np.uint8)
@@ -103,7 +107,7 @@ def save(path: str | os.PathLike[str], law: Law, items: Items) -> None:
         np.savez(file, **arrays)
 
 
-def load(path: str | os.PathLike[str]) -> tuple[Law, Items]:
+def load(path: str | os.PathLike[str]) -> tuple[Law | ChoiceModel, Items]:
     import tokenize
     import zipfile
     import zlib
@@ -118,7 +122,9 @@ def load(path: str | os.PathLike[str]) -> tuple[Law, Items]:
         try:
             version, arrays, comment = _read_archive(file)
             text = arrays.pop("items", None)
-            law = restored(version, arrays)
+            law: Law | ChoiceModel = restored(version, arrays)
+            if not isinstance(law, Law):
+                return law, Items.coerce(0)
             require(law.n_items > 0, "it has no items")
             if version == 1 and comment == _VERSION_1_NONEMPTY:
                 law = Nonempty(law)

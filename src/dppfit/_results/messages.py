@@ -36,13 +36,15 @@ _METHODS_OWN_ENDINGS = {
 }
 
 
+def ending(stop: Stop, method: str = "mle") -> str:
+    text = _METHODS_OWN_ENDINGS.get((method, stop), _ENDINGS[stop])
+    return text.format(max_iter=option("max_iter"), nonempty=option("nonempty", True))
+
+
 def describe(estimate: Estimate, options: FitOptions, n_items: int) -> str:
     outcome = estimate.outcome
     stop = Stop(outcome.stop)
-    sentences = [_METHODS_OWN_ENDINGS.get((options.method, stop), _ENDINGS[stop])]
-    sentences[0] = sentences[0].format(
-        max_iter=option("max_iter"), nonempty=option("nonempty", True)
-    )
+    sentences = [ending(stop, options.method)]
     boundary = []
     if outcome.n_zeros:
         boundary.append(f"rank {n_items - outcome.n_zeros} of {n_items}")

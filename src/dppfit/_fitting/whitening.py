@@ -1,0 +1,85 @@
+"""Covariates of any scale, turned into orthonormal ones in which a fit is well conditioned."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from dppfit._data.covariates import Encoding
+from dppfit._runtime.wording import option
+from dppfit._typing import FloatArray, Positions
+
+# A column is collinear with those before it if they leave less than this share of its length.
+LEAST_SHARE = 1e-10
+# Below this share, the products of the columns have lost too many digits to tell.
+LEAST_SHARE_FROM_PRODUCTS = 1e-4
+
+
+class Whitened(NamedTuple):
+    """`columns` has a row for each covariate, with a mean square of 1 and no mean products."""
+
+    columns: FloatArray
+    # The whitened columns are `transform.T @` the given ones, so β = transform @ γ.
+    transform: FloatArray
+    # Of each given column: its root mean square, and its standard deviation.
+    lengths: FloatArray
+    spreads: FloatArray
+
+    def involved(self, direction: FloatArray) -> Positions:
+        """The given columns whose coefficients move along this whitened direction."""
+        moves = np.abs(self.transform @ direction) * self.lengths
+        return np.flatnonzero(moves > 1e-4 * moves.max())
+
+    def foremost(self, direction: FloatArray) -> Positions:
+        """Those of them that do most to set rows apart."""
+        involved = self.involved(direction)
+        moves = (np.abs(self.transform @ direction) * self.spreads)[involved]
+        return involved.compress(moves >= 0.25 * moves.max())
+
+
+def whiten(columns: FloatArray, encoding: Encoding, constant: str = "") -> Whitened:
+    """Refuses collinear columns by name. If the caller has taken a constant from them, `constant`
+    says where a column of zeros was constant, and why that will not do."""
+    n_columns, n_rows = columns.shape
+    largest = np.maximum(columns.max(axis=1), -columns.min(axis=1))
+    if not largest.all():
+        named = encoding.described([int(largest.argmin())])
+        raise ValueError(
+            f"{named} of {option('covariates')} is {constant or 'zero throughout'}; remove it"
+        )
+    # Only so that squares neither overflow nor vanish.
+    units = largest if np.abs(np.log10(largest)).max() > 100 else np.ones(n_columns)
+    scaled = columns / units[:, None] if units is largest else columns
+    products = scaled @ scaled.T
+    norms = np.sqrt(products.diagonal())
+    try:
+        R = np.linalg.cholesky(products / np.outer(norms, norms)).T
+    except np.linalg.LinAlgError:
+        R = np.zeros_like(products)
+    if R.diagonal().min() < LEAST_SHARE_FROM_PRODUCTS:
+        R[:n_rows] = np.linalg.qr(scaled.T / norms, "r")
+        R[n_rows:] = 0
+        _require_independent(R, encoding, n_rows, bool(constant))
+    lengths = norms / math.sqrt(n_rows)
+    transform = np.linalg.inv(R) / lengths[:, None]
+    variances = lengths**2 - scaled.mean(axis=1) ** 2
+    spreads = np.sqrt(variances.clip(0))
+    return Whitened(
+        transform.T @ scaled, transform / units[:, None], lengths * units, spreads * units
+    )
+
+
+def _require_independent(R: FloatArray, encoding: Encoding, n_rows: int, is_centred: bool) -> None:
+    dependent = np.flatnonzero(np.abs(R.diagonal()) < LEAST_SHARE)
+    if not len(dependent):
+        return
+    j = int(dependent[0])
+    shares = np.abs(np.linalg.solve(R[:j, :j], R[:j, j]))
+    partners = encoding.described(np.flatnonzero(shares > 1e-7 * shares.max()))
+    few = f", as it must be with only {n_rows:,} rows to go on" if n_rows <= len(R) else ""
+    raise ValueError(
+        f"{encoding.described([j])} of {option('covariates')} is collinear with {partners}"
+        f"{' and a constant' * is_centred}{few}, so their effects cannot be told apart; remove one"
+    )

@@ -1,0 +1,108 @@
+"""Profile-likelihood intervals for `regress` with points.
+
+The bandwidth and the strength trade off along a curved ridge, which an interval from the
+curvature at the maximum would miss.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from dpp_ext.fitting import ascent
+from dppfit._checks import finite_number
+from dppfit._families.choice import ChoiceEstimate, Surface
+from dppfit._typing import FloatArray
+
+# In standard errors, or in the root of the deviance: where an end is taken as found.
+PRECISION = 2e-3
+# No direction starts with a wider spread than this, however flat the maximum is.
+LEAST_CURVATURE = 0.25
+# An end this many standard errors out is infinite.
+FARTHEST = 300
+
+
+def normal_quantile(level: float) -> float:
+    """The half-width of an interval at this level, in standard errors."""
+    from statistics import NormalDist
+
+    if not 0 < finite_number(level, "level") < 1:
+        raise ValueError(f"level must be between 0 and 1, such as 0.95; got {level}")
+    return -NormalDist().inv_cdf((1 - float(level)) / 2)
+
+
+def profile_ends(estimate: ChoiceEstimate, transform: FloatArray, z: float) -> FloatArray:
+    """Two rows, for the coefficients, the bandwidth and the strength; β is `transform` @ γ."""
+    surface, x = estimate.surface, estimate.parameters
+    assert surface is not None
+    curvatures, axes = np.linalg.eigh(estimate.information)
+    root = axes / np.sqrt(curvatures.clip(LEAST_CURVATURE))
+    functionals = np.eye(len(x))
+    functionals[:-2, :-2] = transform
+    limits = [(-math.inf, math.inf)] * len(transform) + [surface.limits, (0, math.pi / 2)]
+    ends = np.empty((2, len(x)))
+    for j, functional in enumerate(functionals):
+        # In these axes the information is the identity, and only the first moves the parameter.
+        along = functional @ root
+        turned = root @ np.linalg.qr(along[:, None], "complete")[0]
+        error, centre = abs(functional @ turned[:, 0]), functional @ x
+        for side, sign in enumerate((-1, 1)):
+            direction = turned[:, 0] * np.sign(functional @ turned[:, 0]) * sign
+            profile = _profile(surface, estimate, direction, turned[:, 1:])
+            room = min(max(sign * (limits[j][side] - centre), 0) / error, FARTHEST)
+            ends[side, j] = centre + sign * error * _crossing(profile, z, room)
+    ends[:, -2], ends[:, -1] = np.exp(ends[:, -2]), np.sin(ends[:, -1].clip(0, math.pi / 2))
+    return ends
+
+
+def _profile(
+    surface: Surface, estimate: ChoiceEstimate, direction: FloatArray, others: FloatArray
+) -> Callable[[float], float]:
+    """The root of the deviance at a distance along `direction`, with the rest at their best."""
+    inside, reached = np.zeros(others.shape[1]), 0.0
+
+    def root_deviance(distance: float) -> float:
+        nonlocal inside, reached
+        base = estimate.parameters + distance * direction
+
+        def evaluate(offsets: FloatArray) -> float:
+            value, gradient = surface.total(base + others @ offsets)
+            offsets[:] = gradient @ others
+            return value - estimate.value
+
+        offsets = inside * min(distance / reached, 1) if reached else inside.copy()
+        value = ascent.climb(evaluate, lambda _: None, offsets, 100, PRECISION / 20)[0]
+        if value > -math.inf:
+            inside, reached = offsets, distance
+        return math.sqrt(max(-2 * value, 0))
+
+    return root_deviance
+
+
+def _crossing(profile: Callable[[float], float], z: float, room: float) -> float:
+    """Where a profile that starts at 0 first reaches z, by secants; infinite if not in `room`."""
+    low, at_low, high, at_high = 0.0, 0.0, math.inf, math.inf
+    distance = z
+    for attempt in range(60):
+        distance = min(distance, room)
+        found = profile(distance)
+        if abs(found - z) < PRECISION:
+            return distance * z / found
+        if found < z and distance == room:
+            return math.inf
+        if found < z:
+            slope = (found - at_low) / (distance - low)
+            low, at_low = distance, found
+        else:
+            high, at_high = distance, found
+        if high == math.inf:
+            distance = low + (z - found) / max(slope, (z - found) / low)
+        elif high - low < PRECISION:
+            break
+        elif at_high == math.inf or attempt % 3 == 2:
+            distance = (low + high) / 2
+        else:
+            distance = low + (high - low) * (z - at_low) / (at_high - at_low)
+    return high

@@ -1,0 +1,154 @@
+"""Sums of the normalisers of many groups, each with its own items and its own kernel."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from dpp_ext.fitting.fitter import ANY_SET, GIVEN_SIZE
+from dpp_ext.groups.normalisers import DETERMINANT, Groups, logistic
+from dppfit._likelihood.matrix_ensembles import LARGEST_IN_LANES
+from dppfit._runtime.threads import map_chunks, thread_count
+from dppfit._typing import FloatArray, Positions
+
+T = TypeVar("T")
+
+# With more chosen than this, the coefficient of the tridiagonal form could overflow.
+MOST_CHOSEN_IN_LANES = 100
+# Given the size, each lane has two tables of its items by the number chosen.
+MAX_TABLE_CELLS = 4 * 10**6
+SECONDS_IN_A_CHUNK = 5e-4
+# A chunk is whole blocks of lanes on any CPU.
+WIDEST = 8
+# As in dpp_ext/groups/normalisers_simd.pyx.
+CERTAIN = 16
+
+
+class Chunk(NamedTuple):
+    groups: slice
+    rows: slice
+    compiled: Groups
+
+
+class GroupSums:
+    """Sorts the groups by length, so that neighbours fill the lanes, and cuts them into chunks.
+
+    The items come group by group; every method takes and returns them in the order `rows`, and
+    the groups in the order `order`. `code` is a condition's, or `DETERMINANT`.
+    """
+
+    def __init__(
+        self,
+        lengths: Positions,
+        sizes: Positions,
+        weights: FloatArray,
+        code: int,
+        has_similarity: bool,
+        threads: int | None,
+    ) -> None:
+        sizes = sizes if code == GIVEN_SIZE else 0 * sizes
+        is_alone = has_similarity & ((lengths > LARGEST_IN_LANES) | (sizes > MOST_CHOSEN_IN_LANES))
+        self.order = np.lexsort((sizes, lengths, is_alone))
+        self.rows = rows_of(lengths, self.order)
+        self.lengths, self.sizes = lengths[self.order], sizes[self.order]
+        self.weights, self.code = weights[self.order], code
+        if int(lengths.max()) * int(sizes.max()) > MAX_TABLE_CELLS:
+            raise ValueError(
+                f"given the size, the most candidates in a group ({lengths.max():,}) times the "
+                f"most chosen ({sizes.max():,}) is limited to {MAX_TABLE_CELLS:,}; groups this "
+                "large can each have an intercept instead"
+            )
+        self._n_in_lanes = len(lengths) - int(np.count_nonzero(is_alone))
+        seconds = 1e-9 * (20 + self.lengths * (10 + 2.0 * self.sizes))
+        if has_similarity:
+            seconds += 2e-11 * (3 if code == GIVEN_SIZE else 1) * (self.lengths + 10.0) ** 3
+        self.seconds = float(seconds.sum())
+        self._n_threads = thread_count(threads, self.seconds)
+        shares = seconds.cumsum()[: self._n_in_lanes : WIDEST] // SECONDS_IN_A_CHUNK
+        firsts = WIDEST * np.flatnonzero(np.diff(shares, prepend=-1))
+        bounds = [*firsts.tolist(), *range(self._n_in_lanes, len(lengths) + 1)]
+        ends = np.append(0, self.lengths.cumsum())
+        self._chunks = [
+            Chunk(
+                slice(a, b),
+                slice(ends[a], ends[b]),
+                Groups(self.lengths[a:b], self.sizes[a:b], self.weights[a:b], code),
+            )
+            for a, b in itertools.pairwise(bounds)
+        ]
+
+    def map(self, work: Callable[[Chunk], T]) -> list[T]:
+        return map_chunks(lambda c: work(self._chunks[c]), len(self._chunks), self._n_threads)
+
+    def independent(self, chunk: Chunk, log_odds: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Where S is the identity: a chunk's logs, and its weighted marginals."""
+        if self.code != ANY_SET:
+            return chunk.compiled.independent(log_odds, np.empty((0, len(log_odds))))[:2]
+        lengths = self.lengths[chunk.groups]
+        logs = np.add.reduceat(np.logaddexp(0, log_odds), lengths.cumsum() - lengths)
+        return logs, logistic(log_odds[None], self.weights[chunk.groups].repeat(lengths))[1][0]
+
+    def with_points(
+        self, log_odds: FloatArray, points: FloatArray, bandwidth: float, strength: float
+    ) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """The logs, and their weighted gradient: in the log odds, and in log s and w."""
+
+        def find(chunk: Chunk) -> tuple[FloatArray, FloatArray, float, float]:
+            arguments = log_odds[chunk.rows], points[chunk.rows], bandwidth, strength
+            if chunk.groups.start < self._n_in_lanes:
+                return chunk.compiled.with_points(*arguments)
+            return self._alone(chunk, *arguments)
+
+        logs, marginals, *slopes = zip(*self.map(find), strict=True)
+        return np.concatenate(logs), np.concatenate(marginals), np.sum(slopes, axis=1)
+
+    def _alone(
+        self,
+        chunk: Chunk,
+        log_odds: FloatArray,
+        points: FloatArray,
+        bandwidth: float,
+        strength: float,
+    ) -> tuple[FloatArray, FloatArray, float, float]:
+        """A kernel has the normaliser of independent items whose odds are its eigenvalues."""
+        size, weight = int(self.sizes[chunk.groups][0]), float(self.weights[chunk.groups][0])
+        if self.code == GIVEN_SIZE:
+            level = np.sort(log_odds)[-max(size, 1)]
+        else:
+            level = 0 if self.code in (ANY_SET, DETERMINANT) else min(log_odds.max() + CERTAIN, 0)
+        roots = np.exp(np.minimum(log_odds - level, CERTAIN) / 2)
+        excess = (log_odds - level - CERTAIN).clip(0)
+        total = excess.sum() + level * (size if self.code == GIVEN_SIZE else 1)
+        squares = squared_distances(points / bandwidth, points / bandwidth)
+        links = np.exp(-squares / 2) * np.outer(roots, roots)
+        L = strength * links
+        np.fill_diagonal(L, roots**2)
+        np.fill_diagonal(links, 0)
+        odds, vectors = np.linalg.eigh(L)
+        rounding = 1e-15 * odds[-1]
+        if odds[0 if self.code == DETERMINANT else -max(size, 1)] < 100 * rounding:
+            total = np.inf
+        odds = odds.clip(rounding + 1e-300)
+        if self.code == DETERMINANT:
+            logs, chances = np.log(odds).sum(keepdims=True), np.full(len(odds), weight)
+        else:
+            logs, chances = self.independent(chunk, np.log(odds))
+        links *= vectors * (chances / odds) @ vectors.T
+        marginals = np.where(excess > 0, weight, vectors**2 @ chances)
+        return logs + total, marginals, strength * np.vdot(links, squares), links.sum()
+
+
+def squared_distances(points: FloatArray, others: FloatArray) -> FloatArray:
+    from scipy.spatial.distance import cdist
+
+    return np.asarray(cdist(points, others, "sqeuclidean"), np.float64)
+
+
+def rows_of(lengths: Positions, groups: Positions) -> Positions:
+    """The rows of these groups in turn, where the rows come group by group."""
+    own = lengths[groups]
+    shifts = (lengths.cumsum()[groups] - own.cumsum()).repeat(own)
+    return np.asarray(np.arange(len(shifts)) + shifts)

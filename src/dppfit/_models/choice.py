@@ -1,0 +1,226 @@
+"""A rule that gives a DPP to any group of candidates, from their covariates and places."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from dpp_ext.fitting.fitter import ANY_SET, GIVEN_SIZE, NONEMPTY
+from dpp_ext.groups.normalisers import DETERMINANT
+from dppfit._checks import finite_number, real_array, require_finite
+from dppfit._data import Items, frames
+from dppfit._data.candidates import Candidates
+from dppfit._data.covariates import Encoding, read_covariates
+from dppfit._kernels.saved import Saved, loader, require
+from dppfit._likelihood.groups import GroupSums, squared_distances
+from dppfit._models import storage
+from dppfit._models.dpp import DPP
+from dppfit._runtime.lazy import read_only
+from dppfit._runtime.threads import check_threads
+from dppfit._runtime.wording import option
+from dppfit._typing import BoolArray, FloatArray, Seed
+
+# Beyond these log odds an item is certain, to rounding.
+LARGEST_LOG_ODDS = 36
+
+
+class ChoiceModel:
+    """How sets are chosen from any group of candidates. It is the `model` of `regress`.
+
+    A group has the kernel L = diag(q) S diag(q). A candidate with the covariates x has
+    log q² = x·β, and two at the distance d have the similarity w exp(−d² / 2s²).
+
+    Parameters
+    ----------
+    coefficients : array_like, shape (d,)
+        β. A Series names the columns, which are then matched by label.
+    bandwidth, strength : float, optional
+        s and w. Without them, the candidates are independent.
+    nonempty, given_size : bool
+        The condition under which `sample` and `log_prob` take each group.
+
+    Examples
+    --------
+    >>> model = dppfit.ChoiceModel([1.0], bandwidth=1, strength=0.5)
+    >>> model.model_for([[0], [0]], points=[0, 0]).L
+    array([[1. , 0.5],
+           [0.5, 1. ]])
+    """
+
+    def __init__(
+        self,
+        coefficients: ArrayLike,
+        bandwidth: float | None = None,
+        strength: float | None = None,
+        *,
+        nonempty: bool = False,
+        given_size: bool = False,
+    ) -> None:
+        values = real_array(coefficients, "coefficients")[0].copy()
+        if values.ndim != 1 or not len(values):
+            raise ValueError(f"coefficients must be a list of numbers; got shape {values.shape}")
+        require_finite(values, "coefficients")
+        if (bandwidth is None) != (strength is None) and strength != 0:
+            raise TypeError("give both bandwidth and strength, or neither")
+        if bandwidth is not None and finite_number(bandwidth, "bandwidth") <= 0:
+            raise ValueError(f"bandwidth must be positive; got {bandwidth}")
+        if strength is not None and not 0 <= finite_number(strength, "strength") <= 1:
+            raise ValueError(f"strength must be from 0 to 1; got {strength}")
+        if nonempty and given_size:
+            raise ValueError("given_size cannot be combined with nonempty")
+        self._coefficients, self._strength = read_only(values), float(strength or 0)
+        self._bandwidth = None if bandwidth is None else float(bandwidth)
+        self._code = GIVEN_SIZE if given_size else NONEMPTY if nonempty else ANY_SET
+        self._encoding = Encoding.of(frames.row_labels(coefficients), len(values))
+
+    def __repr__(self) -> str:
+        place = f", bandwidth={self.bandwidth:.4g}" if self.bandwidth else ""
+        return f"<ChoiceModel on {self.names}{place}, strength={self.strength:.4g}>"
+
+    @property
+    def coefficients(self) -> FloatArray:
+        """β, in the order of `names`."""
+        return self._coefficients
+
+    @property
+    def names(self) -> list[str]:
+        """The covariates, with a name such as "colour[red]" for each level of a category."""
+        return self._encoding.names
+
+    @property
+    def bandwidth(self) -> float | None:
+        """s, in the units of the points; None without points."""
+        return self._bandwidth
+
+    @property
+    def strength(self) -> float:
+        """w, the similarity of two candidates in one place; 0 without points."""
+        return self._strength
+
+    def _read(self, covariates: Any, groups: Any, points: Any) -> tuple[Candidates, FloatArray]:
+        """The candidates and their log odds."""
+        if points is None and self.strength:
+            raise ValueError(f"this model has a similarity, so it needs {option('points')}")
+        if points is not None and self.bandwidth is None:
+            raise ValueError(f"this model has no bandwidth, so it takes no {option('points')}")
+        read = read_covariates(covariates, self._encoding)
+        log_odds = self.coefficients @ read.columns
+        return Candidates(covariates, read, groups, points), log_odds
+
+    def _model(self, log_odds: FloatArray, points: FloatArray | None, items: Any = None) -> DPP:
+        if self._code == GIVEN_SIZE and np.abs(log_odds).max() > LARGEST_LOG_ODDS:
+            log_odds = log_odds - np.median(log_odds)
+        odds = np.exp(log_odds.clip(max=LARGEST_LOG_ODDS))
+        if points is None or self.bandwidth is None:
+            return DPP(features=np.empty((len(odds), 0)), diagonal=odds, items=items)
+        S = self.strength * np.exp(-squared_distances(*[points / self.bandwidth] * 2) / 2)
+        np.fill_diagonal(S, 1)
+        return DPP(L=S * np.outer(np.sqrt(odds), np.sqrt(odds)), items=items)
+
+    def model_for(self, covariates: Any, points: Any = None) -> DPP:
+        """The `DPP` of one group, with a row for each candidate. A frame's index labels them.
+
+        It has no condition; add one with its `given_size` or `given_nonempty`.
+        """
+        candidates, log_odds = self._read(covariates, None, points)
+        labels = frames.row_labels(covariates)
+        is_usable = labels is not None and len(set(labels)) == len(labels)
+        return self._model(log_odds, candidates.points, labels if is_usable else None)
+
+    def sample(
+        self,
+        covariates: Any,
+        groups: Any,
+        *,
+        points: Any = None,
+        sizes: Any = None,
+        rng: Seed = None,
+    ) -> BoolArray:
+        """Whether each candidate is chosen, in one exact draw from every group.
+
+        `sizes` is the number to choose: one number, or a column that gives each row that of its
+        group. A model that is given the size needs it.
+        """
+        if sizes is None and self._code == GIVEN_SIZE:
+            raise ValueError(f"this model is given the size, so it needs {option('sizes')}")
+        candidates, log_odds = self._read(covariates, groups, points)
+        wanted = None if sizes is None else candidates.read_sizes(sizes)
+        generator, chosen = np.random.default_rng(rng), np.zeros(len(log_odds), bool)
+        for g, rows in enumerate(np.split(candidates.order, candidates.lengths.cumsum()[:-1])):
+            own, places = log_odds[rows], None if points is None else candidates.points
+            if wanted is not None:
+                own = own - np.sort(own)[-max(wanted[g], 1)]
+            elif self._code == NONEMPTY:
+                own = own + max(-LARGEST_LOG_ODDS - own.max(), 0)
+            model = self._model(own, None if places is None else places[rows])
+            if wanted is not None:
+                drawn = model.given_size(wanted[g]).sample(rng=generator)
+            else:
+                law = model.given_nonempty() if self._code == NONEMPTY else model
+                drawn = law.sample(rng=generator)
+            chosen[rows[drawn]] = True
+        return chosen
+
+    def log_prob(
+        self,
+        chosen: Any,
+        covariates: Any,
+        groups: Any,
+        *,
+        points: Any = None,
+        threads: int | None = None,
+    ) -> FloatArray:
+        """The log-probability of each group's choice, in the order of the groups' first rows."""
+        candidates, log_odds = self._read(covariates, groups, points)
+        is_chosen, order = candidates.read_chosen(chosen), candidates.order
+        sizes, threads = candidates.sizes(is_chosen), check_threads(threads)
+        places = candidates.points if self.strength else None
+
+        def logs(rows: NDArray[np.intp], lengths: NDArray[np.intp], code: int) -> FloatArray:
+            own_sizes = lengths if code == DETERMINANT else sizes
+            ones = np.ones(len(lengths))
+            sums = GroupSums(lengths, own_sizes, ones, code, places is not None, threads)
+            rows = rows[sums.rows]
+            own = log_odds[rows] * (code != DETERMINANT)
+            if places is None or self.bandwidth is None:
+                found = np.concatenate(sums.map(lambda c: sums.independent(c, own[c.rows])[0]))
+            else:
+                found = sums.with_points(own, places[rows], self.bandwidth, self.strength)[0]
+            return found[sums.order.argsort()]
+
+        total = np.bincount(candidates.codes, log_odds * is_chosen).astype(float)
+        total -= logs(order, candidates.lengths, self._code)
+        if places is not None and sizes.any():
+            log_dets = logs(order[is_chosen[order]], sizes[sizes > 0], DETERMINANT)
+            total[sizes > 0] += np.where(np.isfinite(log_dets), log_dets, -np.inf)
+        total[(sizes == 0) & (self._code == NONEMPTY)] = -np.inf
+        return np.asarray(np.minimum(total, 0))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write it, with its condition, to exactly this path. `dppfit.load` reads it back."""
+        arrays: dict[str, NDArray[Any]] = {
+            "coefficients": self.coefficients,
+            "similarity": np.array([self.bandwidth, self.strength] if self.bandwidth else []),
+            "conditions": np.array([self._code == NONEMPTY, self._code == GIVEN_SIZE]),
+            "encoding": self._encoding.to_array(),
+        }
+        storage.save(path, Saved("choice", arrays), Items.coerce(0))
+
+
+@loader("choice", conditions="?", encoding="u1")
+def _load(
+    coefficients: FloatArray,
+    similarity: FloatArray,
+    conditions: BoolArray,
+    encoding: NDArray[np.uint8],
+) -> ChoiceModel:
+    nonempty, given_size = conditions.tolist()
+    model = ChoiceModel(
+        coefficients, *similarity.tolist(), nonempty=nonempty, given_size=given_size
+    )
+    model._encoding = Encoding.from_array(encoding)
+    require(len(model.names) == len(coefficients), "its columns do not match its coefficients")
+    return model
