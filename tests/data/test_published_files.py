@@ -69,7 +69,7 @@ def texts(frame):
 
 
 @pytest.mark.parametrize("labels", [FRUIT, list(range(8)), list(range(101, 109))])
-@pytest.mark.parametrize("n_sets", [8, 60])
+@pytest.mark.parametrize("n_sets", [8, 40])
 def test_what_libraries_write_comes_back(read, labels, n_sets):
     rng = np.random.default_rng(n_sets)
     X = rng.random((n_sets, len(labels))) < 0.3
@@ -182,6 +182,9 @@ def test_another_format_is_refused_with_what_is_read(read, content):
         ("inf,2,3\n" + "1,2\n3\n" * 20, {}, "line 1 "),
         ("order,item\n", {}, "no rows below"),
         ("Mine\n#dppfit counted sets,a\n2,a\n", {}, "line 2 .*skip=1"),
+        ("a,b,c\n1,0,NA\n0,1,NA\n", {}, "line 2 .*neither present"),
+        ("a,b,c\n1,r,0\n0,+,0\n0,2a,1\n0,0,0\n", {"threshold": 0}, "line 2 has 'r'"),
+        ("11,7,1\n11,8,2\n12,7,1\n13,9,1\n13,8,1\n", {}, "line 1 .*set_column"),
         (TILL, {"header": True}, "set_column"),
         (TILL, {"layout": "long"}, "set_column"),
         (TILL, {"set_column": "Who", "item_column": "Good"}, "'Who'.*'Member'"),

@@ -127,6 +127,12 @@ def test_long_files_as_people_save_them(read, text):
         ("1,1,2\n2,3\n1\n", [{"1", "2"}, {"2", "3"}, {"1"}]),
         ("2,3\n1,2\n1\n", [{"2", "3"}, {"1", "2"}, {"1"}]),
         ("2,3\n1,2\n1,3\n", [{"2", "3"}, {"1", "2"}, {"1", "3"}]),
+        ("0\n0\n0\n", [{"0"}] * 3),
+        ("p1,,\np2,,\np3,,\n", [{"p1"}, {"p2"}, {"p3"}]),
+        ("{}\n1,2\n3\n2\n", [set(), {"1", "2"}, {"3"}, {"2"}]),
+        ("1,2\n0,0\n0,1\n", [set(), {"2"}]),
+        ("id,item\n0,0\n0,2\n1,0\n1,1\n", [{"0", "2"}, {"0", "1"}]),
+        ("user,log\nlog\nuser\n", [{"user", "log"}, {"log"}, {"user"}]),
         ("2\n1\n1\n", [{"2"}, {"1"}, {"1"}]),
         ("a,b\na,c\nb,c\n", [{"a", "b"}, {"a", "c"}, {"b", "c"}]),
         ("x,y\nx\nn,y\n", [{"x", "y"}, {"x"}, {"n", "y"}]),
@@ -232,6 +238,11 @@ def test_every_blank_line_is_an_empty_set_when_asked(read):
         {"2"},
         set(),
     ]
+
+
+def test_lines_keep_their_numbers_when_equal_ones_are_split_once(read):
+    with pytest.raises(ValueError, match="line 41 is blank"):
+        read("a,b\nb\n" * 20 + "\nb\n")
 
 
 def test_labels_are_in_natural_order(read):

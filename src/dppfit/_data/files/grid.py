@@ -24,8 +24,6 @@ from dppfit._typing import BoolArray, FloatArray
 BLANK = 0
 EMPTY_SET = "{}"
 MISSING = frozenset({"NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "<NA>", "#N/A"})
-# How far down a file its title and header may reach.
-MAX_HEADING_ROWS = 10
 # The kinds of cell: 0 and 1 in any spelling, another number, a word, one of MISSING, and a blank.
 NO, YES, AMOUNT, WORD, ABSENT, NOTHING = range(6)
 _ANSWERS = {"false": 0.0, "no": 0.0, "true": 1.0, "yes": 1.0}
@@ -33,6 +31,7 @@ _LETTERS = {"f": 0.0, "n": 0.0, "t": 1.0, "y": 1.0, "x": 1.0}
 # Before three digits, a comma may be a decimal one or not.
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*|,(?!\d{3}$)\d+)?|\.\d+)([eE][-+]?\d+)?")
 _JUDGED_ROWS = 2000
+_MAX_TITLE_ROWS = 10
 
 
 def usual(values: NDArray[np.int64]) -> int:
@@ -88,7 +87,13 @@ class Grid:
 
     @staticmethod
     def parse(text: str, separator: str, first_line: int) -> Grid:
-        rows = split(lines_of(text), separator, strict=True)
+        lines: Iterable[str] = lines_of(text)
+        chosen = None
+        # Sets of few items repeat, and without quotes each different line need be split only once.
+        sample = text[: 2**16].splitlines()
+        if '"' not in text and 2 * len(set(sample)) < len(sample):
+            _, chosen, lines = encode_rows([lines])
+        rows = split(lines, separator, strict=True)
         try:
             grid = Grid.of(rows, first_line)
         except csv.Error as error:
@@ -96,6 +101,8 @@ class Grid:
                 f"line {first_line + rows.line_num - 1} is not valid CSV ({error}); check that "
                 f"every opening quote up to there is closed, and the {option('separator')}"
             ) from None
+        if chosen is not None:
+            return replace(grid.take_rows(chosen), lines=np.arange(len(chosen)) + first_line)
         if rows.line_num == len(grid):
             return grid
         breaks = np.array([len(re.findall(r"\r\n?|\n", text)) for text in grid.texts])
@@ -111,7 +118,7 @@ class Grid:
 
     def with_marks(self, is_table: bool) -> Grid:
         """Letters such as x are labels too, so they mean 0 and 1 only where rows repeat them."""
-        top = self.without_blank_rows().top()
+        top = self.top()
         marks = [
             top.codes == code
             for code in np.flatnonzero(top.texts_that(lambda t: t.lower() in _LETTERS))
@@ -133,7 +140,7 @@ class Grid:
     @cached_property
     def filled(self) -> NDArray[np.int64]:
         """The number of cells in each row that are not blank."""
-        return self.widths - self.per_row(self.codes == BLANK)
+        return self.widths if self.codes.all() else self.per_row(self.codes != BLANK)
 
     @cached_property
     def uses(self) -> NDArray[np.int64]:
@@ -175,13 +182,13 @@ class Grid:
 
     def column(self, index: int) -> NDArray[np.int32]:
         """A column's codes, blank where a row is too short."""
-        codes, is_long = np.zeros(len(self), dtype=np.int32), self.widths > index
-        codes[is_long] = self.codes[self.indptr[:-1][is_long] + index]
-        return codes
+        if not len(self.codes):
+            return np.zeros(len(self), dtype=np.int32)
+        return self.codes.take(self.indptr[:-1] + index, mode="clip") * (self.widths > index)
 
     def top(self) -> Grid:
-        """Enough rows to judge the layout by."""
-        return self.take_rows(np.arange(min(len(self), _JUDGED_ROWS)))
+        """Enough rows, none of them blank, to judge the layout by."""
+        return self.take_rows(np.flatnonzero(self.filled)[:_JUDGED_ROWS])
 
     def from_line(self, line: int) -> Grid:
         return self.from_row(int(self.lines.searchsorted(line)))
@@ -192,7 +199,7 @@ class Grid:
         start = self.indptr[first]
         return Grid(self.indptr[first:] - start, self.codes[start:], self.texts, self.lines[first:])
 
-    def take_rows(self, rows: NDArray[np.intp]) -> Grid:
+    def take_rows(self, rows: NDArray[np.integer[Any]]) -> Grid:
         indptr, codes, _ = packed.take(PackedSets(self.indptr, self.codes), rows)
         return Grid(indptr, codes, self.texts, self.lines[rows])
 
@@ -219,7 +226,7 @@ class Grid:
                     row,
                     f"is blank; pass {option('blank', 'empty')} if a blank line is the empty set, "
                     f"or {option('blank', 'skip')} to ignore it"
-                    + (title if row < MAX_HEADING_ROWS else ""),
+                    + (title if row < _MAX_TITLE_ROWS else ""),
                 )
         return self.take_rows(rows)
 

@@ -7,22 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dppfit._data.files.grid import (
-    ABSENT,
-    AMOUNT,
-    MAX_HEADING_ROWS,
-    NO,
-    NOTHING,
-    WORD,
-    YES,
-    Grid,
-    usual,
-)
+from dppfit._data.files.grid import ABSENT, AMOUNT, NO, NOTHING, WORD, YES, Grid, usual
 from dppfit._data.files.options import Options, either
 from dppfit._runtime.wording import option
 
 # With fewer rows than this, a row or column of unique texts may well be chance.
 FEWEST_ROWS = 5
+_MAX_HEADING_ROWS = 10
+_JUDGED_COLUMNS = 10
 
 names_ids = re.compile(
     r"(?i)(set|basket|transaction|order|invoice|receipt|sample|site|plot|session|customer|user"
@@ -42,11 +34,9 @@ class Table(NamedTuple):
 
     def settled(self) -> Grid:
         if self.is_doubtful:
-            words, advice = (
-                self.body.from_line(self.line).words(0),
-                either("header", "if it is data"),
-            )
-            raise ValueError(f"line {self.line} may be a title or header, {words[:5]}{advice}")
+            top = self.body.from_line(self.line)
+            problem = f"may be a title or header, {top.words(0)[:5]}"
+            raise top.error(0, problem + either("header", "if it is data"))
         return self.body
 
 
@@ -75,7 +65,7 @@ def table_of(whole: Grid, options: Options) -> Table:
     has_corner = bool(first and not grid.row(first - 1)[0]) or any(map(names_ids, above[:-1]))
     is_header = has_corner or 2 * len(above) > rest.filled.max()
     is_doubtful = not is_header and _is_suspect(rest)
-    if options.header and (is_doubtful or not first):
+    if options.header and not is_header and (is_doubtful or not above or above[0][0] == "#"):
         first, is_header, is_doubtful = first + 1, True, False
         if grid.filled[first - 1] < grid.filled[first] and _is_suspect(grid.from_row(first)):
             skip = option("skip", int(grid.lines[first]) - 1)
@@ -83,40 +73,39 @@ def table_of(whole: Grid, options: Options) -> Table:
     body = whole.from_line(grid.lines[first - 1] + 1) if first else whole
     if not is_header:
         return Table(body, [], rest.lines[0], is_doubtful)
-    names, widths = grid.texts_of(grid.row(first - 1)), body.widths[body.filled > 0]
+    table = Table(body, grid.texts_of(grid.row(first - 1)), grid.lines[first - 1])
+    return _aligned(table, options)
+
+
+def _aligned(table: Table, options: Options) -> Table:
+    """With a name above each column, and at most one column that names the rows."""
+    body, names, top = table.body, table.names, table.body.top()
     # numpy.savetxt writes its header as a comment, and R writes no cell above the row names.
     names = names[1:] if names[0] == "#" else [names[0].removeprefix("# "), *names[1:]]
-    if (
-        len(names) > 1
-        and all(names)
-        and (widths == len(names) + 1).all()
-        and body.column(len(names)).all()
-    ):
+    is_short = (top.widths == len(names) + 1).all() and top.column(len(names)).all()
+    if is_short and len(names) > 1 and all(names):
         names = ["", *names]
     # pandas numbers the rows even beside a column that names them.
     if len(names) > 2 and not (names[0] or options.columns) and options.row_names is None:
-        column = body.column(1)[body.filled > 0]
-        is_text = (body.kinds[column] == WORD).all() and len(set(column)) == len(column)
-        if (
-            names_ids(names[1])
-            or names[1].lower() in ("species", "item")
-            or (is_text and stem(names[1]) is None)
-        ):
+        column = top.column(1)
+        is_text = (top.kinds[column] == WORD).all() and len(set(column)) == len(column)
+        is_named = names_ids(names[1]) or names[1].lower() in ("species", "item")
+        if is_named or (is_text and stem(names[1]) is None):
             body, names = body.without_first_column(), names[1:]
-    return Table(body, names, grid.lines[first - 1])
+    return Table(body, names, table.line)
 
 
 def _n_heading_rows(grid: Grid, options: Options) -> int:
     """How many rows are plainly a title or a header. Only a title can be above either."""
     top, count = grid.top(), 0
     wanted = {name.casefold() for name in options.columns if isinstance(name, str)}
-    for row in range(min(len(grid) - 1, MAX_HEADING_ROWS)):
+    for row in range(min(len(grid) - 1, _MAX_HEADING_ROWS)):
         words, is_apart = grid.words(row), _is_apart(grid, row)
         if not wanted.isdisjoint(map(str.casefold, words)):
             return row + 1
         if re.match("#( |$)", words[0]):
             count = row + 1
-        elif _is_header(top.from_row(row), is_apart):
+        elif any(test(top.from_row(row), is_apart) for test in _HEADER_TESTS):
             count = row + 1
             is_attached = grid.lines[row + 1] == grid.lines[row] + 1
             if is_attached and len(words) >= max(2, usual(top.filled)):
@@ -133,49 +122,51 @@ def _is_apart(grid: Grid, row: int) -> bool:
     return bool(len(uses) and (uses == 1).all())
 
 
-def _is_header(grid: Grid, is_apart: bool) -> bool:
-    """Whether the first row is worded as a header, or differs in kind from the cells below."""
-    words, cells, below = grid.words(0), grid.kinds[grid.row(0)], grid.from_row(1)
-    has_corner = cells[0] == NOTHING and below.column(0).all()
-    named = words[bool(names_ids(words[0])) and len(words) > 1 :]
-    rest = below.without_first_column() if has_corner or named != words else below
-    if is_numbering(named) and (has_corner or stem(named[0]) not in map(stem, rest.used)):
+def _is_worded_as_header(grid: Grid, is_apart: bool) -> bool:
+    """Whether the first row is like "id, product" or "item 1, item 2"."""
+    words, below = grid.words(0), grid.from_row(1)
+    has_corner = not grid.row(0)[0] and below.column(0).all()
+    has_id = len(words) > 1 and bool(names_ids(words[0]))
+    rest = below.without_first_column() if has_corner or has_id else below
+    if is_numbering(words[has_id:]) and (has_corner or stem(words[-1]) not in map(stem, rest.used)):
         return bool(grid.widths[0] >= rest.filled.max())
-    are_words = WORD in cells and cells.min() >= WORD
-    if (named != words and (is_apart or are_words)) or (is_apart and names_items(words[-1])):
-        return True
-    if len(set(words)) < len(words) and not are_words:
+    return is_apart and bool(has_id or names_items(words[-1]))
+
+
+def _is_numbers_above_table(grid: Grid, _: bool) -> bool:
+    """Numbers may name the columns of a table of 0 and 1, or of amounts if they count."""
+    words, below = grid.words(0), grid.from_row(1)
+    if AMOUNT not in grid.kinds[grid.row(0)[1:]] or (below.widths != grid.widths[0]).any():
         return False
-    # Numbers name the columns of a table of 0 and 1, or of amounts if they count.
-    others = below.without_first_column()
-    kinds = others.kinds[others.codes]
-    if AMOUNT in cells[1:] and len(words) > 2 and (below.widths == len(cells)).all():
-        if AMOUNT not in kinds and np.count_nonzero(kinds <= YES) > 1.5 * len(below):
-            return True
-        if len(words) > 4 and is_numbering(words[1:]) and others.per_row(kinds == NO).max() > 1:
-            return True
-    if (cells == WORD).sum() <= (cells <= AMOUNT).sum():
+    if len(set(words)) < len(words) or grid.kinds[below.row(0)].min() > AMOUNT:
         return False
-    if not (
-        is_apart
-        or (
-            are_words
-            and (below.widths >= len(cells)).all()
-            and below.numeric[below.codes].mean() > 0.25
-        )
-    ):
+    cells = grid.kinds[below.without_first_column().codes]
+    repeats_no = below.per_row(grid.kinds[below.codes] == NO).max() > 1
+    if AMOUNT in cells:
+        return bool(repeats_no and len(words) > 4 and is_numbering(words[1:]))
+    return bool(repeats_no or (cells <= YES).sum() > 1.5 * len(below))
+
+
+def _is_words_above_values(grid: Grid, is_apart: bool) -> bool:
+    """Whether a word of the first row heads a column of numbers, dates or codes."""
+    cells, below = grid.kinds[grid.row(0)], grid.from_row(1)
+    is_table = (below.widths >= len(cells)).all() and below.numeric[below.codes].mean() > 0.25
+    may_head = is_apart or (is_table and cells.min() >= WORD)
+    if not may_head or (cells == WORD).sum() <= (cells <= AMOUNT).sum():
         return False
-    for j in np.flatnonzero(cells == WORD)[:MAX_HEADING_ROWS].tolist():
+    for j in np.flatnonzero(cells == WORD)[:_JUDGED_COLUMNS].tolist():
         column = below.column(j)[below.column(j) > 0]
         is_value = grid.kinds[column] != WORD
-        if len(column) and is_value[0] and is_value.mean() > 0.9 and (j or len(column) > 1):
+        if len(column) > (j == 0) and is_value[0] and is_value.mean() > 0.9:
             return True
-        # Dates and codes have digits, which their column's name lacks.
         texts = grid.texts_of(np.append(grid.row(0)[j], column[:50]))
-        has_digit = [bool(re.search(r"\d", text)) for text in texts]
-        if len(column) > 2 and not has_digit[0] and all(has_digit[1:]):
+        name_has_digit, *have_digits = (bool(re.search(r"\d", text)) for text in texts)
+        if len(column) > 2 and not name_has_digit and all(have_digits):
             return True
     return False
+
+
+_HEADER_TESTS = (_is_worded_as_header, _is_numbers_above_table, _is_words_above_values)
 
 
 def _is_suspect(grid: Grid) -> bool:
@@ -190,9 +181,8 @@ def _is_suspect(grid: Grid) -> bool:
         if words[0] == "0" and is_numbering(words) and len(grid) >= FEWEST_ROWS:
             is_padded = (grid.per_row(cells < ABSENT) < len(words)).any()
             return bool(len(words) == grid.filled.max() and (is_padded or "0" not in below.used))
-    if not _is_apart(grid, 0) or not {*map(stem, words)}.isdisjoint(
-        {*map(stem, below.used)} - {None}
-    ):
+    stems = set(map(stem, words)) - {None}
+    if not _is_apart(grid, 0) or (stems and not stems.isdisjoint(map(stem, below.used))):
         return False
     spaces = words[0].count(" ")
     if len(words) == 1 and spaces and all(text.count(" ") < spaces for text in below.used):
@@ -201,7 +191,8 @@ def _is_suspect(grid: Grid) -> bool:
     shares = grid.per_row(is_shared.take(grid.codes)) > 0
     # A title may take several lines.
     n_alone = np.count_nonzero(~shares[min(shares.argmax(), 3) :])
-    return bool(len(grid) >= FEWEST_ROWS and n_alone <= len(grid) // 20)
+    fewest = FEWEST_ROWS * (1 if len(words) == grid.filled.max() > 1 else 2)
+    return bool(len(grid) >= fewest and n_alone <= len(grid) // 20)
 
 
 def has_row_names(body: Grid, corner: str | None, options: Options) -> bool:
@@ -210,7 +201,7 @@ def has_row_names(body: Grid, corner: str | None, options: Options) -> bool:
         return options.row_names
     body = body.without_blank_rows()
     column = body.column(0)
-    if body.widths.max(initial=0) < 2 or not column.all() or np.bincount(column).max() > 1:
+    if body.filled.max(initial=0) < 2 or not column.all() or np.bincount(column).max() > 1:
         return False
     if corner is not None and (not corner or names_ids(corner)):
         return True
@@ -224,7 +215,9 @@ def has_row_names(body: Grid, corner: str | None, options: Options) -> bool:
         return is_numbering(names) or bool((body.kinds[column] > YES).mean() > 0.5)
     is_apart = not rest.uses[column].any() or (options.threshold is not None and stems == {""})
     is_apart &= 2 * len(rest.used) <= rest.filled.sum()
-    if len(names) >= FEWEST_ROWS and (is_apart or is_numbering(names)):
+    is_enough = len(names) >= FEWEST_ROWS
+    is_counted = is_numbering(names) and (is_enough or (corner and not stem(corner)))
+    if is_counted or (is_enough and is_apart):
         problem = f"starts with {names[0]!r}, which may name the row, for no two lines start alike"
         raise body.error(0, problem + either("row_names", "if it is data"))
     return False

@@ -17,20 +17,24 @@ from dppfit._data.items import Items
 from dppfit._data.packed import PackedSets
 from dppfit._runtime.wording import option
 
+_JUDGED_ROWS = 1000
+
 
 def is_meant(table: Table) -> bool | None:
     """Whether this is a table of 0 and 1 or of amounts; None if it may also hold records."""
-    body = table.body.without_blank_rows().top()
+    body = table.body.top()
     width, kinds = usual(body.widths), body.kinds
     if (body.widths == width).mean() <= 0.6:
         is_pure = np.isin(kinds[body.codes], (NO, YES, NOTHING)).all()
         return bool(is_pure and (body.per_row(kinds[body.codes] == YES) > 1).any())
     codes = np.column_stack([body.column(j) for j in range(width)])
-    is_named = bool(table.names) and not (headings.names_items(table.names[-1]) and width < 3)
+    is_named = bool(table.names)
+    if is_named and width < 3 and headings.names_items(table.names[-1]):
+        return False
     is_label = (kinds[codes] == WORD).mean(axis=0) > 0.5
     is_label[0] |= width > 1 and AMOUNT in kinds[codes[:, 0]] and (is_named or width > 2)
     cells, values = kinds[codes[:, ~is_label]], body.texts.values[codes[:, ~is_label]]
-    n_filled = np.count_nonzero(cells != NOTHING)
+    n_filled = np.count_nonzero(cells <= WORD)
     if is_label[1:-1].any() or (is_label.sum() > 1 and width < 4) or not n_filled:
         return False
     # A list of items does not repeat one, leave gaps, or hold fractions.
@@ -74,7 +78,8 @@ def read(table: Table, options: Options) -> tuple[PackedSets, Items]:
         listing = "" if NO in body.kinds[codes] else f", or for items {option('layout', 'sets')}"
         checks.append((body.kinds == AMOUNT, f"{amounts} an item is present{listing}"))
     for is_wrong, why in checks:
-        if (wrong := is_wrong.take(codes) & (body.filled > 0)[:, None]).any():
+        is_found = (is_wrong[BLANK] and not codes.all()) or body.uses[1:][is_wrong[1:]].any()
+        if is_found and (wrong := is_wrong.take(codes) & (body.filled > 0)[:, None]).any():
             row, j = np.unravel_index(wrong.argmax(), wrong.shape)
             found = repr(body.texts[codes[row, j]][:40]) if codes[row, j] else "nothing"
             raise body.error(row, f"has {found} for item {columns[j]!r}, {why}")
@@ -103,22 +108,14 @@ def _cells(
     codes = np.zeros((len(grid), width), dtype=np.int32)
     codes[np.arange(width) < grid.widths[:, None]] = grid.codes
     names = header + [""] * (width - len(header))
-    columns = [j for j in range(width) if names[j] or codes[:, j].any()]
+    columns = np.flatnonzero(codes.any(axis=0) | np.array(list(map(bool, names)))).tolist()
     for j in (columns[0], columns[-1]):
         is_count = re.fullmatch("(?i)counts?|n|weights?|freq(uency)?|totals?", names[j])
         if is_count and AMOUNT in grid.kinds[codes[:, j]] and options.row_names is None:
             raise grid.error(0, f"has a {names[j]!r}, which is no item; remove that column")
-    naming = []
-    if options.row_names is not False:
-        may_name = ((grid.kinds == AMOUNT) | (grid.kinds == WORD)).take(codes).any(axis=0)
-        naming = [j for j in columns if may_name[j] and _names_rows(grid, codes[:, j], names[j])]
-        is_corner = header and not names[columns[0]]
-        if columns[0] not in naming and (
-            is_corner
-            or options.row_names
-            or (not naming and headings.has_row_names(grid, None, options))
-        ):
-            naming.append(columns[0])
+    naming = _naming_columns(
+        grid, codes, {j: names[j] if header else None for j in columns}, options
+    )
     columns = [j for j in columns if j not in naming]
     if not columns:
         raise grid.error(0, f"has no column of 0 and 1; check the {option('separator')}")
@@ -128,9 +125,24 @@ def _cells(
     return codes[:, columns], rows, [names[j] if header else str(i) for i, j in enumerate(columns)]
 
 
-def _names_rows(grid: Grid, column: NDArray[np.int32], name: str) -> bool:
-    if headings.names_ids(name) or headings.names_items(name):
-        return True
-    # A column of just two words may be an item's "present" and "absent".
-    is_text = (grid.kinds[column] == WORD).mean() > 0.5
-    return bool(is_text and len(np.unique(column)) > min(2, len(column) - 1))
+def _naming_columns(
+    grid: Grid, codes: NDArray[np.int32], names: dict[int, str | None], options: Options
+) -> list[int]:
+    """The columns that name the rows: the first, the last, or those headed like "site"."""
+    first, last = min(names), max(names)
+    if options.row_names is not None:
+        return [first] * options.row_names
+    cells = grid.kinds[codes[:_JUDGED_ROWS]]
+    headed = [
+        j
+        for j, name in names.items()
+        if name and (headings.names_ids(name) or headings.names_items(name))
+        if AMOUNT in cells[:, j] or WORD in cells[:, j]
+    ]
+    for j in (first, last):
+        # A column of just two words may be an item's "present" and "absent".
+        is_varied = len(np.unique(codes[:_JUDGED_ROWS, j])) > min(2, len(cells) - 1)
+        is_text = is_varied and (cells[:, j] == WORD).mean() > 0.5 and NO not in cells[:, j]
+        if is_text or names[first] == "":
+            return [*headed, j]
+    return headed or [first] * headings.has_row_names(grid, None, options)

@@ -16,7 +16,7 @@ from dppfit._data.items import Items
 from dppfit._data.packed import PackedSets
 from dppfit._runtime.wording import option
 
-_JUDGED_COLUMNS = 30
+_JUDGED_COLUMNS = 12
 
 
 def is_meant(table: Table, options: Options) -> bool:
@@ -55,7 +55,10 @@ def is_meant(table: Table, options: Options) -> bool:
         if not (is_swapped or re.match("(?i)item|product|species", names[0])):
             return True
     is_even = is_pair or (body.filled == usual(body.filled)).mean() > 0.9
-    if kinds_differ or keeps_apart.any() or (is_even and (is_worded or are_ids)):
+    # A few sets show such patterns by chance.
+    is_enough = is_pair or names or len(body) > (7 if is_elsewhere[0].any() else 4)
+    is_hinted = is_enough and (keeps_apart.any() or (is_even and are_ids))
+    if kinds_differ or is_hinted or (is_even and is_worded):
         advice = f"; for an id and then an item, {option('layout', 'long')}" if is_pair else ""
         if len(columns) > 2 and numeric[1:].min() > 0.9:
             advice += f"; for a table of amounts, pass {option('threshold')}"

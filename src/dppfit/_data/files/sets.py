@@ -40,10 +40,10 @@ def _without_padding(grid: Grid) -> Grid:
 
 
 def starts_with_sizes(grid: Grid) -> bool:
-    """Whether the first cell of most rows counts the others, and is not always 1."""
-    grid = _without_padding(grid.without_blank_rows().top())
+    """Whether the first cell of most rows counts the others, and is at times 2 or more."""
+    grid = _without_padding(grid.top())
     are_sizes = grid.texts.values[grid.column(0)] == grid.filled - 1
-    return len(grid) > 1 and are_sizes.mean() > 0.8 and bool((grid.filled[are_sizes] != 2).any())
+    return len(grid) > 1 and are_sizes.mean() > 0.8 and bool((grid.filled[are_sizes] > 2).any())
 
 
 def _without_sizes(grid: Grid) -> Grid:
