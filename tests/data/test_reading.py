@@ -300,6 +300,7 @@ def test_arbitrary_text_is_read_or_refused_by_name(read):
         "id",
         "item",
         "1.0",
+        *"[]'Ax#",
         "#dppfit counted sets",
     ]
     for _ in range(1500):
@@ -310,10 +311,16 @@ def test_arbitrary_text_is_read_or_refused_by_name(read):
             "header": rng.choice([None, None, True, False]),
             "row_names": rng.choice([None, None, True, False]),
         }
+        if options["layout"] is None:
+            extras = [{"threshold": 0}, {"transpose": True}, {"set_column": 0, "item_column": 1}]
+            options |= rng.choice([{}, {}, {"case": "fold"}, *extras])
         try:
             samples = read(text, **options)
         except ValueError as error:
-            assert any(word in str(error) for word in ("line ", "no sets", "header", "items")), text
+            assert any(
+                word in str(error)
+                for word in ("line ", "no sets", "header", "items", "_column", "apply")
+            ), text
         else:
             assert all(set(row) <= set(samples.items) for row in samples)
 

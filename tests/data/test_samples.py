@@ -168,7 +168,7 @@ LETTERS = Items.coerce(["a", "b"])
         (lambda: as_samples([[0], None]), r"sets\[1\]"),
         (lambda: as_samples([[-1]]), "negative"),
         (lambda: as_samples([[10**12]]), "limit"),
-        (lambda: as_samples([[1, float("nan")]]), "missing"),
+        (lambda: Samples.from_sets([[1]], items=[1, float("nan")]), "missing"),
         (lambda: as_samples([["a", 1]]), "items="),
         (lambda: as_samples([[0]], LETTERS), "unknown item 0"),
         (lambda: as_samples(Samples.from_sets([[0, 1]]), LETTERS), "unknown item 0"),

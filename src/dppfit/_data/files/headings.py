@@ -58,14 +58,15 @@ def table_of(whole: Grid, options: Options) -> Table:
     grid = whole.without_blank_rows()
     if options.header is False:
         return Table(whole, [], grid.lines[0])
-    if len(grid) == 1 and (options.header or any(map(names_ids, grid.words(0)[:-1]))):
-        raise grid.error(0, "is a header with no rows below it")
     first = _n_heading_rows(grid, options)
     above, rest = grid.words(first - 1) if first else [], grid.from_row(first)
     has_corner = bool(first and not grid.row(first - 1)[0]) or any(map(names_ids, above[:-1]))
     is_header = has_corner or 2 * len(above) > rest.filled.max()
     is_doubtful = not is_header and _is_suspect(rest)
-    if options.header and not is_header and (is_doubtful or not above or above[0][0] == "#"):
+    is_next = options.header and not is_header and (is_doubtful or not above or above[0][0] == "#")
+    if len(rest) == 1 and (is_next or any(map(names_ids, rest.words(0)[:-1]))):
+        raise rest.error(0, "is a header with no rows below it")
+    if is_next:
         first, is_header, is_doubtful = first + 1, True, False
         if grid.filled[first - 1] < grid.filled[first] and _is_suspect(grid.from_row(first)):
             skip = option("skip", int(grid.lines[first]) - 1)
