@@ -4,7 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 LARGEST_SLOPE: float
-RADIAL_DAMPING: float
+
+class Scaling:
+    def __init__(self, scales: NDArray[np.float64]) -> None: ...
+    def __call__(self, v: NDArray[np.float64]) -> None: ...
 
 def climb(
     function: Callable[[NDArray[np.float64]], float],
@@ -12,5 +15,6 @@ def climb(
     x: NDArray[np.float64],
     max_iter: int,
     tolerance: float,
-) -> tuple[float, int, bool]: ...
+    bar: float = ...,
+) -> tuple[float, int, bool, bool]: ...
 def canonical_signs(K: NDArray[np.float64]) -> NDArray[np.float64]: ...

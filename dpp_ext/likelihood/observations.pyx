@@ -85,7 +85,9 @@ cdef double mean_sums(
 
 
 cdef inline double piece_nanoseconds(double size, Order order, int rank) noexcept nogil:
-    return 0.2 * rank * size * (min(size, rank) + 10) if rank else set_nanoseconds(size, order)
+    if not rank:
+        return set_nanoseconds(size, order)
+    return 10 + size * (7 + min(size, rank) * (0.35 + 0.07 * rank))
 
 
 cdef double sums_nanoseconds(const Observations* data, Order order, int rank) noexcept nogil:

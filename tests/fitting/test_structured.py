@@ -37,7 +37,7 @@ def test_the_penalised_conditional_gradient_matches_finite_differences():
     rng = np.random.default_rng(0)
     options = FitOptions(rank=2, nonempty=True, shrinkage=30.0)
     problem = LowRank(Problem(random_sets(8, [1, 1, 2, 3, 8], rng), options))
-    x, direction = problem.start(rng, 0, None).ravel(), 1e-6 * rng.standard_normal(24)
+    x, direction = problem.start(rng, 0, None).ravel(), 1e-6 * rng.standard_normal(36)
     change = (problem.evaluate(x + direction) - problem.evaluate(x - direction)) / 2
     problem.evaluate(x)
     assert x @ direction == pytest.approx(change, rel=1e-6)

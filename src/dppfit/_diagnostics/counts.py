@@ -72,7 +72,9 @@ def count_empty(samples: Samples) -> float:
 def on_rows(samples: Samples, rows: Positions) -> Samples:
     """What each set holds of these items, which are in order and get the numbers 0, 1, ..."""
     indptr, indices, weights = samples._distinct()
-    places = np.searchsorted(rows, indices).astype(np.int32)
-    is_kept = rows.take(places, mode="clip") == indices
+    places = np.full(samples.n_items, -1, np.int32)
+    places[rows] = np.arange(len(rows))
+    places = places[indices]
+    is_kept = places >= 0
     ends = np.concatenate([[0], is_kept.cumsum()])[indptr]
     return Samples._from_packed((ends, places[is_kept], weights), Items.coerce(len(rows)))

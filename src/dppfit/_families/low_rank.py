@@ -1,8 +1,4 @@
-"""L = diag(d) + BBᵀ with B of `rank` columns, and nothing N by N.
-
-Item i has the parameters (b, t), a row of an N by r + 1 array: b is its row of B, and its diagonal
-entry is t², plus a trace of |b|² where Woodbury's identity needs that to stay accurate.
-"""
+"""L = diag(d) + BBᵀ with B of `rank` columns, and where its local fits start."""
 
 from __future__ import annotations
 
@@ -10,15 +6,13 @@ import math
 
 import numpy as np
 
-from dpp_ext.fitting.ascent import RADIAL_DAMPING
 from dppfit._data import Samples
+from dppfit._families.low_rank_objective import LowRankObjective
+from dppfit._families.moment_start import moment_start, size_spread
 from dppfit._fitting import driver
 from dppfit._fitting.estimate import Estimate
 from dppfit._fitting.options import FitOptions, rows_in
 from dppfit._fitting.problem import Problem
-from dppfit._fitting.protocols import Preconditioner
-from dppfit._likelihood.ensembles import FeatureEnsembles
-from dppfit._likelihood.low_rank import FeatureSums
 from dppfit._linalg.decompose import eigh
 from dppfit._models import DPP
 from dppfit._runtime.wording import option
@@ -27,11 +21,16 @@ from dppfit._typing import FloatArray
 # About 30 arrays of this many doubles are held: 12 GB.
 MAX_FEATURE_ENTRIES = 5 * 10**7
 MAX_RANK = 1000
-# The least diagonal, over |b|², of an item in a set that needs Woodbury's identity. The gradient
-# of such a set loses the square of this in precision.
-DIAGONAL_FLOOR = 1e-5
 # The odds that stand for an eigenvalue 1 of a start's K.
 LARGEST_ODDS = 1e4
+# Of a random start's weight, in B. An item that begins near b = 0 tends to be trapped there.
+FIRST_SHARE = 0.95
+REDRAWN_SHARE = 0.2
+LARGEST_MOVED_ODDS = 30
+# Without walls, rival maxima lie within a few nats; among walls, thousands may part them.
+BUDGET = driver.Budget(patience=8, seconds=0.35)
+BUDGET_AMONG_WALLS = driver.Budget(patience=10, seconds=0.5)
+STRONG_SPREAD = 0.6
 
 
 def accepts(options: FitOptions) -> bool:
@@ -39,7 +38,11 @@ def accepts(options: FitOptions) -> bool:
 
 
 def fit(problem: Problem) -> Estimate:
-    return driver.maximise(LowRank(problem), problem)
+    objective = LowRank(problem)
+    found = driver.maximise(objective, problem, objective.budget)
+    assert found.parameters is not None
+    value = found.outcome.value + objective.charge(found.parameters)
+    return found._replace(outcome=found.outcome._replace(value=value))
 
 
 def count_parameters(samples: Samples, options: FitOptions) -> int:
@@ -61,37 +64,60 @@ def check_size(n_items: int, options: FitOptions) -> None:
         )
 
 
-class LowRank:
-    """The `Objective`, on the items that were seen."""
-
+class LowRank(LowRankObjective):
     def __init__(self, problem: Problem) -> None:
         assert problem.options.rank
-        self.problem = problem
-        self.rank = min(problem.options.rank, len(problem.seen))
-        self.sums = FeatureSums(problem.seen_samples, self.rank, problem.threads)
-        self.seconds = self.sums.seconds
-        self.floors = DIAGONAL_FLOOR * self.sums.in_large_set
-        self.sizes = np.flatnonzero(problem.sizes)
-        self.shares = problem.sizes[None, self.sizes]
+        super().__init__(problem, min(problem.options.rank, len(problem.seen)))
+        spread = size_spread(problem)
+        # Walls need strong repulsion, and sets that the diagonal does little to explain.
+        self._has_walls = spread < STRONG_SPREAD and problem.sizes[self.rank + 2 :].sum() < 0.1
+        self.budget = BUDGET_AMONG_WALLS if self._has_walls else BUDGET
+        self._moments = None
+        if spread < 1 and (problem.searches or problem.options.start_model is None):
+            self._moments = moment_start(problem, self.rank)
 
     def start(self, rng: np.random.Generator, attempt: int, best: FloatArray | None) -> FloatArray:
-        """Nearly independent items, with about a quarter of each one's weight in B."""
-        frequencies = self.problem.frequencies[self.problem.seen]
-        rows = rng.standard_normal((len(frequencies), self.rank + 1))
-        rows *= 0.5 / math.sqrt(self.rank)
-        rows[:, -1] = math.sqrt(0.75)
-        rows *= np.sqrt((frequencies + 1e-12) / np.maximum(1 - frequencies, 0.01))[:, None]
+        """After the first: three moves from the best so far, then a fresh start, and so on."""
+        self._sums.wake_all()
         given = self.problem.options.start_model
         if best is None and given is not None:
-            # The likelihood is flat where B or t is zero, as heavy shrinkage leaves B.
-            rows *= 0.3 if self.problem.penalty else 0.01
-            B, d = self._features_of(given)
-            rows[:, : B.shape[1]] += B
-            rows[:, -1] = np.maximum(np.sqrt(d), rows[:, -1] / 3)
-        elif best is not None and attempt % 2 == 0:
-            # In turn: a fresh start, and the best one with a fifth of its items redrawn.
-            kept = rng.random(len(rows)) < 0.8
-            rows[kept] = best[kept]
+            return self._near(given, rng)
+        if best is not None and attempt % 4 != (0 if given is None else 1):
+            return self._moved(best, rng, is_cushioned=attempt % 4 != 2)
+        rows = self._random_rows(rng)
+        if self._moments is None:
+            return self.parameters(rows)
+        is_first = attempt == (given is not None)
+        effort = self.problem.options.effort * is_first * (1 if self._has_walls else 0.15)
+        rows[:, :-1] *= 0.3
+        rows[self._moments.rows] = self._moments.search(rng, effort)
+        return self.cushioned(self.parameters(rows))
+
+    def _near(self, model: DPP, rng: np.random.Generator) -> FloatArray:
+        # The likelihood is flat where B or t is zero, as heavy shrinkage leaves B.
+        noise = self._random_rows(rng) * (0.15 if self.problem.penalty else 0.003)
+        B, d = self._features_of(model)
+        least = np.sqrt(self.odds) * (0.1 if self.problem.penalty else 0.003)
+        noise[:, : B.shape[1]] += B
+        noise[:, -1] = np.maximum(np.sqrt(d), least)
+        return self.parameters(noise)
+
+    def _moved(self, best: FloatArray, rng: np.random.Generator, is_cushioned: bool) -> FloatArray:
+        """With new directions for some items, and nothing left on the boundary."""
+        parameters = self.parameters(self.rows(best))
+        directions, scales = parameters[:-1, :-1], parameters[-1]
+        redrawn = rng.random(len(directions)) < REDRAWN_SHARE
+        directions[redrawn] = (self._random_rows(rng) / np.sqrt(self.odds)[:, None])[redrawn]
+        directions[:, -1] = np.maximum(abs(directions[:, -1]), 0.03)
+        scales[:] = np.minimum(scales, math.log(LARGEST_MOVED_ODDS) / 2)
+        return self.cushioned(parameters) if is_cushioned else parameters
+
+    def _random_rows(self, rng: np.random.Generator) -> FloatArray:
+        """Random directions, at about the lengths that give the items their frequencies."""
+        rows = rng.standard_normal((len(self.odds), self.rank + 1))
+        rows *= math.sqrt(FIRST_SHARE / self.rank)
+        rows[:, -1] = math.sqrt(1 - FIRST_SHARE)
+        rows *= np.sqrt(self.odds)[:, None]
         return rows
 
     def _features_of(self, model: DPP) -> tuple[FloatArray, FloatArray]:
@@ -106,60 +132,3 @@ class LowRank:
             B, d = (vectors * np.sqrt(odds))[:, ::-1], np.zeros(len(rows))
         rest = B[:, self.rank :]
         return B[:, : self.rank], d + np.vecdot(rest, rest)
-
-    def evaluate(self, flat: FloatArray) -> float:
-        rows = flat.reshape(-1, self.rank + 1)
-        B, squares, d = self._split(rows)
-        value, in_B, in_d = self.sums.value_and_gradient(B, d)
-        ensembles = FeatureEnsembles(B, d)
-        logs, pull_back = self.problem.condition.normalisers(ensembles, self.sizes)
-        value -= float(np.vdot(self.shares, logs))
-        if not math.isfinite(value):
-            return -math.inf
-        normaliser_in_B, normaliser_in_d, _ = ensembles.gradient(pull_back(self.shares))
-        in_B -= normaliser_in_B
-        in_d -= normaliser_in_d
-        in_squares = np.zeros(1)
-        if self.problem.penalty:
-            term, in_squares, term_in_d = self.problem.penalty.term(squares, d, self.rank)
-            value, in_d = value + term, in_d + term_in_d
-        B *= (2 * (in_squares + self.floors * in_d))[:, None]
-        np.add(in_B, B, out=rows[:, :-1])
-        rows[:, -1] *= 2 * in_d
-        return value
-
-    def precondition(self, parameters: FloatArray) -> Preconditioner:
-        """Turns B's columns to the model's own axes, and damps each item's own direction."""
-        B, _, d = self._split(parameters)
-        whitened = B / np.sqrt(1 + d)[:, None]
-        odds, axes = np.linalg.eigh(whitened.T @ whitened)
-        parameters[:, :-1] = B @ axes[:, ::-1]
-        scales = 0.25 * np.outer(1 + d, np.append((1 + odds[::-1].clip(0)) ** 1.25, 1))
-        radial = scales * parameters
-        radial *= np.sqrt(RADIAL_DAMPING / (np.vecdot(radial, parameters) + 1e-300))[:, None]
-
-        def apply(flat: FloatArray) -> None:
-            v = flat.reshape(scales.shape)
-            along = np.vecdot(v, radial)
-            v *= scales
-            v -= along[:, None] * radial
-
-        return Preconditioner(scales, apply)
-
-    def _split(self, rows: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """B as a new array, the squared lengths of its rows, and the diagonal."""
-        B = rows[:, :-1].copy()
-        squares = np.vecdot(B, B)
-        return B, squares, rows[:, -1] ** 2 + self.floors * squares
-
-    def model(self, parameters: FloatArray) -> DPP:
-        problem = self.problem
-        B, _, d = self._split(parameters)
-        # The sign rule for features: each column's largest entry, then each row's, is positive.
-        B *= np.where(B.max(axis=0) < -B.min(axis=0), -1, 1)
-        B *= np.where(B.max(axis=1) < -B.min(axis=1), -1, 1)[:, None]
-        features = np.zeros((problem.samples.n_items, self.rank))
-        # An unseen item is rare, so its chance is also its odds.
-        diagonal = problem.independent_chances.copy() if problem.penalty else features[:, 0].copy()
-        features[problem.seen], diagonal[problem.seen] = B, d
-        return DPP(features=features, diagonal=diagonal, items=problem.samples._items)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import threading
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -11,39 +13,70 @@ from dpp_ext.fitting.fitter import DEFAULT_MAX_ITER
 from dppfit._fitting.estimate import Estimate, Outcome, Stop
 from dppfit._fitting.problem import Problem
 from dppfit._fitting.protocols import Objective
-from dppfit._runtime.threads import single_blas_thread
+from dppfit._runtime.threads import (
+    map_chunks,
+    raise_if_abandoned,
+    single_blas_thread,
+    thread_count,
+)
 from dppfit._typing import FloatArray
 
-# A large problem would spend minutes on gains far below the noise. It may end once every slope is
-# within this share of its standard error, and a full round gains under this much for each unknown.
-LARGE_UNKNOWNS = 10_000
-SHARE_OF_NOISE = 0.25
 NATS_FOR_AN_UNKNOWN = 0.002
 LONGEST_ROUND = 80
-# Restarts go on until this many in a row, or this much work by a model of cost, gain nothing.
-PATIENCE = 6
-PATIENCE_SECONDS = 1.5
+SECONDS_FOR_A_STEP = 2e-5
 SAME_MAXIMUM = 1e-5
+# Threads that evaluate faster than this mostly wait for the interpreter's lock.
+SHORTEST_SHARED_EVALUATION = 6e-5
 
 
-def maximise(objective: Objective, problem: Problem) -> Estimate:
+class Budget(NamedTuple):
+    """How long a family's search goes on, at an effort of 1."""
+
+    # Restarts end once this many in a row, or this much work by a model of cost, gain nothing,
+    patience: int = 6
+    seconds: float = 1.5
+    # but a search makes at least this many local fits, at any effort.
+    least_fits: int = 1
+    # With more unknowns than this, a climb would spend minutes on gains far below the noise. It may
+    # end once a full round gains under NATS_FOR_AN_UNKNOWN, and every slope is within this share
+    # of its standard error.
+    large_unknowns: int = 10_000
+    share_of_noise: float = 0.25
+
+
+DEFAULT_BUDGET = Budget()
+
+
+@runtime_checkable
+class Forkable(Protocol):
+    """An `Objective` whose restarts can run side by side."""
+
+    def fork(self) -> Objective:
+        """The same objective, with buffers of its own. A local fit must leave no trace in it."""
+
+
+def maximise(objective: Objective, problem: Problem, budget: Budget = DEFAULT_BUDGET) -> Estimate:
     """The best of several local fits; of just one, if one takes long."""
-    rng = np.random.default_rng(problem.options.seed)
-    climber = Climber(objective, problem)
+    search = _Search(objective, problem, budget)
     with single_blas_thread:
-        parameters = objective.start(rng, 0, None)
-        best, trace = climber.climb(parameters)
-        seconds = best.n_iter * (objective.seconds + 1e-4)
-        patience = problem.options.effort * min(PATIENCE, PATIENCE_SECONDS / (seconds + 1e-9))
+        best, trace, parameters = search.attempt(objective, 0, None, -math.inf)
+        seconds = best.n_iter * (objective.seconds + SECONDS_FOR_A_STEP) + 1e-9
+        patience = int(problem.options.effort * min(budget.patience, budget.seconds / seconds))
         values, steps, idle = [best.value], best.n_iter, 0
-        while problem.searches and idle + 1 <= patience:
-            trial = objective.start(rng, len(values), parameters)
-            outcome, _ = climber.climb(trial)
-            values.append(outcome.value)
-            steps += outcome.n_iter
-            idle = 0 if outcome.value > best.value + SAME_MAXIMUM else idle + 1
-            if outcome.value > best.value:
-                best, parameters = outcome, trial
+        while problem.searches:
+            left = max(patience - idle, budget.least_fits - len(values))
+            if left <= 0:
+                break
+            found = search.attempts(len(values), left, parameters, best.value, seconds)
+            for outcome, _, trial in found:
+                values.append(outcome.value)
+                steps += outcome.n_iter
+                idle = 0 if outcome.value > best.value + SAME_MAXIMUM else idle + 1
+                if outcome.value > best.value:
+                    # Later attempts began from the old best. Dropping them gives every number of
+                    # threads the result of one.
+                    best, parameters = outcome, trial
+                    break
     n_best = sum(value >= best.value - SAME_MAXIMUM for value in values)
     return Estimate(
         best._replace(n_iter=steps, n_fits=len(values), n_best=n_best),
@@ -53,40 +86,95 @@ def maximise(objective: Objective, problem: Problem) -> Estimate:
     )
 
 
+class _Search:
+    """Makes numbered local fits, each from its own random stream."""
+
+    def __init__(self, objective: Objective, problem: Problem, budget: Budget) -> None:
+        self._objectives, self._problem, self._budget = [objective], problem, budget
+        self._progress = Progress(problem)
+
+    def attempt(
+        self, objective: Objective, number: int, best: FloatArray | None, bar: float
+    ) -> tuple[Outcome, list[float], FloatArray]:
+        seeds = np.random.SeedSequence(self._problem.options.seed, spawn_key=[number])
+        parameters = objective.start(np.random.default_rng(seeds), number, best)
+        climber = Climber(objective, self._problem, self._budget, self._progress)
+        return *climber.climb(parameters, bar), parameters
+
+    def attempts(
+        self, first: int, most: int, best: FloatArray, value: float, seconds: float
+    ) -> list[tuple[Outcome, list[float], FloatArray]]:
+        """As many as there are threads for, if each takes about `seconds`."""
+        objectives, count = self._objectives, 1
+        original = objectives[0]
+        if isinstance(original, Forkable) and original.seconds > SHORTEST_SHARED_EVALUATION:
+            count = min(most, thread_count(self._problem.threads, most * seconds))
+            objectives += [original.fork() for _ in range(len(objectives), count)]
+        bar = value - SAME_MAXIMUM
+        return map_chunks(lambda i: self.attempt(objectives[i], first + i, best, bar), count, count)
+
+
+class Progress:
+    """Counts evaluations on any thread, and reports them on the one that made it."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._report, self._owner = problem.report, threading.get_ident()
+        self._count, self._best = 0, -math.inf
+
+    def note(self, value: float) -> None:
+        self._count += 1
+        if value > self._best:
+            self._best = value
+        if threading.get_ident() == self._owner:
+            self._report(self._count, self._best)
+        else:
+            raise_if_abandoned()
+
+
 class Climber:
-    def __init__(self, objective: Objective, problem: Problem) -> None:
-        self._objective, self._problem = objective, problem
-        self._n_evaluations, self._best = 0, -math.inf
+    def __init__(
+        self,
+        objective: Objective,
+        problem: Problem,
+        budget: Budget = DEFAULT_BUDGET,
+        progress: Progress | None = None,
+    ) -> None:
+        self._objective, self._problem, self._budget = objective, problem, budget
+        self._progress = progress or Progress(problem)
 
     def _evaluate(self, flat: FloatArray) -> float:
         value = self._objective.evaluate(flat)
-        self._n_evaluations += 1
-        self._best = max(self._best, value)
-        self._problem.report(self._n_evaluations, self._best)
+        self._progress.note(value)
         return value
 
-    def climb(self, parameters: FloatArray) -> tuple[Outcome, list[float]]:
-        """A local fit, in place, in rounds between which the preconditioner is renewed."""
+    def climb(self, parameters: FloatArray, bar: float = -math.inf) -> tuple[Outcome, list[float]]:
+        """A local fit, in place, in rounds between which the preconditioner is renewed.
+
+        It is given up once it is too slow to reach `bar`.
+        """
         max_iter = self._problem.options.max_iter or DEFAULT_MAX_ITER
-        steps, length, tolerance, trace = 0, 10, 1e-6, []
+        steps, length, tolerance = 0, 10, 1e-6
+        trace: list[float] = []
         while True:
             scales, precondition = self._objective.precondition(parameters)
             length = min(length, max_iter - steps)
-            value, taken, levelled = ascent.climb(
-                self._evaluate, precondition, parameters.reshape(-1), length, tolerance
-            )
+            value, taken, levelled, is_hopeless = ascent.climb(
+                self._evaluate, precondition, parameters.reshape(-1), length, tolerance,
+                bar if trace else -math.inf,
+            )  # fmt: skip
             steps, length = steps + taken, min(2 * length, LONGEST_ROUND)
             trace.append(value)
-            if value == -math.inf:
+            if is_hopeless:
                 return Outcome(value, Stop.STALLED, steps), trace
-            slopes = parameters.copy()
-            self._evaluate(slopes.reshape(-1))
-            slope = np.abs(slopes * np.sqrt(4 * scales)).max()
-            if slope < ascent.LARGEST_SLOPE or (
-                taken == LONGEST_ROUND
-                and self._is_below_noise(parameters.size, slope, value - trace[-2])
-            ):
-                return Outcome(value, Stop.STATIONARY, steps), trace
+            if levelled or taken == LONGEST_ROUND or steps >= max_iter:
+                slopes = parameters.copy()
+                self._evaluate(slopes.reshape(-1))
+                slope = np.abs(slopes * np.sqrt(4 * scales)).max()
+                if slope < ascent.LARGEST_SLOPE or (
+                    taken == LONGEST_ROUND
+                    and self._is_below_noise(parameters.size, slope, value - trace[-2])
+                ):
+                    return Outcome(value, Stop.STATIONARY, steps), trace
             if levelled:
                 tolerance /= 10
             if steps >= max_iter or tolerance < 1e-14:
@@ -97,7 +185,7 @@ class Climber:
         """The slope of a mean log-likelihood has a standard error of up to 2 / √n here."""
         n_samples = self._problem.samples.n_samples
         return (
-            n_unknowns > LARGE_UNKNOWNS
-            and slope < SHARE_OF_NOISE * 2 / math.sqrt(n_samples)
+            n_unknowns > self._budget.large_unknowns
+            and slope < self._budget.share_of_noise * 2 / math.sqrt(n_samples)
             and gain * n_samples < NATS_FOR_AN_UNKNOWN * n_unknowns
         )

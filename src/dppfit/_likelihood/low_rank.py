@@ -2,50 +2,85 @@
 
 from __future__ import annotations
 
+import copy
+
 import numpy as np
 
 from dpp_ext.likelihood.determinants import add_feature_sums
 from dpp_ext.likelihood.features import largest_direct_set, padded_rank
 from dpp_ext.likelihood.observations import ORDERS
+from dpp_ext.low_rank.matrix_sums import MatrixSums
 from dppfit._data import Samples
 from dppfit._likelihood.engines import count_chunks, prepare
 from dppfit._runtime.threads import map_chunks, thread_count
 from dppfit._typing import FloatArray
 
-SECONDS_FOR_A_PRODUCT = 2e-10
 # Each chunk has a gradient of its own, which crowds the cache.
 MOST_CHUNKS = 4
+MOST_ITEMS_IN_A_MATRIX = 1024
 
 
 class FeatureSums:
-    def __init__(self, samples: Samples, rank: int, threads: int | None = None) -> None:
-        n_items = samples.n_items
-        self._sets = prepare(samples, "lanes")
-        self._total = samples.n_samples
-        indptr, indices, weights = samples._distinct()
-        sizes = np.diff(indptr)
-        self._counts = np.bincount(indices, weights.repeat(sizes), n_items)
-        self.in_large_set = np.zeros(n_items, bool)
-        self.in_large_set[
-            indices[indptr[sizes.searchsorted(largest_direct_set(rank), "right")] :]
-        ] = True
+    """Each set's block comes from its features, or from the whole L where that costs less."""
 
-        self.seconds = 1e-9 * self._sets.nanoseconds(ORDERS["gradient"], rank)
-        self.seconds += n_items * rank * (rank + 100) * SECONDS_FOR_A_PRODUCT
-        n_chunks = min(count_chunks(self.seconds, n_items * rank), MOST_CHUNKS)
-        self._bounds = self._sets.cut(ORDERS["gradient"], n_chunks, rank)
-        # Kept, since fresh pages cost more than the sums that go into them.
-        self._padded = np.zeros((n_items, padded_rank(rank)))
-        self._in_B = np.empty((len(self._bounds) - 1, *self._padded.shape))
+    def __init__(self, samples: Samples, rank: int, threads: int | None = None) -> None:
+        n_items, self._rank = samples.n_items, rank
+        self._sets = prepare(samples, "lanes")
+        nanoseconds = self._sets.nanoseconds(ORDERS["gradient"], rank) + 5000 + 2 * n_items * rank
+        forming = n_items**2 * (1.2 + 0.06 * rank)
+        self._forms_matrix = False
+        if n_items <= MOST_ITEMS_IN_A_MATRIX and forming < nanoseconds:
+            blocks = prepare(samples)
+            by_matrix = forming + blocks.nanoseconds(ORDERS["gradient"])
+            if by_matrix < nanoseconds:
+                self._forms_matrix, self._sets, nanoseconds = True, blocks, by_matrix
+        self.seconds = 1e-9 * nanoseconds
+        n_sums = n_items * (n_items if self._forms_matrix else rank)
+        most_chunks = MOST_CHUNKS * (1 if n_sums > 2**16 else 4)
+        self._n_chunks = min(count_chunks(self.seconds, n_sums), most_chunks)
         self._n_threads = thread_count(threads, self.seconds)
+
+        # The items that are in a set which needs Woodbury's identity.
+        self.in_large_set = np.zeros(n_items, bool)
+        if not self._forms_matrix:
+            indptr, indices, weights = samples._distinct()
+            sizes = np.diff(indptr)
+            first_large = sizes.searchsorted(largest_direct_set(rank), "right")
+            self.in_large_set[indices[indptr[first_large] :]] = True
+            self._counts = np.bincount(indices, weights.repeat(sizes), n_items)
+            self._total = samples.n_samples
+            self._bounds = self._sets.cut(ORDERS["gradient"], self._n_chunks, rank)
+        self._allocate()
+
+    def _allocate(self) -> None:
+        """Kept between calls, since fresh pages cost more than the sums that go into them."""
+        if self._forms_matrix:
+            self._matrix = MatrixSums(self._sets, self._rank, self._n_chunks)
+        else:
+            self._padded = np.zeros((self._sets.n_items, padded_rank(self._rank)))
+            self._in_B = np.empty((len(self._bounds) - 1, *self._padded.shape))
+
+    def fork(self) -> FeatureSums:
+        """The same sums, for another thread."""
+        other = copy.copy(self)
+        other._allocate()
+        return other
 
     def value_and_gradient(
         self, B: FloatArray, d: FloatArray
     ) -> tuple[float, FloatArray, FloatArray]:
         """The value, and its derivatives in B and in d, which the next call overwrites.
 
-        For the items `in_large_set`, no d may be below 1e-6 of |b|².
+        For the items `in_large_set`, the derivative in log d loses a factor |b|² / d in precision.
         """
+        if not self._forms_matrix:
+            return self._from_features(B, d)
+        matrix = self._matrix
+        matrix.form(B, d)
+        map_chunks(matrix.add, matrix.n_chunks, self._n_threads)
+        return matrix.finish()
+
+    def _from_features(self, B: FloatArray, d: FloatArray) -> tuple[float, FloatArray, FloatArray]:
         rank = B.shape[1]
         if rank < self._padded.shape[1]:
             self._padded[:, :rank] = B

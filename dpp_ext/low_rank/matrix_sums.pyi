@@ -1,0 +1,13 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from dpp_ext.likelihood.observations import Prepared
+
+_Floats = NDArray[np.float64]
+
+class MatrixSums:
+    n_chunks: int
+    def __init__(self, prepared: Prepared, rank: int, n_chunks: int) -> None: ...
+    def form(self, B: _Floats, d: _Floats) -> None: ...
+    def add(self, chunk: int) -> None: ...
+    def finish(self) -> tuple[float, _Floats, _Floats]: ...

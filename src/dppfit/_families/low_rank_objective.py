@@ -1,0 +1,151 @@
+"""The penalised likelihood of L = diag(d) + BBᵀ, in the coordinates of dpp_ext/low_rank/polar.pyx.
+
+A model is passed about as `rows`, an N by r + 1 array: item i has its row b of B, and then t, the
+root of its diagonal entry.
+"""
+
+from __future__ import annotations
+
+import copy
+import math
+from typing import Self
+
+import numpy as np
+
+from dpp_ext.fitting import ascent
+from dpp_ext.low_rank.polar import Polar
+from dppfit._families.low_rank_sleep import AwakeSums
+from dppfit._fitting.problem import Problem
+from dppfit._fitting.protocols import Preconditioner
+from dppfit._likelihood.ensembles import FeatureEnsembles
+from dppfit._models import DPP
+from dppfit._runtime.threads import raise_if_abandoned
+from dppfit._typing import FloatArray
+
+# For Woodbury's identity to stay accurate, an item in a set that needs it has at least these shares
+# of its frequency and of |b|² on the diagonal.
+FLOOR_OF_FREQUENCY = 1e-5
+FLOOR_OF_FEATURES = 1e-7
+# The curvature in an item's direction over its frequency; that in its log length over its variance.
+TURN_CURVATURE = 0.5
+LENGTH_CURVATURE = 6.5
+LARGEST_COLUMN_SCALE = 1e4
+# The share of each item's odds that a cushion holds on the diagonal, and for how many steps.
+CUSHION = 0.3
+CUSHIONED_STEPS = 20
+
+
+class LowRankObjective:
+    """All of an `Objective` but its starts, on the items that were seen."""
+
+    def __init__(self, problem: Problem, rank: int) -> None:
+        self.problem, self.rank = problem, rank
+        self.frequencies = np.maximum(problem.frequencies[problem.seen], 1e-100)
+        self.odds = self.frequencies / np.maximum(1 - self.frequencies, 0.01)
+        self._sums = AwakeSums(problem, rank)
+        self.seconds = self._sums.seconds + 1e-9 * len(self.odds) * (rank + 2) * (8 + rank / 10)
+        self._sizes = np.flatnonzero(problem.sizes)
+        self._shares = -problem.sizes[None, self._sizes]
+        self._polar = self._make_polar()
+
+    def _make_polar(self) -> Polar:
+        polar, needs_floor = Polar(len(self.odds), self.rank), self._sums.whole.in_large_set
+        polar.floors[:] = FLOOR_OF_FEATURES * needs_floor
+        polar.least[:] = FLOOR_OF_FREQUENCY * self.frequencies * needs_floor
+        return polar
+
+    def fork(self) -> Self:
+        other = copy.copy(self)
+        other._sums, other._polar = self._sums.fork(), self._make_polar()
+        return other
+
+    def evaluate(self, flat: FloatArray) -> float:
+        polar = self._polar
+        charge = polar.unfold(flat)
+        value, in_B, in_d = self._value_and_gradient(polar.B, polar.d)
+        if not math.isfinite(value):
+            return -math.inf
+        polar.pull_back(flat, in_B, in_d)
+        return value - charge
+
+    def charge(self, parameters: FloatArray) -> float:
+        """What `evaluate` takes off to keep B finite."""
+        return self._polar.unfold(parameters.reshape(-1))
+
+    def _value_and_gradient(
+        self, B: FloatArray, d: FloatArray
+    ) -> tuple[float, FloatArray, FloatArray]:
+        ensembles = FeatureEnsembles(B, d)
+        logs, pull_back = self.problem.condition.normalisers(ensembles, self._sizes)
+        value = float(np.vdot(self._shares, logs))
+        if not math.isfinite(value):
+            return value, B, d
+        in_B, in_d, _ = ensembles.gradient(pull_back(self._shares))
+        value += self._sums.add(B, d, in_B, in_d)
+        if self.problem.penalty:
+            term, in_squares, term_in_d = self.problem.penalty.term(np.vecdot(B, B), d, self.rank)
+            value += term
+            in_B += 2 * in_squares[:, None] * B
+            in_d += term_in_d
+        return value, in_B, in_d
+
+    def rows(self, parameters: FloatArray) -> FloatArray:
+        self._polar.unfold(parameters.reshape(-1))
+        return np.column_stack([self._polar.B, self._polar.t])
+
+    def parameters(self, rows: FloatArray) -> FloatArray:
+        """With B turned to the model's own axes, and each scaled by the root of 1 + its odds."""
+        B, t = rows[:, :-1], rows[:, -1]
+        odds, axes = np.linalg.eigh(B.T / (1 + t * t) @ B)
+        parameters = np.zeros((len(rows) + 1, self.rank + 2))
+        x, units = parameters[:-1, :-1], np.sqrt(1 + np.maximum(odds[::-1], 0))
+        x[:, :-1], x[:, -1] = B @ (axes[:, ::-1] / units), t
+        lengths = np.sqrt(np.vecdot(x, x))
+        x /= lengths[:, None]
+        parameters[:-1, -1], parameters[-1, :-2] = np.log(lengths), np.log(units)
+        return parameters
+
+    def precondition(self, parameters: FloatArray) -> Preconditioner:
+        rows = self.rows(parameters)
+        self._sums.screen(rows, self._value_and_gradient)
+        parameters[:] = self.parameters(rows)
+        scales, f = np.zeros(parameters.shape), self.frequencies
+        scales[:-1] = 1 / (TURN_CURVATURE * f)[:, None]
+        scales[:-1, -1] = self.odds / (LENGTH_CURVATURE * f**2)
+        # A column's scale has the curvature 4k(1 − k), for its eigenvalue k of K. The items' own
+        # steps serve it until k is over a half.
+        odds = np.maximum(np.expm1(2 * parameters[-1, :-2]), 1)
+        scales[-1, :-2] = np.minimum((odds + 1 / odds - 2) / 4, LARGEST_COLUMN_SCALE)
+        return Preconditioner(scales, ascent.Scaling(scales.reshape(-1)))
+
+    def cushioned(self, parameters: FloatArray) -> FloatArray:
+        """Climb a little with a share of each item's odds held on the diagonal.
+
+        No block is then near singular, so an item can cross to the right side of a wall.
+        """
+
+        def evaluate(flat: FloatArray) -> float:
+            raise_if_abandoned()
+            return self.evaluate(flat)
+
+        least = self._polar.least.copy()
+        self._polar.least[:] += CUSHION * self.odds
+        precondition = self.precondition(parameters).apply
+        ascent.climb(evaluate, precondition, parameters.reshape(-1), CUSHIONED_STEPS, 1e-4)
+        self._polar.least[:] = least
+        rows = self.rows(parameters)
+        rows[:, -1] = np.sqrt(rows[:, -1] ** 2 + CUSHION * self.odds)
+        return self.parameters(rows)
+
+    def model(self, parameters: FloatArray) -> DPP:
+        problem = self.problem
+        self._polar.unfold(parameters.reshape(-1))
+        B = self._polar.B.copy()
+        # The sign rule for features: each column's largest entry, then each row's, is positive.
+        B *= np.where(B.max(axis=0) < -B.min(axis=0), -1, 1)
+        B *= np.where(B.max(axis=1) < -B.min(axis=1), -1, 1)[:, None]
+        features = np.zeros((problem.samples.n_items, self.rank))
+        # An unseen item is rare, so its chance is also its odds.
+        diagonal = problem.independent_chances.copy() if problem.penalty else features[:, 0].copy()
+        features[problem.seen], diagonal[problem.seen] = B, self._polar.d
+        return DPP(features=features, diagonal=diagonal, items=problem.samples._items)

@@ -1,0 +1,132 @@
+"""A start for a low-rank fit that matches the moments of pairs and triples of items.
+
+Where items repel strongly, some observed block is singular between any two patterns of signs, so
+the likelihood has walls that a climb cannot cross. Least squares on the moments has none; see
+dpp_ext/low_rank/misfit.pyx.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from dpp_ext.fitting import ascent
+from dpp_ext.likelihood.observations import Prepared
+from dpp_ext.low_rank.misfit import Misfit, Moments
+from dppfit._diagnostics import on_rows
+from dppfit._diagnostics.counts import commonest, pair_counts
+from dppfit._fitting.problem import Problem
+from dppfit._runtime.threads import raise_if_abandoned
+from dppfit._typing import FloatArray
+
+# Only the commonest items take part; their triples fill 45 MB.
+MOST_ITEMS = 320
+# The triples' total of (signal / noise)², for each unknown. Fits begin to find the truth near 2.
+LEAST_EVIDENCE = 1
+# The triples carry the signs, and count for more until those are found.
+SEARCH_WEIGHT = 5
+MOST_STEPS = 400
+# A search ends once its best fit has come twice, or after this many fits or this much work.
+MOST_FITS = 12
+MOST_SECONDS = 2
+# As shares of the signal: the gain at which a fit ends, and the gap between equal fits.
+TOLERANCE = 3e-5
+SAME_FIT = 1e-3
+# A start's K keeps this far inside its bounds, for the climb to move it freely.
+MARGIN = 0.1
+
+
+def size_spread(problem: Problem) -> float:
+    """The variance of the size, over that of independent items: 0 for a projection."""
+    sizes, frequencies = np.arange(len(problem.sizes)), problem.frequencies
+    variance = problem.sizes @ (sizes - problem.sizes @ sizes) ** 2
+    return float(variance / (frequencies @ (1 - frequencies) + 1e-300))
+
+
+def moment_start(problem: Problem, rank: int) -> MomentStart | None:
+    """None if the triples hold too little for it."""
+    pairs = Pairs(problem)
+    return MomentStart(problem, pairs, rank) if pairs.evidence(rank) > LEAST_EVIDENCE else None
+
+
+class Pairs:
+    """The second moments of the items that vary most, of those that were seen."""
+
+    def __init__(self, problem: Problem) -> None:
+        frequencies = problem.frequencies[problem.seen]
+        self.rows = commonest(frequencies * (1 - frequencies), MOST_ITEMS)
+        self.total = float(problem.samples.n_samples)
+        if problem.options.nonempty:
+            self.total *= 1 + _unseen_empty_share(problem.sizes)
+        self.chances = pair_counts(problem.seen_samples, self.rows) / self.total
+        p = self.chances.diagonal()
+        self.deviations = np.sqrt(np.maximum(p * (1 - p), 1e-12))
+        squares = (np.outer(p, p) - self.chances) / np.outer(self.deviations, self.deviations)
+        np.fill_diagonal(squares, 0)
+        # `squares` estimates R², and noise alone takes about N³ / n² off the trace of its cube.
+        trace = np.vdot(squares @ squares, squares) + len(p) ** 3 / self.total**2
+        # The sum of the squared third moments that these pairs imply.
+        self.signal = float(trace) * 2 / 3 if squares.sum() > 0 and len(p) > 2 else 0
+
+    def evidence(self, rank: int) -> float:
+        return self.total * self.signal / (len(self.rows) * rank)
+
+
+class MomentStart:
+    def __init__(self, problem: Problem, pairs: Pairs, rank: int) -> None:
+        self.rows, self._rank, self._signal = pairs.rows, rank, SEARCH_WEIGHT * pairs.signal
+        self._chances, self._deviations = pairs.chances.diagonal(), pairs.deviations
+        samples, count = problem.seen_samples, len(self.rows)
+        own = samples if count == samples.n_items else on_rows(samples, self.rows)
+        sets = Prepared(count, pairs.total, None, own._distinct())
+        self._moments = Moments(sets, pairs.chances, 1 / pairs.deviations)
+        self._seconds = 5e-6 + 1e-9 * count**2 * (0.02 * count + 0.05 * rank + 1)
+
+    def search(self, rng: np.random.Generator, effort: float) -> FloatArray:
+        """B and the root of d, side by side, for the items `rows`; from one fit at least."""
+        lengths = np.sqrt(self._chances / self._deviations / self._rank)[:, None]
+        fits: list[tuple[float, FloatArray]] = []
+        seconds = 0.0
+        while not fits or max(len(fits) / MOST_FITS, seconds / MOST_SECONDS) < effort:
+            B = 0.7 * lengths * rng.standard_normal((len(lengths), self._rank))
+            value, steps = self._fit(B, SEARCH_WEIGHT, MOST_STEPS)
+            seconds += steps * self._seconds
+            fits = sorted([*fits, (value, B)], key=lambda fit: -fit[0])
+            if len(fits) > 1 and fits[0][0] - fits[1][0] < SAME_FIT * self._signal:
+                break
+        best = fits[0][1]
+        self._fit(best, 1, MOST_STEPS // 16)
+        return self._as_ensemble(best)
+
+    def _fit(self, B: FloatArray, weight: float, max_iter: int) -> tuple[float, int]:
+        misfit, squares = (
+            Misfit(self._moments, self._rank, weight),
+            self._chances / self._deviations,
+        )
+        scaling = ascent.Scaling((0.05 * squares / squares.mean()).repeat(self._rank))
+
+        def evaluate(flat: FloatArray) -> float:
+            raise_if_abandoned()
+            return misfit.evaluate(flat.reshape(B.shape))
+
+        return ascent.climb(evaluate, scaling, B.reshape(-1), max_iter, TOLERANCE * self._signal)[
+            :2
+        ]
+
+    def _as_ensemble(self, B: FloatArray) -> FloatArray:
+        """From R = BBᵀ to K = diag(rest) + UUᵀ, and from that to L."""
+        U, p = B * np.sqrt(self._deviations)[:, None], np.minimum(self._chances, 0.99)
+        U *= np.sqrt(np.minimum(1, (1 - MARGIN) * p / (np.vecdot(U, U) + 1e-300)))[:, None]
+        rest = p - np.vecdot(U, U)
+        scales = 1 / np.sqrt(1 - rest)[:, None]
+        U *= scales
+        chances, axes = np.linalg.eigh(U.T @ U)
+        features = scales * (U @ axes) / np.sqrt(1 - chances.clip(0, 1 - MARGIN))
+        return np.column_stack([features, np.sqrt(rest / (1 - rest))])
+
+
+def _unseen_empty_share(sizes: FloatArray) -> float:
+    """Over the sets that were seen. For binomial sizes, (k + 1) P(k + 1) / P(k) is linear in k."""
+    one, two, three = np.append(sizes, np.zeros(4))[1:4]
+    if not (one and two):
+        return 0
+    return float(one / max(4 * two / one - 3 * three / two, 2 * two / one))
