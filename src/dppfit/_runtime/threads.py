@@ -17,6 +17,7 @@ from dppfit._runtime.blas import LARGEST_WITHOUT_BLAS_THREADS as LARGEST_WITHOUT
 from dppfit._runtime.blas import blas_for as blas_for
 from dppfit._runtime.blas import single_blas_thread as single_blas_thread
 from dppfit._runtime.cores import available_cores as available_cores
+from dppfit._runtime.wording import option
 
 T = TypeVar("T")
 
@@ -41,7 +42,7 @@ def check_threads(threads: int | None) -> int | None:
     if isinstance(threads, bool) or not hasattr(threads, "__index__"):
         raise TypeError(f"threads must be a positive integer or None, not {threads!r}")
     if threads < 1:
-        raise ValueError(f"threads must be at least 1, or None to choose; got {threads}")
+        raise ValueError(f"{option('threads')} must be at least 1, or left out; got {threads}")
     return min(operator.index(threads), MAX_THREADS)
 
 

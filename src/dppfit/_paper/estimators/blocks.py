@@ -15,6 +15,7 @@ from dpp_ext.likelihood.observations import Prepared
 from dpp_ext.paper.pairs import count_in_sets, count_in_tables
 from dppfit._data import Items, Samples
 from dppfit._families.blocks import listed_groups
+from dppfit._runtime.wording import option
 from dppfit._typing import FloatArray
 
 Blocks: TypeAlias = NDArray[np.intp]
@@ -31,7 +32,7 @@ def listed_blocks(blocks: Any, items: Items) -> Blocks:
     for wrong in np.flatnonzero(sizes > 2):
         raise ValueError(
             f"the closed form needs blocks of one or two items, but blocks[{wrong}] has "
-            f"{sizes[wrong]}; use method 'mle' for larger ones"
+            f"{sizes[wrong]}; use {option('method', 'mle')} for larger ones"
         )
     ends = sizes.cumsum()
     return np.column_stack([rows[ends - sizes], np.where(sizes == 2, rows[ends - 1], -1)])

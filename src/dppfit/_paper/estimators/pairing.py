@@ -8,6 +8,7 @@ from dppfit._data import Samples
 from dppfit._diagnostics import pair_counts
 from dppfit._paper.estimators.blocks import Blocks, count_blocks, fit_blocks
 from dppfit._runtime.threads import interruptible, raise_if_abandoned
+from dppfit._runtime.wording import option
 from dppfit._typing import FloatArray
 
 # Every pair is weighed, which takes about 400 MB at this size.
@@ -23,7 +24,8 @@ def likeliest_blocks(samples: Samples) -> Blocks:
     n_items = samples.n_items
     if n_items > MAX_ITEMS:
         raise ValueError(
-            f"blocks='auto' weighs every pair, and is limited to {MAX_ITEMS:,} items; the data "
+            f"{option('blocks', 'auto')} weighs every pair, and is limited to {MAX_ITEMS:,} "
+            "items; the data "
             f"have {n_items:,}, so list the blocks"
         )
     pairs = np.column_stack(np.triu_indices(n_items, 1))

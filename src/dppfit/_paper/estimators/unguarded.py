@@ -15,6 +15,7 @@ from dppfit._fitting.options import FitOptions
 from dppfit._fitting.scoring import mean_log_likelihood
 from dppfit._likelihood import prepare
 from dppfit._runtime.threads import blas_for, interruptible, raise_if_abandoned
+from dppfit._runtime.wording import option
 from dppfit._typing import FloatArray
 
 # The paper's choices.
@@ -25,8 +26,9 @@ DEFAULT_STEP_SIZE = 0.1
 def make_estimator(options: FitOptions, n_items: int) -> Estimator:
     if n_items > MAX_ITEMS[options.method]:
         raise ValueError(
-            f"method {options.method!r} is limited to {MAX_ITEMS[options.method]:,} items, and the "
-            f"data have {n_items:,}; use 'closed-form', or 'mle', with rank if the items are many"
+            f"{option('method', options.method)} is limited to {MAX_ITEMS[options.method]:,} "
+            f"items, and the data have {n_items:,}; use 'closed-form', or 'mle', with "
+            f"{option('rank')} if the items are many"
         )
     steps = options.max_iter or DEFAULT_STEPS.get(options.method, 0)
     step_size = options.step_size or DEFAULT_STEP_SIZE
