@@ -1,6 +1,6 @@
 # The search of one table, in rounds: it proposes climbs, and then reviews how they ended.
 
-from libc.math cimport INFINITY, ceil
+from libc.math cimport INFINITY, ceil, fabs
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
@@ -267,15 +267,38 @@ cdef inline bint review(
     )
 
 
-cdef inline void report_fit(int n, Search* search, double* K, Outcome* outcome) noexcept nogil:
+cdef inline void trim_scale(int n, const Chart* chart, const double* K, double* out) noexcept nogil:
+    """The barrier leaves the mean size slightly off. Scaling L moves K along K - K^2."""
+    cdef double missing = 0, variance = 0
+    cdef int i, j, k
+    for i in range(n):
+        for j in range(i + 1):
+            out[triangle(i) + j] = K[triangle(i) + j]
+            for k in range(n):
+                out[triangle(i) + j] -= K[place(i, k)] * K[place(j, k)]
+        variance += out[triangle(i) + i]
+        missing += (chart.signs[i] > 0) - chart.signs[i] * chart.changes[i] - K[triangle(i) + i]
+    cdef double step = missing / variance if fabs(missing) < 1e-4 * variance else 0
+    for i in range(triangle(n)):
+        out[i] = K[i] + step * out[i]
+
+
+cdef inline void report_fit(
+    int n, const Batch* batch, Search* search, double* K, Outcome* outcome
+) noexcept nogil:
     cdef double work[3 * MOST_ITEMS]
+    cdef double trimmed[MOST_ENTRIES]
     cdef Climb* best = &search.best
+    cdef const double* packed = best.K
     cdef int i, j
     if best.verdict != CONVERGED:
         return
+    if batch.condition == GIVEN_SIZE:
+        trim_scale(n, &search.chart, best.K, trimmed)
+        packed = trimmed
     for i in range(n):
         for j in range(n):
-            K[search.items[i] * n + search.items[j]] = best.K[place(i, j)]
+            K[search.items[i] * n + search.items[j]] = packed[place(i, j)]
     choose_signs(n, K, work)
     outcome[0] = Outcome(
         best.value - best.aids, LOCAL_MAXIMUM, search.n_iter, best.n_zeros, best.n_ones,

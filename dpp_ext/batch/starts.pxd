@@ -48,7 +48,6 @@ cdef inline void measure(int n, Moments* moments, double empty, double power) no
     """
     cdef double factors[MOST_ITEMS + 1]
     cdef double* included = moments.included
-    cdef double total = 0
     cdef int i, s, half
     if power:
         compare_sizes(n, moments, factors)
@@ -60,9 +59,9 @@ cdef inline void measure(int n, Moments* moments, double empty, double power) no
         for half in range(1 << n - 1):
             s = half + (half >> i << i)
             included[s] += included[s + (1 << i)]
-    total = (1 - empty) / included[0]
+    cdef double scale = (1 - empty) / included[0]
     for s in range(1 << n):
-        included[s] *= total
+        included[s] *= scale
     for i in range(n):
         moments.deviations[i] = sqrt(max(included[1 << i] * (1 - included[1 << i]), 1e-30))
 
@@ -87,7 +86,7 @@ cdef inline void compare_sizes(int n, const Moments* moments, double* ratios) no
 
 
 cdef inline double most_empty(int n, const Moments* moments) noexcept nogil:
-    """Newton's inequality for the chances of the sizes 0, 1 and 2 bounds the first."""
+    """The largest odds of the empty set, by Newton's inequality for the sizes 0, 1 and 2."""
     cdef double singles = 0, pairs = 1e-30
     cdef int i, j
     for i in range(n):

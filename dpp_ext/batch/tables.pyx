@@ -19,7 +19,7 @@ from dpp_ext.batch.search cimport (
     take_table,
 )
 from dpp_ext.batch.starts cimport MOST_PATTERNS
-from dpp_ext.fitting.problem cimport GIVEN_SIZE, STALLED, Objective, Outcome, Settings
+from dpp_ext.fitting.problem cimport GIVEN_SIZE, NONEMPTY, STALLED, Objective, Outcome, Settings
 from dpp_ext.fitting.spectrum cimport marginal_kernel
 from dpp_ext.simd.variants cimport load_kernels
 from dpp_ext.watch cimport Watch, Watcher, should_stop
@@ -32,7 +32,7 @@ cdef enum:
     MOST_STEPS = 100
 
 # By the number of items, how many climbs in a row may gain nothing. Fitted to random kernels.
-cdef double[7] PATIENCE = [0, 0, 0, 1, 4.5, 7, 15]
+cdef double[7] PATIENCE = [0, 0, 0, 1, 5, 11, 21]
 
 MAX_ITEMS = MOST_ITEMS
 
@@ -76,7 +76,7 @@ cdef inline void fit_all(
         for i in range(active):
             search = searches[i]
             if review(batch, search, batch.climbs + used, watch):
-                report_fit(n, search, K + search.row * n * n, outcomes + search.row)
+                report_fit(n, batch, search, K + search.row * n * n, outcomes + search.row)
             else:
                 searches[i], searches[going] = searches[going], search
                 going += 1
@@ -93,7 +93,9 @@ cdef void fit_stack(
     batch.n, batch.condition, batch.start, batch.has_gaps = n, condition, start, False
     batch.searches, batch.seed = settings.search, settings.seed
     # Under a condition the moments are a poorer guide.
-    batch.patience = settings.effort * (1.4 * PATIENCE[n] + 6 if condition else PATIENCE[n])
+    batch.patience = settings.effort * (
+        (2.3 if condition == NONEMPTY else 1) * PATIENCE[n] + (6 if condition else 0)
+    )
     for i in range(n * n if start != NULL else 0):
         batch.has_gaps |= start[i] == 0
     carve_batch(&batch, count, &work)
