@@ -3,10 +3,12 @@
 In local coordinates a maximum on the boundary is an ordinary one, so the delta method applies
 everywhere. With -n H = C C^T and J the derivatives of the entries, the covariance is R^T R for the
 root R = C^-1 J. Coordinates that join two eigenvalues 0, or two eigenvalues 1, move no entry to
-first order and are left out.
+first order and are left out. So are those that join two blocks of K: the likelihood is even in the
+links between blocks, so they have no covariance with the entries within.
 """
 
 from libc.math cimport INFINITY, NAN, sqrt
+from libc.string cimport memcpy
 
 import numpy as np
 
@@ -34,6 +36,9 @@ cdef double LEAST_CURVATURE = 1e-12
 cdef double FLAT = 1e-8
 # A fit cannot tell a weaker correlation between two items from none.
 cdef double WEAKEST_LINK = 1e-5
+cdef double ROUNDING = 1e-14
+# Each block's eigenvalues are moved by a multiple of this, so that no eigenvector mixes two blocks.
+cdef double PARTING = 1e-12
 
 cdef struct Delta:
     Coordinates local
@@ -47,7 +52,12 @@ cdef struct Delta:
     double* lengths
     double* variances
     double* scales
+    double* parted
+    # The diagonal of L + I.
+    double* gains
+    # The block of each item, and of each eigenvector.
     int* blocks
+    int* owners
 
 
 cdef void carve_delta(
@@ -67,15 +77,34 @@ cdef void carve_delta(
     delta.free = <int*> carve(cursor, p)
     delta.lengths = carve(cursor, p)
     delta.variances = carve(cursor, p)
+
+
+cdef void carve_kernel(Delta* delta, Py_ssize_t n, double** cursor) noexcept nogil:
+    carve_spectrum(&delta.spectrum, n, cursor)
     delta.scales = carve(cursor, n)
+    delta.gains = carve(cursor, n)
+    delta.parted = carve(cursor, n * n)
     delta.blocks = <int*> carve(cursor, n)
+    delta.owners = <int*> carve(cursor, n)
 
 
-cdef void take_kernel(Spectrum* spectrum, const double* K, int n_zeros, int n_ones) noexcept nogil:
-    cdef int a
-    decompose(spectrum, K)
-    for a in range(spectrum.n):
-        if a < n_zeros or a >= spectrum.n - n_ones:
+cdef void take_kernel(Delta* delta, const double* K, int n_zeros, int n_ones) noexcept nogil:
+    cdef Spectrum* spectrum = &delta.spectrum
+    cdef int a, i, n = spectrum.n
+    memcpy(delta.parted, K, n * n * sizeof(double))
+    for i in range(n):
+        delta.scales[i] = sqrt(sqrt(max(K[i * n + i] * (1 - K[i * n + i]), 0)))
+    label_components(n, K, delta.scales, ROUNDING, delta.blocks)
+    for i in range(n):
+        delta.parted[i * n + i] += PARTING * delta.blocks[i]
+    decompose(spectrum, delta.parted)
+    for a in range(n):
+        i = 0
+        while i < n - 1 and 2 * n * spectrum.vectors[a * n + i] ** 2 < 1:
+            i += 1
+        delta.owners[a] = delta.blocks[i]
+        spectrum.chances[a] = max(spectrum.chances[a] - PARTING * delta.blocks[i], 0)
+        if a < n_zeros or a >= n - n_ones:
             spectrum.chances[a] = a >= n_zeros
 
 
@@ -94,7 +123,7 @@ cdef void differentiate_entries(Delta* delta) noexcept nogil:
         for b in range(a, n):
             coordinate += 1
             stretch = (S[a] * C[b] + C[a] * S[b]) * (0.5 if a == b else 1)
-            if stretch == 0:
+            if stretch == 0 or delta.owners[a] != delta.owners[b]:
                 continue
             if delta.of_ensemble:
                 stretch /= C[a] * C[a] * C[b] * C[b]
@@ -138,11 +167,28 @@ cdef void sum_squares(const Delta* delta, double* sums) noexcept nogil:
             sums[entry] += delta.root[row * p + entry] * delta.root[row * p + entry]
 
 
-cdef void mark_undetermined(Delta* delta, const double* K) noexcept nogil:
+cdef double largest_variance(const Delta* delta, const double* K, int i, int j) noexcept nogil:
+    """A standard error cannot exceed half the range of its entry of K, for the given diagonal.
+
+    L's own is that times its slope; beyond the root of that slope, K's eigenvalue 1 is in reach.
+    """
+    cdef int n = delta.spectrum.n
+    cdef double p = K[i * n + i], q = K[j * n + j]
+    cdef double bound = 0.25 if i == j else min(p * q, (1 - p) * (1 - q))
+    if not delta.of_ensemble:
+        return bound
+    cdef double slope = delta.gains[i] * delta.gains[j]
+    return slope * min(bound * slope, 1)
+
+
+cdef void mark_undetermined(Delta* delta, const double* K, double n_samples) noexcept nogil:
     """NaN for links between blocks, and for entries that are flat or stuck on the boundary."""
-    cdef int i, j, entry = 0, n = delta.spectrum.n
-    for i in range(n):
-        delta.scales[i] = sqrt(sqrt(max(K[i * n + i] * (1 - K[i * n + i]), 0)))
+    cdef const Spectrum* spectrum = &delta.spectrum
+    cdef int a, i, j, entry = 0, n = spectrum.n
+    for i in range(n if delta.of_ensemble else 0):
+        delta.gains[i] = 0
+        for a in range(n):
+            delta.gains[i] += spectrum.vectors[a * n + i] ** 2 / (1 - spectrum.chances[a])
     label_components(n, K, delta.scales, sqrt(WEAKEST_LINK), delta.blocks)
     for i in range(n):
         for j in range(i, n):
@@ -151,6 +197,7 @@ cdef void mark_undetermined(Delta* delta, const double* K) noexcept nogil:
                 or not 0 < K[i * n + i] < 1
                 or not delta.lengths[entry] > 1e-18 * K[i * n + i] * K[j * n + j]
                 or not delta.lengths[entry] > FLAT * delta.variances[entry]
+                or delta.variances[entry] > n_samples * largest_variance(delta, K, i, j)
             ):
                 delta.variances[entry] = NAN
             entry += 1
@@ -173,18 +220,18 @@ cdef bint find_root(Delta* delta, const double* K) noexcept nogil:
             factorise(delta.n_free, delta.factor)
         lapack.trsm(False, False, delta.n_free, p, delta.factor, delta.n_free, delta.root, p)
     sum_squares(delta, delta.variances)
-    mark_undetermined(delta, K)
+    mark_undetermined(delta, K, local.objective.data.total)
     return True
 
 
-cdef object allocate_spectrum(Spectrum* spectrum, Py_ssize_t n):
+cdef object allocate_kernel(Delta* delta, Py_ssize_t n):
     cdef double* cursor = NULL
     if not 1 <= n <= LARGEST_MATRIX:
         raise ValueError(f"a covariance needs 1 to {LARGEST_MATRIX} items")
-    carve_spectrum(spectrum, n, &cursor)
+    carve_kernel(delta, n, &cursor)
     cdef double[::1] work = np.empty(carved(cursor))
     cursor = &work[0]
-    carve_spectrum(spectrum, n, &cursor)
+    carve_kernel(delta, n, &cursor)
     return work
 
 
@@ -214,8 +261,8 @@ def covariance_root(
     cdef Delta delta
     cdef bint found
     delta.of_ensemble = of_ensemble
-    _spectrum = allocate_spectrum(&delta.spectrum, n)
-    take_kernel(&delta.spectrum, &K[0, 0], n_zeros, n_ones)
+    _kernel = allocate_kernel(&delta, n)
+    take_kernel(&delta, &K[0, 0], n_zeros, n_ones)
     _work = allocate(
         &delta, &objective, n if prepared.data.table != NULL else n + count_border(&delta.spectrum)
     )
@@ -250,7 +297,7 @@ def table_variances(
     cdef Watcher watcher = Watcher()
     data.n_items, data.largest, data.table = n, n, &tables[0, 0]
     delta.of_ensemble = of_ensemble
-    _spectrum = allocate_spectrum(&delta.spectrum, n)
+    _kernel = allocate_kernel(&delta, n)
     _work = allocate(&delta, &objective, n)
     with nogil:
         for row in range(m):
@@ -260,7 +307,7 @@ def table_variances(
                 continue
             if not take_table(&data, &tables[row, 0]):
                 continue
-            take_kernel(&delta.spectrum, &K[row, 0, 0], n_zeros[row], n_ones[row])
+            take_kernel(&delta, &K[row, 0, 0], n_zeros[row], n_ones[row])
             if find_root(&delta, &K[row, 0, 0]):
                 for i in range(p):
                     out[row, i] = delta.variances[i] / data.total

@@ -1,6 +1,8 @@
-py.install_sources('__init__.py', 'covariance.pyi', 'region.pyi', subdir: 'dpp_ext/inference')
+py.install_sources(
+  '__init__.py', 'covariance.pyi', 'flips.pyi', 'profile.pyi', subdir: 'dpp_ext/inference',
+)
 
-foreach module : ['covariance', 'profile', 'region']
+foreach module : ['covariance', 'flips', 'profile']
   py.extension_module(
     module, module + '.pyx', dependencies: numpy, install: true, subdir: 'dpp_ext/inference',
   )

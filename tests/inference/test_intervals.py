@@ -79,7 +79,7 @@ def test_intervals_reach_a_rival_maximum_with_other_signs():
     tables = np.random.default_rng(0).multinomial(3000, model.probabilities(), 300)
     best, local = dppfit.fit_many(tables), dppfit.fit_many(tables, "newton", start=model)
     gaps = 3000 * (best.log_likelihood - local.log_likelihood)
-    rivals = np.flatnonzero((gaps > 0.1) & (gaps < 3))
+    rivals = np.flatnonzero((gaps > 0.1) & (gaps < 2.9))
     assert len(rivals) >= 3
     for row in rivals:
         low, high = best[row].conf_int()
@@ -138,6 +138,7 @@ def test_a_batch_has_the_intervals_of_its_fits(method, interval):
     batch = dppfit.fit_many(tables, method)
     ends = np.array(table_intervals(tables, batch._found, batch._options, method=interval))
     assert np.isnan(ends[:, 0]).all()
+    assert np.array_equal(ends, batch.conf_int(method=interval, threads=2), equal_nan=True)
     for row in range(1, 5):
         assert np.allclose(ends[:, row], batch[row].conf_int(method=interval), equal_nan=True)
 

@@ -16,7 +16,7 @@ from dppfit._fitting.options import FitOptions
 from dppfit._fitting.problem import Problem
 from dppfit._fitting.protocols import Condition
 from dppfit._models import DPP
-from dppfit._typing import FloatArray
+from dppfit._typing import FloatArray, Positions
 
 
 def accepts(options: FitOptions) -> bool:
@@ -36,8 +36,8 @@ def count_parameters(samples: Samples, options: FitOptions) -> int:
     return samples.n_items
 
 
-def groups(samples: Samples, options: FitOptions) -> None:
-    return None
+def groups(samples: Samples, options: FitOptions) -> list[Positions]:
+    return list(np.arange(samples.n_items)[:, None])
 
 
 def independent_model(chances: FloatArray, items: Items) -> DPP:

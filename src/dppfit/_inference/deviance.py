@@ -8,9 +8,8 @@ from dppfit._diagnostics import size_frequencies
 from dppfit._estimation import FitOptions, estimate_tables, suits_tables
 from dppfit._estimation.many import seconds_for_a_table
 from dppfit._fitting.estimate import model_of
-from dppfit._inference import blocks
+from dppfit._inference.allowances import correlations_of
 from dppfit._inference.bootstrap import Bootstrap, Verdict
-from dppfit._inference.calibration import doubts
 from dppfit._inference.fitted import Fitted
 from dppfit._models import DPP
 from dppfit._typing import FloatArray
@@ -30,6 +29,10 @@ MOST_DRAWS = 2**62
 # Chosen by simulation: with less, independent items are rejected too often; with more, weak links
 # hardly ever.
 WEAKENING = 0.45
+# A link whose square is this many standard errors from zero counts as half a doubt.
+HALF_DOUBT = 2.5
+# A triangle sees the link itself, not its square, so it counts for more.
+TRIANGLE_WEIGHT = 4
 
 
 def run(fitted: Fitted, bootstrap: Bootstrap) -> Verdict | None:
@@ -69,7 +72,17 @@ def _is_regular(fitted: Fitted) -> bool:
     is_whole = len(fitted.groups or ()) == 1 and not fitted.options.condition.frees_scale
     if not is_whole or outcome.n_zeros or outcome.n_ones:
         return False
-    return bool(doubts(fitted.K, float(fitted.samples.n_samples)).max() < CLEAR_DOUBT)
+    return bool(_doubts(fitted).max() < CLEAR_DOUBT)
+
+
+def _doubts(fitted: Fitted) -> FloatArray:
+    """For each link, from 1 if the data hardly see it, alone or in a triangle, down to 0."""
+    n_samples = float(fitted.samples.n_samples)
+    correlations = correlations_of(fitted.K, n_samples)
+    evidence = np.sqrt(n_samples) * (correlations + TRIANGLE_WEIGHT * correlations @ correlations)
+    shares: FloatArray = 1 / (1 + (evidence / HALF_DOUBT) ** 6)
+    np.fill_diagonal(shares, 0)
+    return shares
 
 
 def _rounding(n_samples: float) -> float:
@@ -96,7 +109,7 @@ def _cautious_chances(fitted: Fitted) -> FloatArray:
     A link that is there by chance would absorb noise in the replicates that it could not absorb in
     the data, and the test would reject too often.
     """
-    weakened = fitted.K * (1 - WEAKENING * doubts(fitted.K, float(fitted.samples.n_samples)))
+    weakened = fitted.K * (1 - WEAKENING * _doubts(fitted))
     model = model_of(weakened, 0, 0, fitted.samples._items)
     sizes = size_frequencies(fitted.samples)
     chances = fitted.options.condition.applied(model, sizes).probabilities()
@@ -107,7 +120,10 @@ def _bootstrap(
     fitted: Fitted, statistic: float, replicates: int, bootstrap: Bootstrap
 ) -> tuple[float, int]:
     n_samples = min(max(round(fitted.samples.n_samples), 1), MOST_DRAWS)
-    options = blocks.by_row(fitted) if fitted.has_blocks else fitted.options
+    options = fitted.options
+    if not isinstance(options.blocks, str | None):
+        # The tables' items have no labels.
+        options = options._replace(blocks=[rows.tolist() for rows in fitted.groups or ()])
     arguments = _cautious_chances(fitted), n_samples, options
     seconds = seconds_for_a_table(fitted.samples.n_items, options)
     as_bad = np.empty(0, bool)

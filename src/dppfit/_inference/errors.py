@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -11,8 +12,8 @@ import numpy as np
 from dpp_ext.inference.covariance import covariance_root, table_variances
 from dppfit._checks import check_kernel_name
 from dppfit._estimation import Estimates, FitOptions
-from dppfit._inference import blocks
 from dppfit._inference.fitted import (
+    Entries,
     Fitted,
     are_maxima,
     require_ensemble,
@@ -20,6 +21,7 @@ from dppfit._inference.fitted import (
     symmetric,
     upper_triangle,
 )
+from dppfit._inference.subfits import Subfit, on_all_entries, subfits_of
 from dppfit._likelihood import MAX_HESSIAN_ITEMS, prepare
 from dppfit._likelihood.engines import cheaper_engine
 from dppfit._runtime.threads import blas_for, interruptible
@@ -40,45 +42,57 @@ def check_request(fitted: Fitted, kernel: str) -> None:
 
 def covariance(fitted: Fitted, kernel: str) -> FloatArray:
     check_request(fitted, kernel)
-    _check_size(fitted)
-    if fitted.has_blocks:
-        return blocks.covariance(fitted, kernel)
-    root = _root(fitted, kernel)
-    return _interruptibly(lambda: root.T @ root, fitted)
+    n_items = fitted.samples.n_items
+    _check_size(n_items)
+    p, result = math.comb(n_items + 1, 2), None
+    for subfit in subfits_of(fitted):
+        root = _root(subfit, kernel)
+        own = _interruptibly(partial(np.matmul, root.T, root), len(subfit.rows))
+        if len(own) == p:
+            return np.asarray(own)
+        if result is None:
+            result = np.diag(np.full(p, np.nan))
+        places = _places(subfit.rows[upper_triangle(len(subfit.rows))], n_items)
+        result[np.ix_(places, places)] = own
+    assert result is not None
+    undetermined = np.isnan(result.diagonal())
+    result[undetermined] = result[:, undetermined] = np.nan
+    return result
 
 
 def std_errors(fitted: Fitted, kernel: str) -> FloatArray:
     check_request(fitted, kernel)
-    if fitted.has_blocks:
-        return blocks.std_errors(fitted, kernel)
-    _check_size(fitted)
-    root = _root(fitted, kernel)
-    return symmetric(np.sqrt(np.einsum("ij,ij->j", root, root)), fitted.samples.n_items)
+    return np.asarray(on_all_entries(fitted, partial(errors_of, kernel=kernel), 1)[0])
 
 
-def _check_size(fitted: Fitted) -> None:
-    if fitted.samples.n_items > MAX_HESSIAN_ITEMS:
+def errors_of(subfit: Subfit, entries: Entries, kernel: str) -> FloatArray:
+    root = _root(subfit, kernel)
+    return np.asarray(np.sqrt(np.einsum("ij,ij->j", root, root))[_places(entries, len(subfit.K))])
+
+
+def _places(entries: Entries, n_items: int) -> Entries:
+    """In the order of the upper triangle."""
+    i, j = entries.T
+    return np.asarray(i * (2 * n_items - i - 1) // 2 + j)
+
+
+def _check_size(n_items: int) -> None:
+    if n_items > MAX_HESSIAN_ITEMS:
         raise ValueError(
             f"a covariance matrix is limited to {MAX_HESSIAN_ITEMS} items, and there are "
-            f"{fitted.samples.n_items:,}; conf_int(entries=...) gives intervals without one"
+            f"{n_items:,}; conf_int(entries=...) gives intervals without one"
         )
 
 
-def _root(fitted: Fitted, kernel: str) -> FloatArray:
-    samples, outcome = fitted.samples, fitted.estimate.outcome
+def _root(subfit: Subfit, kernel: str) -> FloatArray:
+    _, samples, condition, _, K, n_zeros, n_ones = subfit
+    _check_size(len(K))
     prepared = prepare(samples, cheaper_engine(samples, "hessian"))
-    arguments = (
-        fitted.K,
-        outcome.n_zeros,
-        outcome.n_ones,
-        fitted.options.condition.code,
-        kernel == "L",
-    )
-    return _interruptibly(lambda: covariance_root(prepared, *arguments), fitted)
+    work = partial(covariance_root, prepared, K, n_zeros, n_ones, condition.code, kernel == "L")
+    return _interruptibly(work, len(K))
 
 
-def _interruptibly(work: Callable[[], T], fitted: Fitted) -> T:
-    n_items = fitted.samples.n_items
+def _interruptibly(work: Callable[[], T], n_items: int) -> T:
     with blas_for(n_items * (n_items + 1) // 2):
         return interruptible(math.inf if n_items > LARGEST_BRIEF else 0, work)
 
@@ -89,13 +103,7 @@ def table_std_errors(
     """m by N by N; NaN for a table whose estimate has none."""
     check_kernel_name(kernel)
     outcomes, n_items = estimates.outcomes, estimates.K.shape[1]
-    usable = are_maxima(outcomes["stop"], options)
-    if options.method == "closed-form":
-        usable &= (outcomes["n_ones"] == 0) | (kernel == "K")
-        errors = np.full(estimates.K.shape, np.nan)
-        errors[usable] = blocks.table_std_errors(tables[usable], estimates.K[usable], kernel)
-        return errors
-    n_zeros = np.where(usable, outcomes["n_zeros"], np.intc(-1))
+    n_zeros = np.where(are_maxima(outcomes["stop"], options), outcomes["n_zeros"], np.intc(-1))
     with blas_for(len(upper_triangle(n_items))):
         variances = table_variances(
             tables, estimates.K, n_zeros, outcomes["n_ones"], options.condition.code, kernel == "L"

@@ -12,6 +12,7 @@ from dppfit._data import Samples
 from dppfit._diagnostics import size_frequencies
 from dppfit._estimation import Estimate, FitOptions, estimate, family_of
 from dppfit._families.independent import rival
+from dppfit._fitting.conditions import ANY_SET
 from dppfit._fitting.estimate import CONVERGED
 from dppfit._fitting.parts import Part, dpps_of, parts_of
 from dppfit._fitting.protocols import Model
@@ -23,6 +24,10 @@ from dppfit._typing import BoolArray, FloatArray, Positions
 Entries = NDArray[np.intp]
 
 _FORMULAS = ("moments", "frequency")
+# The options that choose a family whose entries are not free, in the order in which to blame them.
+_FAMILY_OPTIONS = ("classes", "covariates", "symmetric", "rank")
+# Groups that a condition ties together are handled as one dense kernel.
+MAX_TIED_ITEMS = 150
 
 
 class Fitted(NamedTuple):
@@ -89,8 +94,18 @@ class Fitted(NamedTuple):
         return family_of(self.options).groups(self.samples, self.options)
 
     @property
+    def ties_groups(self) -> bool:
+        """Whether the likelihood is more than the sum of the groups' own."""
+        return self.options.condition is not ANY_SET
+
+    @property
+    def ties_too_many(self) -> bool:
+        is_large = self.ties_groups and self.samples.n_items > MAX_TIED_ITEMS
+        return is_large and len(self.groups or ()) > 1
+
+    @property
     def has_error_bars(self) -> bool:
-        return self.is_maximum and self.groups is not None
+        return self.is_maximum and self.groups is not None and not self.ties_too_many
 
     @property
     def has_blocks(self) -> bool:
@@ -113,16 +128,6 @@ def require_theory(options: FitOptions) -> None:
             "shrinkage biases the estimate, so it has no standard errors or intervals; "
             f"fit without {option('shrinkage')} for them"
         )
-    if options.classes is not None:
-        raise ValueError(
-            f"a fit with {option('classes')} has no standard errors or intervals; pairs() tests "
-            "which items repel within the classes"
-        )
-    if options.rank is not None:
-        raise ValueError(
-            f"a fit with {option('rank')} has no standard errors or intervals; for them, fit the "
-            "items of interest without rank (the K of some items is that block of the whole K)"
-        )
     if options.method in _FORMULAS:
         raise ValueError(
             f"method {options.method!r} does not maximise the likelihood, so it has no standard "
@@ -132,6 +137,14 @@ def require_theory(options: FitOptions) -> None:
 
 def require_maximum(fitted: Fitted) -> None:
     require_theory(fitted.options)
+    if fitted.groups is None:
+        defaults, chosen = FitOptions._field_defaults, fitted.options._asdict()
+        name = next(name for name in _FAMILY_OPTIONS if chosen.get(name) is not defaults.get(name))
+        raise ValueError(
+            f"a fit with {option(name)} has no standard errors or intervals for its kernel; "
+            "pairs() tests which items repel, and a plain fit of the items of interest has them "
+            "(the K of some items is that block of the whole K)"
+        )
     if not fitted.is_maximum:
         raise ValueError(
             "standard errors and intervals need a maximum of the likelihood, and this fit did not "

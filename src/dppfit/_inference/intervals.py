@@ -10,18 +10,16 @@ import numpy as np
 from dppfit._checks import check_kernel_name, finite_number
 from dppfit._data import Items, Samples
 from dppfit._estimation import Estimates, FitOptions
-from dppfit._inference import blocks
-from dppfit._inference.errors import check_request, std_errors, table_std_errors
+from dppfit._inference.errors import check_request, errors_of, table_std_errors
 from dppfit._inference.fitted import (
     Entries,
     Fitted,
     are_maxima,
     require_maximum,
-    symmetric,
-    upper_triangle,
     wald_ends,
 )
 from dppfit._inference.profile import profile_intervals
+from dppfit._inference.subfits import Subfit, on_all_entries, on_entries
 from dppfit._runtime.threads import check_threads
 from dppfit._typing import FloatArray
 
@@ -37,7 +35,7 @@ def intervals(
     method: str,
     threads: int | None,
 ) -> tuple[FloatArray, FloatArray]:
-    z = _check_arguments(level, kernel, method)
+    z = check_arguments(level, kernel, method)
     check_threads(threads)
     require_maximum(fitted)
     if method == "wald":
@@ -52,21 +50,23 @@ def intervals(
 def _ends(
     fitted: Fitted, z: float, kernel: str, entries: Entries | None, method: str, threads: int | None
 ) -> FloatArray:
-    if fitted.has_blocks:
-        return blocks.intervals(fitted, z, kernel, entries, method)
-    if method == "wald":
-        ends = wald_ends(fitted.K[None], std_errors(fitted, kernel)[None], z, kernel)[:, 0]
-        return ends if entries is None else ends[:, *entries.T]
+    def measure(subfit: Subfit, own: Entries) -> FloatArray:
+        if method == "profile":
+            return profile_intervals(subfit, z, kernel, own, threads)
+        errors = np.zeros_like(subfit.K)
+        errors[*own.T] = errors_of(subfit, own, kernel)
+        return wald_ends(subfit.K[None], errors, z, kernel)[:, 0, *own.T]
+
     if entries is not None:
-        return profile_intervals(fitted, z, kernel, entries, threads)
-    n_items = fitted.samples.n_items
-    if n_items > MAX_ITEMS_FOR_ALL_ENTRIES:
+        return on_entries(fitted, measure, 2, entries)
+    largest = max(map(len, fitted.groups or ())) if method == "profile" else 0
+    if largest > MAX_ITEMS_FOR_ALL_ENTRIES:
         raise ValueError(
-            f"profile intervals for every entry are limited to {MAX_ITEMS_FOR_ALL_ENTRIES} items, "
-            f"and there are {n_items:,}; pass entries, a list of pairs of items, or method='wald'"
+            f"profile intervals for every entry are limited to {MAX_ITEMS_FOR_ALL_ENTRIES} linked "
+            f"items, and there are {largest:,}; pass entries, a list of pairs of items, or "
+            "method='wald'"
         )
-    every = upper_triangle(n_items)
-    return symmetric(profile_intervals(fitted, z, kernel, every, threads), n_items)
+    return on_all_entries(fitted, measure, 2)
 
 
 def table_intervals(
@@ -78,7 +78,7 @@ def table_intervals(
     method: str = "profile",
 ) -> tuple[FloatArray, FloatArray]:
     """Each m by N by N, on this thread; NaN for a table whose estimate has no intervals."""
-    z = _check_arguments(level, kernel, method)
+    z = check_arguments(level, kernel, method)
     if method == "wald":
         errors = table_std_errors(tables, estimates, options, kernel)
         ends = wald_ends(estimates.K, errors, z, kernel)
@@ -90,7 +90,7 @@ def table_intervals(
     return ends[0], ends[1]
 
 
-def _check_arguments(level: float, kernel: str, method: str) -> float:
+def check_arguments(level: float, kernel: str, method: str) -> float:
     """Returns the normal quantile."""
     from statistics import NormalDist
 

@@ -1,13 +1,25 @@
-"""Profile likelihood intervals for one data set."""
+"""Profile likelihood intervals: the hull of those around the estimate and around its rivals."""
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
-from dpp_ext.inference.region import MAX_WHOLE_ITEMS, find_extents
-from dppfit._diagnostics import count_empty
-from dppfit._inference.calibration import allowed_drops, contested_drop, rough_half_widths
-from dppfit._inference.fitted import Entries, Fitted, symmetric, upper_triangle
+from dpp_ext.fitting.fitter import ensemble_kernels
+from dpp_ext.inference.profile import Surface
+from dpp_ext.likelihood.observations import ORDERS
+from dppfit._alignment import aligning_signs, apply_signs
+from dppfit._diagnostics import count_empty, item_frequencies
+from dppfit._inference.allowances import (
+    allowed_drops,
+    chance_squares,
+    rough_half_widths,
+    without_bias,
+)
+from dppfit._inference.fitted import Entries
+from dppfit._inference.rivals import PROPOSALS, Maximum, find_rivals
+from dppfit._inference.subfits import Subfit
 from dppfit._likelihood import prepare
 from dppfit._runtime.threads import blas_for, map_chunks, raise_if_abandoned, thread_count
 from dppfit._typing import FloatArray
@@ -17,59 +29,134 @@ MOST_SAMPLES = 1e12
 FEWEST_SAMPLES = 0.999
 # A level of 1%; below it, the drop is finer than a climb resolves.
 SMALLEST_Z = 0.0125
-ENTRIES_IN_A_CHUNK = 4
+ENTRIES_IN_A_CHUNK = 8
+# Shares of the way from a maximum to its end: too short to be worth a walk, and a grid.
+SHORT_WALK = 0.1
+SHARES = np.linspace(1, 0, 21)
+EVALUATIONS_FOR_AN_ENTRY = 100
 
 
 def profile_intervals(
-    fitted: Fitted, z: float, kernel: str, entries: Entries, threads: int | None = 1
+    subfit: Subfit, z: float, kernel: str, entries: Entries, threads: int | None
 ) -> FloatArray:
-    """The lower and the upper ends, for entries (i, j) with i <= j."""
-    samples, K = fitted.samples, fitted.K
-    n_items, n_samples = len(K), float(samples.n_samples)
-    if not FEWEST_SAMPLES <= n_samples <= MOST_SAMPLES:
+    """The lower and the upper ends, for entries (i, j) of the subfit with i <= j."""
+    if not FEWEST_SAMPLES <= subfit.samples.n_samples <= MOST_SAMPLES:
         raise ValueError(
             f"weights count as samples, and profile intervals are limited to a total of 1 to "
-            f"{MOST_SAMPLES:g}; the data weigh {n_samples:g}, so rescale them or use method='wald'"
+            f"{MOST_SAMPLES:g}; the data weigh {subfit.samples.n_samples:g}, so rescale them or "
+            "use method='wald'"
         )
-    z = max(z, SMALLEST_Z)
-    arguments = (
-        prepare(samples),
-        K,
-        fitted.options.condition.code,
-        kernel == "L",
-        not count_empty(samples),
-        allowed_drops(K, n_samples, z, kernel),
-        contested_drop(z),
-        rough_half_widths(K, n_samples, z, kernel),
-    )
-    if n_items <= MAX_WHOLE_ITEMS:
-        every = upper_triangle(n_items)
-        ends = find_extents(*arguments, every, raise_if_abandoned)
-        is_unbounded = bool(np.isposinf(ends).any() or fitted.estimate.outcome.n_ones)
-        return _tidy(symmetric(ends, n_items)[:, *entries.T], entries, K, kernel, is_unbounded)
-
-    def measure(chunk: int) -> FloatArray:
-        part = entries[chunk * ENTRIES_IN_A_CHUNK : (chunk + 1) * ENTRIES_IN_A_CHUNK]
-        return find_extents(*arguments, np.ascontiguousarray(part), raise_if_abandoned)
-
-    n_chunks = -(-len(entries) // ENTRIES_IN_A_CHUNK)
-    with blas_for(n_items):
-        ends = np.hstack(map_chunks(measure, n_chunks, thread_count(threads, len(entries))))
-    return _tidy(ends, entries, K, kernel, fitted.estimate.outcome.n_ones > 0)
+    chunks = np.split(entries, range(ENTRIES_IN_A_CHUNK, len(entries), ENTRIES_IN_A_CHUNK))
+    with blas_for(len(subfit.K)):
+        profiles = Profiles(subfit, max(z, SMALLEST_Z), kernel)
+        n_threads = thread_count(threads, len(entries) * profiles.seconds)
+        ends = map_chunks(lambda chunk: profiles.ends(chunks[chunk]), len(chunks), n_threads)
+    return profiles.tidy(np.hstack(ends), entries)
 
 
-def _tidy(
-    ends: FloatArray, entries: Entries, K: FloatArray, kernel: str, is_unbounded: bool
-) -> FloatArray:
-    """Apply what holds for every kernel, and what the search can only approach."""
-    on_diagonal = entries[:, 0] == entries[:, 1]
-    if kernel == "K":
-        ends = ends.clip(-0.5, np.where(on_diagonal, 1, 0.5))
-    elif is_unbounded:
-        # Near a kernel with no L, the infinite direction can be tilted towards any item.
-        ends[1, on_diagonal] = np.inf
-        ends[:, np.isfinite(ends).all(axis=0)] = [[-np.inf], [np.inf]]
-    # With two items, aligning always gives the link the estimate's sign.
-    is_positive = on_diagonal | (len(K) == 2 and K[0, 1] >= 0)
-    ends[0, is_positive] = ends[0, is_positive].clip(min=0)
-    return ends
+def seconds_for_all_entries(n_items: int) -> float:
+    return 1e-5 * n_items**4
+
+
+class Profiles:
+    """What the intervals of all entries share. None depends on which others are asked for."""
+
+    def __init__(self, subfit: Subfit, z: float, kernel: str) -> None:
+        self.subfit, self.of_ensemble = subfit, kernel == "L"
+        self.z, self.tail = z, math.erfc(z / math.sqrt(2)) / 2
+        self.prepared, self.frequencies = prepare(subfit.samples), item_frequencies(subfit.samples)
+        self.seconds = (
+            EVALUATIONS_FOR_AN_ENTRY * 1e-9 * self.prepared.nanoseconds(ORDERS["gradient"])
+        )
+        n_samples, K = float(subfit.samples.n_samples), subfit.K
+        self.horizon, self.inside = math.inf, 1.0
+        if self.of_ensemble and (subfit.condition.frees_scale or not count_empty(subfit.samples)):
+            # Out there, a hundredth of an empty set is expected: the likelihood is the limit's.
+            self.horizon = min(100 * max(n_samples, 100), 1e8)
+            # So near 1 that the likelihood hardly falls, yet K times it has an L.
+            self.inside = 1 - min(max(0.02 / n_samples, 1e-9), 1e-3)
+        self.is_unbounded = self.of_ensemble and subfit.n_ones > 0
+        self.drops = allowed_drops(K, n_samples, z, self.is_unbounded)
+        self.guesses = rough_half_widths(K, n_samples, z, kernel)
+        self.squares = chance_squares(K, n_samples, z) * self.of_ensemble
+
+        surface = self._surface()
+        top = Maximum(K, surface.climb(K.copy(), 0))
+        self.maxima = self._aligned(top, find_rivals(surface, top, n_samples, z), z)
+        self.places = self._in_form(np.array([one.K for one in self.maxima]), 1 - 1e-12)
+
+    def _surface(self) -> Surface:
+        code, groups = self.subfit.condition.code, self.subfit.groups
+        return Surface(self.prepared, code, self.frequencies, groups, raise_if_abandoned)
+
+    def _in_form(self, kernels: FloatArray, shrink: float) -> FloatArray:
+        return ensemble_kernels(kernels * shrink) if self.of_ensemble else kernels
+
+    def _aligned(self, top: Maximum, rivals: list[Maximum], z: float) -> list[Maximum]:
+        """The estimate, and each rival in the ways that a truth near it might be aligned."""
+        if not rivals:
+            return [top]
+        rivals = rivals * (PROPOSALS // len(rivals))
+        kernels = np.array([one.K for one in [top, *rivals]])
+        forms = self._in_form(kernels, self.inside)
+        noise = np.random.default_rng(0).standard_normal(forms[1:].shape) * self.guesses / z
+        truths = forms[1:] + (noise + noise.mT) / math.sqrt(2)
+        aligned = apply_signs(kernels[1:], aligning_signs(truths, forms[0], exact=False))
+        return [top, *(Maximum(K, one.value) for K, one in zip(aligned, rivals, strict=True))]
+
+    def ends(self, entries: Entries) -> FloatArray:
+        surface = self._surface()
+        pairs = entries.tolist()
+        return np.array([[self._end(surface, i, j, side) for i, j in pairs] for side in (-1, 1)])
+
+    def _end(self, surface: Surface, i: int, j: int, side: int) -> float:
+        """Each maximum spreads the entry about as the estimate does; this is where all together
+        leave the level's tail. If that is far beyond the estimate's own end, the spread may differ
+        there, so the last stretch is walked from a rival.
+        """
+        places, drop = side * self.places[:, i, j], float(self.drops[i, j])
+        outer = places.argsort()[-1 - int(self.tail * len(places))]
+        if max(places[0], places[outer]) > self.horizon:
+            return side * math.inf
+        end = self._walk(surface, self.maxima[0], i, j, side, drop)
+        reach = end - places[0]
+        if len(places) > 1 and 0 < reach < math.inf:
+            share = self._share_beyond((places - places[outer]) / reach)
+            beyond = places[outer] + share * reach
+            if share > SHORT_WALK and beyond > end + SHORT_WALK * reach:
+                beyond = self._walk(surface, self.maxima[outer], i, j, side, drop * share**2)
+            end = max(end, beyond)
+        return side * float(end)
+
+    def _share_beyond(self, offsets: FloatArray) -> float:
+        """Where normal laws at these offsets, whose own ends are 1 further, leave the tail."""
+        from scipy.special import ndtr
+
+        tails = ndtr(self.z * (offsets - SHARES[:, None])).mean(axis=1)
+        return float(np.interp(self.tail, tails, SHARES))
+
+    def _walk(
+        self, surface: Surface, start: Maximum, i: int, j: int, side: int, drop: float
+    ) -> float:
+        """The end times `side`."""
+        K, guess = start.K * self.inside, self.guesses[i, j] * math.sqrt(drop / self.drops[i, j])
+        end = side * surface.walk(
+            K, start.value, i, j, side, drop, guess, self.of_ensemble, self.horizon
+        )
+        if math.isfinite(end) and self.squares.any():
+            end = max(end, side * without_bias(K[None], self.squares)[0, i, j])
+        return end
+
+    def tidy(self, ends: FloatArray, entries: Entries) -> FloatArray:
+        """Apply what holds for every kernel, and what a walk can only approach."""
+        on_diagonal, K = entries[:, 0] == entries[:, 1], self.subfit.K
+        if not self.of_ensemble:
+            ends = ends.clip(-0.5, np.where(on_diagonal, 1, 0.5))
+        elif self.is_unbounded:
+            # Near a kernel with no L, the infinite direction can be tilted towards any item.
+            ends[1, on_diagonal] = np.inf
+            ends[:, np.isfinite(ends).all(axis=0)] = [[-np.inf], [np.inf]]
+        # With two items, aligning always gives the link the estimate's sign.
+        is_positive = on_diagonal | (len(K) == 2 and K[0, 1] >= 0)
+        ends[0, is_positive] = ends[0, is_positive].clip(min=0)
+        return ends

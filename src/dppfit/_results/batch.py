@@ -16,10 +16,13 @@ from dppfit._estimation import Estimate, Estimates, FitOptions, Stop
 from dppfit._estimation.many import NO_ESTIMATE
 from dppfit._fitting.estimate import CONVERGED
 from dppfit._inference import table_std_errors
-from dppfit._inference.fitted import are_maxima, require_theory
+from dppfit._inference.fitted import are_maxima, require_theory, wald_ends
+from dppfit._inference.intervals import check_arguments
+from dppfit._inference.profile import seconds_for_all_entries
 from dppfit._results.frames import frame
 from dppfit._results.single import FitResult
 from dppfit._runtime.lazy import lazy, read_only
+from dppfit._runtime.threads import check_threads, map_chunks, thread_count
 from dppfit._typing import BoolArray, FloatArray
 
 if TYPE_CHECKING:
@@ -174,6 +177,41 @@ class BatchResult:
         for index in list(rows):
             errors[index] = rows.pop(index)
         return errors
+
+    def conf_int(
+        self,
+        level: float = 0.95,
+        kernel: Literal["L", "K"] = "L",
+        *,
+        method: Literal["profile", "wald"] = "profile",
+        threads: int | None = None,
+    ) -> tuple[FloatArray, FloatArray]:
+        """As `FitResult.conf_int`, with each end m by N by N; NaN for a fit that has none.
+
+        Examples
+        --------
+        >>> low, high = dppfit.fit_many([[400, 300, 200, 100], [0, 0, 0, 0]]).conf_int(kernel="K")
+        >>> low[:, 0, 0].round(2)
+        array([0.37,  nan])
+        """
+        z = check_arguments(level, kernel, method)
+        check_threads(threads)
+        require_theory(self._options)
+        if method == "wald":
+            errors = self.std_errors(kernel)
+            ends = wald_ends(self.K, errors, z, kernel)
+            return ends[0], ends[1]
+        rows = np.flatnonzero(are_maxima(self._outcomes["stop"], self._options)).tolist()
+        seconds = len(rows) * seconds_for_all_entries(len(self._items))
+        found = map_chunks(
+            lambda place: self[rows[place]].conf_int(level, kernel, threads=1),
+            len(rows),
+            thread_count(threads, seconds),
+        )
+        ends = np.full((2, len(self), len(self._items), len(self._items)), np.nan)
+        for row, pair in zip(rows, found, strict=True):
+            ends[:, row] = pair
+        return ends[0], ends[1]
 
 
 _WITHOUT_MODEL = (Stop.BAD_DATA, Stop.DIVERGED)

@@ -287,14 +287,15 @@ class FitResult:
         """The N by N standard errors of L or K.
 
         An entry is NaN if the data do not determine it to first order: a link between groups of
-        items fitted as independent, an item never or always seen, a flat likelihood. Where links
-        are weak, trust `conf_int` instead.
+        items fitted as independent, an item never or always seen, a likelihood so flat that the
+        error would exceed the entry's range. Where links are weak, trust `conf_int` instead.
 
         Raises
         ------
         ValueError
             If L is asked for and does not exist, or the estimate is not a maximum of the plain
-            likelihood: after `shrinkage`, `rank`, "moments", "frequency" or no convergence.
+            likelihood: after `shrinkage`, `classes`, a `rank` above 0, "moments", "frequency" or
+            no convergence.
 
         Examples
         --------

@@ -8,12 +8,13 @@ from dppfit._alignment import aligning_signs, apply_signs
 from dppfit._data import Samples
 from dppfit._estimation import Estimate, Estimates
 from dppfit._inference import Fitted, intervals, table_intervals
+from dppfit._inference.profile import seconds_for_all_entries
 from dppfit._paper.studies.design import Design
 from dppfit._typing import BoolArray, FloatArray
 
 
 def seconds_for_intervals(n_items: int, method: str) -> float:
-    return 1e-5 if method == "wald" else 1.5e-5 * n_items**4
+    return 1e-5 if method == "wald" else seconds_for_all_entries(n_items)
 
 
 def covered_entries(
@@ -43,7 +44,7 @@ def _intervals_one_by_one(
     def visit(row: int, samples: Samples, estimate: Estimate) -> None:
         lacks_centre = method == "wald" and design.kernel == "L" and estimate.outcome.n_ones
         fitted = Fitted(samples, options, estimate)
-        if fitted.is_maximum and options.rank is None and not lacks_centre:
+        if fitted.has_error_bars and not lacks_centre:
             ends[:, row] = intervals(fitted, level, design.kernel, None, method, 1)
 
     return design.fit_each(first, stop, visit), ends[0], ends[1]

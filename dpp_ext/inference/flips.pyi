@@ -1,0 +1,4 @@
+import numpy as np
+from numpy.typing import NDArray
+
+def flip_signs(weights: NDArray[np.float64], n_updates: int, seed: int) -> NDArray[np.float64]: ...

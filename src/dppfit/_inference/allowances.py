@@ -1,0 +1,76 @@
+"""What an interval needs beyond Wilks's theorem, judged from the fitted K and the sample's size."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from dppfit._typing import FloatArray
+
+# Rounds z up to 2 at the 95% level, since a climb that stops early leaves an interval short.
+MARGIN = 2 / 1.959964
+
+
+def spreads_of(K: FloatArray, n_samples: float) -> FloatArray:
+    """The standard deviations of the items' indicators, kept above zero."""
+    chances = K.diagonal().clip(0, 1)
+    return np.sqrt(chances * (1 - chances) + 1 / (n_samples + 4))
+
+
+def correlations_of(K: FloatArray, n_samples: float) -> FloatArray:
+    """Of the items' indicators, without their sign, and with zeros on the diagonal.
+
+    Each has a standard error of about 1 / √n. So has the third moment of three items, whose square
+    is 4 times the product of their correlations.
+    """
+    spreads = spreads_of(K, n_samples)
+    correlations = K * K / np.outer(spreads, spreads)
+    np.fill_diagonal(correlations, 0)
+    return correlations
+
+
+def allowed_drops(K: FloatArray, n_samples: float, z: float, is_unbounded: bool) -> FloatArray:
+    """For each entry, how far the total log-likelihood may fall at the ends of its interval.
+
+    Wilks's z²/2 holds for thick counts. If an outcome is never seen, the drop is its expected
+    count, and the exact limit is −log(1 − level). For an unbounded L the empty set is such a one.
+    """
+    rarer = np.minimum(K.diagonal(), 1 - K.diagonal()).clip(0)
+    counts = n_samples * np.outer(rarer, rarer)
+    np.fill_diagonal(counts, n_samples * rarer)
+    wilks, unseen = (MARGIN * z) ** 2 / 2, -math.log(math.erfc(z / math.sqrt(2)))
+    return np.asarray(wilks + max(unseen - wilks, 0) / (1 + counts * (not is_unbounded)))
+
+
+def chance_squares(K: FloatArray, n_samples: float, z: float) -> FloatArray:
+    """The squares of the links that could be there by chance alone; zero for the others."""
+    correlations = correlations_of(K, n_samples)
+    evidence = n_samples * correlations * (correlations + 4 * correlations @ correlations)
+    return np.where((evidence < z * z) & (correlations > 0), K * K, 0)
+
+
+def without_bias(kernels: FloatArray, squares: FloatArray) -> FloatArray:
+    """For a stack of K, the L that is left without the bias from links with these chance squares.
+
+    With M = L + I, noise E in K adds about M E M E M to M. The mean of E M E is the diagonal
+    matrix of `squares` times M's diagonal, so adding that to I − K takes the bias out.
+    """
+    identity = np.eye(len(squares))
+    gains = 1 / (1 - kernels.diagonal(axis1=1, axis2=2)).clip(1e-12)
+    for _ in range(3):
+        M = np.linalg.inv(identity * (1 + gains @ squares)[:, None] - kernels)
+        gains = M.diagonal(axis1=1, axis2=2)
+    return np.asarray(M - identity)
+
+
+def rough_half_widths(K: FloatArray, n_samples: float, z: float, kernel: str) -> FloatArray:
+    """From the moments alone: K's diagonal is a frequency, and a link's square a covariance."""
+    spreads = spreads_of(K, n_samples)
+    error = z * np.outer(spreads, spreads) / np.sqrt(n_samples)
+    widths: FloatArray = error / (np.sqrt(K * K + error) + np.abs(K))
+    np.fill_diagonal(widths, z * spreads / np.sqrt(n_samples))
+    if kernel == "L":
+        gains = np.linalg.inv((1 + 1 / n_samples + 1e-9) * np.eye(len(K)) - K) ** 2
+        widths = np.sqrt(gains @ widths**2 @ gains)
+    return widths
