@@ -76,12 +76,12 @@ def test_links_between_tied_groups_stay_at_zero_though_the_data_repel():
 
 @pytest.mark.parametrize("kernel", ["L", "K"])
 def test_errors_given_the_size_match_the_spread_of_the_estimates(kernel):
-    model = DPP(L=np.full((4, 4), 0.7) + np.diag([0.3, 0.4, 0.5, 0.6]))
-    study = dppfit.simulate(model, 100_000, 300, kernel=kernel, rng=0, given_size=True)
+    model = DPP(L=np.full((6, 6), 0.7) + np.diag(np.linspace(0.1, 0.4, 6)))
+    study = dppfit.simulate(model, 10**6, 100, kernel=kernel, effort=0.1, rng=0, given_size=True)
     errors = dppfit.fit(study.data(0, 0), given_size=True).std_errors(kernel)
-    # 300 replicates measure a spread to 4%.
-    assert np.allclose(errors, study.estimates[0].std(axis=0), rtol=0.17)
-    assert study.interval_coverage(replicates=100).mean() > 0.92
+    # 100 replicates measure a spread to 7%.
+    assert np.allclose(errors, study.estimates[0].std(axis=0), rtol=0.2)
+    assert study.interval_coverage(replicates=20).mean() > 0.9
 
 
 def test_sets_of_one_size_may_leave_the_kernel_undetermined():

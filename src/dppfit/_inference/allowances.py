@@ -15,7 +15,7 @@ MARGIN = 2 / 1.959964
 def spreads_of(K: FloatArray, n_samples: float) -> FloatArray:
     """The standard deviations of the items' indicators, kept above zero."""
     chances = K.diagonal().clip(0, 1)
-    return np.sqrt(chances * (1 - chances) + 1 / (n_samples + 4))
+    return np.asarray(np.sqrt(chances * (1 - chances) + 1 / (n_samples + 4)))
 
 
 def correlations_of(K: FloatArray, n_samples: float) -> FloatArray:

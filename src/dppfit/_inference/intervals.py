@@ -55,7 +55,7 @@ def _ends(
             return profile_intervals(subfit, z, kernel, own, threads)
         errors = np.zeros_like(subfit.K)
         errors[*own.T] = errors_of(subfit, own, kernel)
-        return wald_ends(subfit.K[None], errors, z, kernel)[:, 0, *own.T]
+        return wald_ends(subfit.K[None], errors, z, kernel)[:, 0, own[:, 0], own[:, 1]]
 
     if entries is not None:
         return on_entries(fitted, measure, 2, entries)

@@ -16,7 +16,7 @@ import numpy as np
 from dpp_ext.inference.flips import flip_signs
 from dpp_ext.inference.profile import Surface
 from dppfit._alignment import aligning_signs, apply_signs
-from dppfit._inference.allowances import correlations_of
+from dppfit._inference.allowances import correlations_of, rough_half_widths
 from dppfit._typing import FloatArray
 
 PROPOSALS = 64
@@ -24,6 +24,8 @@ PROPOSALS = 64
 SWEEPS = 10
 # The heat rises by this factor after a proposal that holds, and falls by its square otherwise.
 WARMING = 1.2
+# In nats; a climb ends about this near to its maximum.
+SAME_VALUE = 0.05
 
 
 class Maximum(NamedTuple):
@@ -36,13 +38,14 @@ def find_rivals(surface: Surface, top: Maximum, n_samples: float, z: float) -> l
     """Signs are proposed by what their triangles would cost, and judged by the likelihood.
 
     The heat is steered to where a third of the proposals fail, which is the edge of what the data
-    allow, whatever the triangles make of it.
+    allow, whatever the triangles make of it. The top is listed as often as a climb returns to it.
     """
     n_items = len(top.K)
     n_patterns = 2 ** min(math.comb(n_items - 1, 2), PROPOSALS)
     # Reversing a triangle moves its third moment by twice its size.
     weights = correlations_of(top.K, n_samples) * np.cbrt(8 * n_samples)
     holds, heat, rivals = {bytes(n_items**2): True}, 2.0, []
+    nearby = rough_half_widths(top.K, n_samples, z, "K")
     for seed in range(1, PROPOSALS + 1):
         if len(holds) == n_patterns:
             break
@@ -51,21 +54,25 @@ def find_rivals(surface: Surface, top: Maximum, n_samples: float, z: float) -> l
         pattern = ((signs * np.outer(signs[0], signs[0]) < 0) & (top.K != 0)).tobytes()
         if pattern not in holds:
             K = top.K * signs
-            value = surface.climb(K, seed, top.value - window(_count_flips(K, top.K), z))
-            holds[pattern] = top.value - value < window(_count_flips(K, top.K), z)
-            if holds[pattern]:
-                rivals.append(Maximum(K, value))
+            least = top.value - window(_aligned(K, top.K), top.K, z)
+            found = Maximum(K, surface.climb(K, seed, least))
+            K = _aligned(K, top.K)
+            holds[pattern] = top.value - found.value < window(K, top.K, z)
+            if abs(top.value - found.value) < SAME_VALUE and (abs(K - top.K) < nearby).all():
+                rivals.append(top)
+            elif holds[pattern]:
+                rivals.append(found)
         heat *= WARMING if holds[pattern] else WARMING**-2
-    return rivals
+    return [] if all(one is top for one in rivals) else rivals
 
 
-def window(n_flips: int, z: float) -> float:
-    """How far below the top a rival may lie."""
+def window(K: FloatArray, estimate: FloatArray, z: float) -> float:
+    """How far below the top a rival with these signs may lie."""
     from scipy.special import chdtri
 
+    n_flips = np.count_nonzero(K * estimate < 0) // 2
     return float(chdtri(n_flips + 1, math.erfc(z / math.sqrt(2)))) / 2
 
 
-def _count_flips(K: FloatArray, estimate: FloatArray) -> int:
-    aligned = apply_signs(K[None], aligning_signs(K[None], estimate, exact=False))
-    return int(np.count_nonzero(aligned * estimate < 0)) // 2
+def _aligned(K: FloatArray, estimate: FloatArray) -> FloatArray:
+    return np.asarray(apply_signs(K[None], aligning_signs(K[None], estimate, exact=False))[0])
