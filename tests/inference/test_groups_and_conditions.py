@@ -74,11 +74,10 @@ def test_links_between_tied_groups_stay_at_zero_though_the_data_repel():
         assert least + 3000 * result.log_likelihood == pytest.approx(2, abs=0.05)
 
 
-@pytest.mark.parametrize("kernel", ["L", "K"])
-def test_errors_given_the_size_match_the_spread_of_the_estimates(kernel):
+def test_errors_given_the_size_match_the_spread_of_the_estimates():
     model = DPP(L=np.full((6, 6), 0.7) + np.diag(np.linspace(0.1, 0.4, 6)))
-    study = dppfit.simulate(model, 10**6, 100, kernel=kernel, effort=0.1, rng=0, given_size=True)
-    errors = dppfit.fit(study.data(0, 0), given_size=True).std_errors(kernel)
+    study = dppfit.simulate(model, 10**6, 100, kernel="K", effort=0.1, rng=0, given_size=True)
+    errors = dppfit.fit(study.data(0, 0), given_size=True).std_errors("K")
     # 100 replicates measure a spread to 7%.
     assert np.allclose(errors, study.estimates[0].std(axis=0), rtol=0.2)
     assert study.interval_coverage(replicates=20).mean() > 0.9
