@@ -12,6 +12,7 @@ cdef enum:
 cdef struct Maximiser:
     Newton newton
     Search search
+    double* lanes
 
 cdef void carve_maximiser(
     Maximiser* maximiser, const Objective* objective, double** cursor

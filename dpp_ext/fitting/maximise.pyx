@@ -3,6 +3,7 @@
 from libc.math cimport INFINITY, NAN
 from libc.string cimport memcpy
 
+from dpp_ext.batch.tables cimport lanes_workspace, maximise_in_lanes
 from dpp_ext.fitting.factor cimport Factor, climb
 from dpp_ext.fitting.finish cimport (
     is_level,
@@ -16,7 +17,7 @@ from dpp_ext.fitting.newton cimport carve_newton, newton_applies, run_newton
 from dpp_ext.fitting.problem cimport INTERRUPTED, STALLED, STATIONARY, STEP_LIMIT
 from dpp_ext.fitting.search cimport begin_search, carve_search, run_search
 from dpp_ext.fitting.spectrum cimport choose_signs, compose, decompose
-from dpp_ext.workspace cimport carved
+from dpp_ext.workspace cimport carve, carved
 
 cdef enum:
     MOST_CLIMBS = 20
@@ -27,6 +28,7 @@ cdef void carve_maximiser(
 ) noexcept nogil:
     carve_newton(&maximiser.newton, objective, cursor)
     carve_search(&maximiser.search, objective, cursor)
+    maximiser.lanes = carve(cursor, lanes_workspace(objective))
 
 
 cdef Py_ssize_t maximiser_workspace(const Objective* objective) noexcept nogil:
@@ -43,6 +45,8 @@ cdef void maximise(
     cdef Newton* newton = &maximiser.newton
     cdef int n = newton.here.n
     cdef bint by_newton = newton_applies(newton.local.objective)
+    if maximise_in_lanes(newton.local.objective, settings, K, outcome, watch, maximiser.lanes):
+        return
     outcome[0] = Outcome(NAN, STALLED, 0, 0, 0, 0, 0)
     cdef bint measured = settings.search or not settings.has_start or not by_newton
     if measured:

@@ -13,6 +13,7 @@ from dpp_ext.simd import cpu
 TESTS = Path(__file__).parents[1]
 KERNEL_TESTS = [
     "likelihood",
+    "fitting/test_lanes.py",
     "fitting/test_local.py",
     "fitting/test_structured.py::test_low_rank_likelihood_matches_the_dense_one",
     "sampling/test_methods.py",

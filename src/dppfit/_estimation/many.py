@@ -8,26 +8,35 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dppfit._data import Samples
-from dppfit._estimation.dispatch import estimate, estimate_tables
+from dppfit._estimation.dispatch import estimate, estimate_tables, family_of
+from dppfit._families import full
+from dppfit._families.full_tables import suits_lanes
+from dppfit._fitting.conditions import ANY_SET
 from dppfit._fitting.estimate import Estimate, Estimates, Outcome, Stop
 from dppfit._fitting.options import MAXIMISERS, FitOptions
 from dppfit._paper.estimators.unguarded import DEFAULT_STEPS
 from dppfit._runtime.distribute import run_tasks
-from dppfit._runtime.threads import thread_count
+from dppfit._runtime.threads import chunk_count, thread_count
 from dppfit._typing import FloatArray
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-LOCAL_CHUNK_SECONDS = 0.01
 REMOTE_CHUNK_SECONDS = 0.25
-# Fits vary in length, so each thread needs many chunks for them to finish together.
-FEWEST_LOCAL_CHUNKS = 32
+# Lanes stand idle while the last tables of a chunk finish.
+SHORTEST_CHUNK_IN_LANES = 256
+
+
+def _in_lanes(n_items: int, options: FitOptions) -> bool:
+    return family_of(options) is full and suits_lanes(n_items)
 
 
 def seconds_for_a_table(n_items: int, options: FitOptions) -> float:
     """Good to a factor of a few, which is enough for sizing chunks."""
     newton: float = 3e-7 * 2**n_items + 2e-8 * n_items**5
+    if _in_lanes(n_items, options):
+        newton /= 10 if options.condition is ANY_SET else 4
+        return newton * (n_items * options.effort if options.method == "mle" else 1)
     if options.method == "mle":
         return newton * 2 * n_items * options.effort
     if options.method == "sgd":
@@ -38,9 +47,7 @@ def seconds_for_a_table(n_items: int, options: FitOptions) -> float:
 def chunk_length(count: int, seconds_each: float, executor: Executor | None) -> int:
     if executor is not None:
         return max(1, min(int(REMOTE_CHUNK_SECONDS / seconds_each), -(-count // 8)))
-    shortest = int(LOCAL_CHUNK_SECONDS / 10 / seconds_each)
-    longest = int(LOCAL_CHUNK_SECONDS / seconds_each)
-    return max(1, shortest, min(longest, count // FEWEST_LOCAL_CHUNKS))
+    return max(1, -(-count // chunk_count(count * seconds_each)))
 
 
 def estimate_many_tables(
@@ -54,6 +61,8 @@ def estimate_many_tables(
     count, n_items = len(tables), tables.shape[1].bit_length() - 1
     seconds = seconds_for_a_table(n_items, options)
     length = chunk_length(count, seconds, executor)
+    if executor is None and _in_lanes(n_items, options):
+        length = max(length, SHORTEST_CHUNK_IN_LANES)
     found = Estimates.empty(count, n_items, _has_raw(options))
 
     def collect(chunk: int, part: Estimates) -> None:
