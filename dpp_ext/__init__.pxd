@@ -1,6 +1,10 @@
 # What `cimport dpp_ext` gives. embedding/kernels.pxd has the signatures.
 
 from dpp_ext.embedding.kernels cimport (
+    complex_sample,
+    complex_sample_workspace,
+    complex_sampler_size,
+    complex_sampler_workspace,
     convert_workspace,
     draw,
     ensemble_kernel,
@@ -11,6 +15,7 @@ from dpp_ext.embedding.kernels cimport (
     log_likelihood,
     log_prob,
     marginal_kernel,
+    prepare_complex_sampler,
     prepare_sampler,
     principal_minors,
     probabilities,

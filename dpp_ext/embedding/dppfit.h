@@ -11,8 +11,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Raised with any change below, together with `interface_version_1` in kernels.pxd. */
+/* Raised with any change that would break a compiled program, together with `interface_version_1`
+ * in kernels.pxd. */
 #define DPP_INTERFACE_VERSION 1
+/* Raised when functions are added at the end of `dpp_api`. */
+#define DPP_INTERFACE_REVISION 1
 
 typedef enum {
     DPP_OK = 0,
@@ -107,6 +110,15 @@ typedef struct {
     ptrdiff_t (*fit_workspace)(ptrdiff_t n, ptrdiff_t n_sets);
     dpp_status (*fit)(const dpp_data *data, const dpp_fit_options *options, double *K,
                       dpp_fit_result *result, double *work, ptrdiff_t n_work);
+
+    /* Revision 1. K is Hermitian, as 2 n^2 doubles; an array of `double complex` can be cast. */
+    ptrdiff_t (*complex_sample_workspace)(ptrdiff_t n);
+    dpp_status (*complex_sample)(ptrdiff_t n, const double *K, dpp_generator *rng, int *items,
+                                 ptrdiff_t *size, double *work, ptrdiff_t n_work);
+    ptrdiff_t (*complex_sampler_size)(ptrdiff_t n);
+    ptrdiff_t (*complex_sampler_workspace)(ptrdiff_t n);
+    dpp_status (*prepare_complex_sampler)(ptrdiff_t n, const double *K, double *sampler,
+                                          ptrdiff_t n_sampler, double *work, ptrdiff_t n_work);
 } dpp_api;
 
 #define DPP_CAPSULE "dpp_ext.embedding.table.c_api"
@@ -116,10 +128,19 @@ typedef struct {
 static inline const dpp_api *dpp_import(void)
 {
     const dpp_api *api;
-    PyObject *module = PyImport_ImportModule("dpp_ext.embedding.table");
+    long revision = 0;
+    PyObject *number, *module = PyImport_ImportModule("dpp_ext.embedding.table");
     if (module == NULL)
         return NULL;
+    number = PyDict_GetItemString(PyModule_GetDict(module), "INTERFACE_REVISION");
+    if (number != NULL)
+        revision = PyLong_AsLong(number);
     Py_DECREF(module);
+    if (revision < DPP_INTERFACE_REVISION) {
+        PyErr_SetString(PyExc_ImportError,
+                        "compiled with functions that the installed dppfit lacks; upgrade it");
+        return NULL;
+    }
     api = (const dpp_api *)PyCapsule_Import(DPP_CAPSULE, 0);
     if (api != NULL && api->version != DPP_INTERFACE_VERSION) {
         PyErr_Format(PyExc_ImportError,

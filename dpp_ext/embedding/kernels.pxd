@@ -84,3 +84,18 @@ cdef Status fit(
     const Data* data, const FitOptions* options, double* K, FitResult* result, double* work,
     ptrdiff_t n_work,
 ) noexcept nogil
+
+
+# Draws from a Hermitian K, given as 2 n^2 doubles: each entry's real and then imaginary part.
+cdef ptrdiff_t complex_sample_workspace(ptrdiff_t n) noexcept nogil
+cdef Status complex_sample(
+    ptrdiff_t n, const double* K, Generator* rng, int* items, ptrdiff_t* size, double* work,
+    ptrdiff_t n_work,
+) noexcept nogil
+# `draw` takes this sampler too, with this workspace.
+cdef ptrdiff_t complex_sampler_size(ptrdiff_t n) noexcept nogil
+cdef ptrdiff_t complex_sampler_workspace(ptrdiff_t n) noexcept nogil
+cdef Status prepare_complex_sampler(
+    ptrdiff_t n, const double* K, double* sampler, ptrdiff_t n_sampler, double* work,
+    ptrdiff_t n_work,
+) noexcept nogil

@@ -15,11 +15,14 @@ from dpp_ext.embedding.data cimport (
 )
 from dpp_ext.embedding.sampler cimport (
     Header,
+    complex_workspace,
     draw_prepared,
     is_prepared,
     prepare,
+    prepare_complex,
     prepared_size,
     prepared_workspace,
+    spectral_size,
 )
 from dpp_ext.embedding.types cimport BAD_ARGUMENT, BAD_DATA, BAD_KERNEL, OK, SINGULAR
 from dpp_ext.fitting cimport spectrum
@@ -47,6 +50,7 @@ from dpp_ext.likelihood.observations cimport Observations
 from dpp_ext.likelihood.tree cimport MAX_TABLE_ITEMS
 from dpp_ext.likelihood.weights cimport visit_by_size
 from dpp_ext.linalg.dense cimport log_det, shift_diagonal
+from dpp_ext.linalg.hermitian cimport real_form
 from dpp_ext.linalg.triangle cimport triangle
 from dpp_ext.sampling.common cimport bitgen_t
 from dpp_ext.sampling.sequential cimport sample_sequential, sequential_workspace
@@ -128,7 +132,7 @@ cdef inline Status sample_once(
         return status
     if checked and not is_marginal(n, K, work):
         return BAD_KERNEL
-    size[0] = sample_sequential(K, n, <bitgen_t*> rng, work, items, NULL)
+    size[0] = sample_sequential(K, n, 1, <bitgen_t*> rng, work, items, NULL)
     return OK
 
 
@@ -183,6 +187,56 @@ cdef Status draw(
         return status
     size[0] = draw_prepared(sampler, <bitgen_t*> rng, items, work)
     return OK if size[0] >= 0 else BAD_KERNEL
+
+
+cdef ptrdiff_t complex_sample_workspace(ptrdiff_t n) noexcept nogil:
+    """The real form, and room to check it or draw from it."""
+    return 4 * n * n + sequential_workspace(2 * n) if 1 <= n <= MAX_ITEMS // 2 else -1
+
+
+cdef inline bint is_complex_marginal(ptrdiff_t n, const double* K, double* work) noexcept nogil:
+    """Leaves K's real form at the start of `work`."""
+    real_form(n, K, work)
+    return is_marginal(2 * n, work, work + 4 * n * n)
+
+
+cdef Status complex_sample(
+    ptrdiff_t n, const double* K, Generator* rng, int* items, ptrdiff_t* size, double* work,
+    ptrdiff_t n_work,
+) noexcept nogil:
+    cdef bint sound = K != NULL and can_draw(rng, items, size)
+    cdef Status status = check_call(complex_sample_workspace(n), work, n_work, sound)
+    if status != OK:
+        return status
+    if not is_complex_marginal(n, K, work):
+        return BAD_KERNEL
+    size[0] = sample_sequential(work, 2 * n, 2, <bitgen_t*> rng, work + 4 * n * n, items, NULL)
+    return OK
+
+
+cdef ptrdiff_t complex_sampler_size(ptrdiff_t n) noexcept nogil:
+    return spectral_size(n, 2) if 1 <= n <= MAX_ITEMS // 2 else -1
+
+
+cdef ptrdiff_t complex_sampler_workspace(ptrdiff_t n) noexcept nogil:
+    cdef ptrdiff_t to_check = complex_sample_workspace(n)
+    return max(to_check, complex_workspace(n)) if to_check > 0 else -1
+
+
+cdef Status prepare_complex_sampler(
+    ptrdiff_t n, const double* K, double* sampler, ptrdiff_t n_sampler, double* work,
+    ptrdiff_t n_work,
+) noexcept nogil:
+    cdef Status status = check_call(complex_sampler_size(n), sampler, n_sampler, K != NULL)
+    if status != OK:
+        return status
+    sampler[0] = 0
+    status = check_call(complex_sampler_workspace(n), work, n_work, True)
+    if status != OK:
+        return status
+    if is_complex_marginal(n, K, work) and prepare_complex(n, K, sampler, work):
+        return OK
+    return BAD_KERNEL
 
 
 cdef ptrdiff_t table_workspace(ptrdiff_t n) noexcept nogil:

@@ -1,2 +1,3 @@
 INTERFACE_VERSION: int
+INTERFACE_REVISION: int
 c_api: object

@@ -7,6 +7,7 @@ from dpp_ext.embedding cimport kernels
 
 cdef extern from "dpp_ext/embedding/dppfit.h":
     const int DPP_INTERFACE_VERSION
+    const int DPP_INTERFACE_REVISION
     const char* DPP_CAPSULE
     ctypedef struct dpp_api:
         pass
@@ -44,7 +45,13 @@ DPP_FILL(
     kernels.hessian_vector,
     kernels.fit_workspace,
     kernels.fit,
+    kernels.complex_sample_workspace,
+    kernels.complex_sample,
+    kernels.complex_sampler_size,
+    kernels.complex_sampler_workspace,
+    kernels.prepare_complex_sampler,
 )
 
 INTERFACE_VERSION = DPP_INTERFACE_VERSION
+INTERFACE_REVISION = DPP_INTERFACE_REVISION
 c_api = PyCapsule_New(&api, DPP_CAPSULE, NULL)

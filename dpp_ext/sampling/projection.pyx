@@ -7,24 +7,27 @@ cdef ProjectionKernels kernels
 load_kernels(&kernels)
 
 
-cdef void fill_cumulative(
-    const double* vectors, Py_ssize_t n_items, Py_ssize_t n_vectors, double* cumulative
-) noexcept nogil:
-    cdef Py_ssize_t first = 0, i, j
+cdef void fill_cumulative(const Basis* basis) noexcept nogil:
+    cdef Py_ssize_t n_items = basis.n_items, n_vectors = basis.n_vectors, first = 0, i, j
+    cdef double* cumulative = <double*> basis.cumulative
+    cdef const double* entry
     cdef double total
     while first < n_items:
         for j in range(n_vectors):
             total = cumulative[j * n_items + first - 1] if first else 0
             for i in range(first, min(first + 32, n_items)):
-                total += vectors[i * n_vectors + j] * vectors[i * n_vectors + j]
+                entry = basis.vectors + (i * n_vectors + j) * basis.parts
+                total += entry[0] * entry[0] + (entry[1] * entry[1] if basis.parts == 2 else 0)
                 cumulative[j * n_items + i] = total
         first += 32
 
 
-cdef Py_ssize_t projection_workspace(Py_ssize_t n_items, Py_ssize_t n_vectors) noexcept nogil:
+cdef Py_ssize_t projection_workspace(
+    Py_ssize_t n_items, Py_ssize_t n_vectors, Py_ssize_t parts
+) noexcept nogil:
     if n_vectors == n_items:
-        return n_items + rounds_workspace(n_items // 2)
-    return rounds_workspace(n_vectors)
+        return n_items + rounds_workspace(n_items // 2, parts)
+    return rounds_workspace(n_vectors, parts)
 
 
 cdef Py_ssize_t sample_projection(

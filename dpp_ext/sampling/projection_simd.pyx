@@ -7,6 +7,9 @@ reflects the item's direction into W's last row, and drops that row.
 
 Items are proposed in rounds, one to a vector lane, so that nearly all of the 2 k^3 multiplications
 are in matrix products. Nothing but a binary search depends on N.
+
+Complex vectors go through the same loops, with each coordinate as two rows: its real and imaginary
+parts. A complex reflection along v is the two real ones along v and iv, so an item drops two rows.
 """
 
 from libc.math cimport copysign, sqrt
@@ -15,10 +18,12 @@ from libc.string cimport memset
 from dpp_ext.linalg.product cimport Factor, multiply_by_tiles
 from dpp_ext.sampling.common cimport INTERRUPTED, NOT_ORTHONORMAL, bitgen_t, uniform
 from dpp_ext.sampling.projection_kernels cimport (
-    MAX_ACCEPTED,
     MAX_PROPOSED,
+    MAX_REFLECTORS,
     Basis,
     ProjectionKernels,
+    Rounds,
+    carve_rounds,
 )
 from dpp_ext.simd.vector cimport LANES, lane_sum, splat, vec
 from dpp_ext.watch cimport Watch, should_stop
@@ -72,14 +77,26 @@ cdef inline void gather(
     const Round* batch, const Basis* basis, const int* kept, Py_ssize_t k, double* out
 ) noexcept nogil:
     cdef const double* rows[LINE]
-    cdef Py_ssize_t width = batch.width, line, c, j, column
+    cdef Py_ssize_t width = batch.width, shift = basis.parts - 1, line, c, j, column
     for line in range(width // LINE):
         for c in range(LINE):
-            rows[c] = basis.vectors + batch.items[line * LINE + c] * basis.n_vectors
-        for j in range(k):
-            column = kept[j]
+            rows[c] = basis.vectors + batch.items[line * LINE + c] * (basis.n_vectors << shift)
+        for j in range(k << shift):
+            column = (kept[j >> shift] << shift) + (j & shift)
             for c in range(LINE):
                 out[j * width + line * LINE + c] = rows[c][column]
+
+
+cdef inline void join_parts(double* products, Py_ssize_t width, Py_ssize_t m) noexcept nogil:
+    """From m rows of W [Re U, Im U] to m rows of W U, half as wide."""
+    cdef Py_ssize_t n = width // LANES, i, c
+    cdef vec* rows = <vec*> products
+    cdef vec real, imaginary
+    for i in range(m // 2):
+        for c in range(n):
+            real = rows[4 * i * n + c] - rows[(4 * i + 3) * n + c]
+            imaginary = rows[(4 * i + 1) * n + c] + rows[(4 * i + 2) * n + c]
+            rows[2 * i * n + c], rows[(2 * i + 1) * n + c] = real, imaginary
 
 
 cdef inline void measure(Round* batch, Py_ssize_t m) noexcept nogil:
@@ -142,34 +159,64 @@ cdef inline void reflect_line(
         (<vec*> residuals)[c] = sums[c]
 
 
-cdef inline Py_ssize_t accept(
-    Round* batch, Py_ssize_t m, double* reflectors, Py_ssize_t stride, int* taken
+cdef inline void real_reflector(
+    const double* x, Py_ssize_t step, Py_ssize_t m, double residual, double* v
 ) noexcept nogil:
-    """Go through the candidates in turn. Returns how many were taken, each with a reflector."""
-    cdef Py_ssize_t count = 0, padded = whole_lines(m), width = batch.width, c, i, line
-    cdef double length, last, scale
+    """I - v v^T takes x, whose squared length is `residual`, to its last coordinate."""
+    cdef double last = x[(m - 1) * step], length = copysign(sqrt(residual), last)
+    cdef double scale = 1 / sqrt(length * (length + last))
+    cdef Py_ssize_t i
+    for i in range(m - 1):
+        v[i] = scale * x[i * step]
+    v[m - 1] = scale * (last + length)
+
+
+cdef inline void complex_reflectors(
+    const double* x, Py_ssize_t step, Py_ssize_t m, double residual, double* v, double* next_v
+) noexcept nogil:
+    """The phase makes v's last entry imaginary, so that -iv has no part in the row that v drops."""
+    cdef double a = x[(m - 2) * step], b = x[(m - 1) * step]
+    cdef double last = sqrt(a * a + b * b), length = sqrt(residual)
+    cdef double scale = 1 / sqrt(length * (length + last))
+    cdef double cosine = scale * b / last if last > 1e-100 else scale
+    cdef double sine = scale * a / last if last > 1e-100 else 0
+    cdef Py_ssize_t i
+    for i in range(m // 2 - 1):
+        a, b = x[2 * i * step], x[(2 * i + 1) * step]
+        v[2 * i], v[2 * i + 1] = cosine * a - sine * b, cosine * b + sine * a
+    v[m - 2], v[m - 1] = 0, scale * (last + length)
+    for i in range(m // 2):
+        next_v[2 * i], next_v[2 * i + 1] = v[2 * i + 1], -v[2 * i]
+
+
+cdef inline Py_ssize_t accept(
+    Round* batch, Py_ssize_t m, Py_ssize_t parts, double* V, Py_ssize_t stride, int* taken
+) noexcept nogil:
+    """Go through the candidates in turn. Returns how many rows they drop, each by a reflector."""
+    cdef Py_ssize_t count = 0, padded = whole_lines(m), width = batch.width, c, part, line
     cdef double* v
     for c in range(batch.n_candidates):
         if not batch.residuals[c] > batch.thresholds[c]:
             continue
-        taken[count] = batch.items[c]
-        v = reflectors + count * stride
-        count += 1
-        if m == 1:
+        taken[0] = batch.items[c]
+        taken += 1
+        v = V + count * stride
+        count += parts
+        if m == parts:
             break
-        last = batch.coordinates[(m - 1) * width + c]
-        length = copysign(sqrt(batch.residuals[c]), last)
-        scale = 1 / sqrt(length * (length + last))
-        for i in range(m - 1):
-            v[i] = scale * batch.coordinates[i * width + c]
-        v[m - 1] = scale * (last + length)
-        memset(v + m, 0, (padded - m) * sizeof(double))
-        if count == MAX_ACCEPTED:
+        if parts == 1:
+            real_reflector(batch.coordinates + c, width, m, batch.residuals[c], v)
+        else:
+            complex_reflectors(batch.coordinates + c, width, m, batch.residuals[c], v, v + stride)
+        for part in range(parts):
+            memset(v + part * stride + m, 0, (padded - m) * sizeof(double))
+        if count == MAX_REFLECTORS:
             break
-        for line in range((c + 1) // LINE, whole_lines(batch.n_candidates) // LINE):
-            reflect_line(batch.coordinates + line * LINE, width, v, m,
-                         batch.residuals + line * LINE)
-        m -= 1
+        for part in range(parts):
+            for line in range((c + 1) // LINE, whole_lines(batch.n_candidates) // LINE):
+                reflect_line(batch.coordinates + line * LINE, width, v + part * stride, m,
+                             batch.residuals + line * LINE)
+            m -= 1
     return count
 
 
@@ -177,7 +224,7 @@ cdef inline void combine(
     const double* V, Py_ssize_t count, Py_ssize_t m, Py_ssize_t stride, double* Y
 ) noexcept nogil:
     """Find Y such that the reflectors in the rows of V, applied in order, are I - V^T Y."""
-    cdef double overlaps[MAX_ACCEPTED]
+    cdef double overlaps[MAX_REFLECTORS]
     cdef Py_ssize_t n_vectors = (m + LANES - 1) // LANES, i, j, t
     cdef const vec* v
     cdef vec total
@@ -210,44 +257,50 @@ cdef Py_ssize_t sample(
     const Basis* basis, const int* kept, Py_ssize_t k, bitgen_t* rng, double* work, int* out,
     Watch* watch,
 ) noexcept nogil:
-    cdef Py_ssize_t stride = row_stride(k), m = k, fruitless = 0, count, c
-    cdef double* W = aligned(work)
-    cdef double* V = W + k * stride
-    cdef double* Y = V + MAX_ACCEPTED * stride
-    cdef double* YW = Y + MAX_ACCEPTED * stride
-    cdef double* proposed = YW + MAX_ACCEPTED * stride
-    cdef double* outside = proposed + k * MAX_PROPOSED
-    cdef int* taken = <int*> (outside + k * MAX_PROPOSED)
+    cdef Py_ssize_t parts = basis.parts, full = parts * k, m = full, left = k
+    cdef Py_ssize_t stride = row_stride(k), long_stride = row_stride(full), fruitless = 0, count, c
+    cdef Rounds at
     cdef Round batch
-    memset(W, 0, k * stride * sizeof(double))
+    cdef const double* YW
+    work = aligned(work)
+    carve_rounds(&at, k, parts, &work)
+    memset(at.W, 0, full * stride * sizeof(double))
     for c in range(k):
-        W[c * stride + c] = 1
+        at.W[parts * c * stride + c] = 1
 
-    while m:
-        batch.width = min(whole_lines(min((m + 1) // 2, 24) * k // m), <Py_ssize_t> MAX_PROPOSED)
+    while left:
+        batch.width = whole_lines(min((left + 1) // 2, 24 if parts == 1 else 14) * k // left)
+        batch.width = min(batch.width, <Py_ssize_t> MAX_PROPOSED)
         propose(&batch, basis, kept, k, rng)
-        gather(&batch, basis, kept, k, proposed)
-        batch.coordinates = proposed
+        gather(&batch, basis, kept, k, at.proposed)
+        batch.coordinates = at.proposed
         batch.n_candidates = batch.width
-        measure(&batch, k)
+        measure(&batch, full)
         for c in range(batch.width):
             # The half step keeps a residual of pure rounding, as a taken item has, from passing.
             batch.thresholds[c] = (uniform(rng) + 2.0 ** -54) * batch.residuals[c]
-        if m < k:
-            product(m, batch.width, k, Factor(W, stride, 1), proposed, batch.width, outside,
-                    batch.width, False)
-            batch.coordinates = outside
+        if left < k:
+            product(m, parts * batch.width, k, Factor(at.W, stride, 1), at.proposed,
+                    parts * batch.width, at.outside, parts * batch.width, False)
+            if parts == 2:
+                join_parts(at.outside, batch.width, m)
+            batch.coordinates = at.outside
             measure(&batch, m)
-            if 4 * m < 3 * k:
+            if 4 * left < 3 * k:
                 drop_rejected(&batch, m)
-        count = accept(&batch, m, V, stride, taken + k - m)
+        count = accept(&batch, m, parts, at.V, long_stride, at.taken + k - left)
         if 0 < count < m:
-            combine(V, count, m, stride, Y)
-            if m < k:
-                product(count, k, m, Factor(Y, stride, 1), W, stride, YW, stride, False)
-            product(m - count, k, count, Factor(V, 1, stride), YW if m < k else Y, stride, W,
-                    stride, True)
+            combine(at.V, count, m, long_stride, at.Y)
+            # A real W starts as the identity.
+            YW = at.Y
+            if left < k or parts == 2:
+                product(count, k, m, Factor(at.Y, long_stride, 1), at.W, stride, at.YW, stride,
+                        False)
+                YW = at.YW
+            product(m - count, k, count, Factor(at.V, 1, long_stride), YW, stride, at.W, stride,
+                    True)
         m -= count
+        left = m >> (parts - 1)
         # A proposal passes with chance at least 1 / k, so a true basis fails once in e^100 draws.
         fruitless = 0 if count else fruitless + batch.width
         if fruitless > 100 * k:
@@ -255,7 +308,7 @@ cdef Py_ssize_t sample(
         if k > 256 and should_stop(watch):
             return INTERRUPTED
     memset(out, 0, k * sizeof(int))
-    sort_distinct(taken, k, out)
+    sort_distinct(at.taken, k, out)
     return k
 
 

@@ -47,49 +47,56 @@ cdef class TableSampler(Sampler):
 
 @cython.final
 cdef class SequentialSampler(Sampler):
-    """Draws from a marginal kernel as it stands. With `nonempty`, empty draws are repeated."""
+    """Draws from a marginal kernel as it stands, or with 2 `parts`, from the real form of a
+    Hermitian one. With `nonempty`, empty draws are repeated."""
 
     cdef const double[:, ::1] K
     cdef bint nonempty
+    cdef Py_ssize_t parts
 
-    def __cinit__(self, const double[:, ::1] K not None, bint nonempty=False):
-        if K.shape[0] != K.shape[1] or not K.shape[0]:
-            raise ValueError("K must be square and not empty")
-        self.K = K
-        self.nonempty = nonempty
-        self.room = K.shape[0]
-        self.workspace = sequential_workspace(self.room)
+    def __cinit__(self, const double[:, ::1] K not None, bint nonempty=False, Py_ssize_t parts=1):
+        if K.shape[0] != K.shape[1] or not K.shape[0] or parts not in (1, 2) or K.shape[0] % parts:
+            raise ValueError("K must be square and not empty, with every part of each item")
+        self.K, self.nonempty, self.parts = K, nonempty, parts
+        self.room = K.shape[0] // parts
+        self.workspace = sequential_workspace(K.shape[0])
         if nonempty and not np.trace(K) >= 0.05:
             raise ValueError("too many draws would be empty")
 
     cdef Py_ssize_t draw(self, bitgen_t* rng, double* work, int* out, Watch* watch) noexcept nogil:
-        cdef Py_ssize_t size = sample_sequential(&self.K[0, 0], self.room, rng, work, out, watch)
-        while self.nonempty and size == 0:
+        cdef Py_ssize_t size
+        while True:
+            size = sample_sequential(&self.K[0, 0], self.K.shape[0], self.parts, rng, work, out,
+                                     watch)
+            if size or not self.nonempty:
+                return size
             if should_stop(watch):
                 return INTERRUPTED
-            size = sample_sequential(&self.K[0, 0], self.room, rng, work, out, watch)
-        return size
 
 
 @cython.final
 cdef class Eigenvectors:
-    """Orthonormal columns, prepared for the spectral samplers."""
+    """Orthonormal columns, real or complex, prepared for the spectral samplers."""
 
-    cdef const double[:, ::1] vectors
+    cdef const double[:, ::1] entries
     cdef double[::1] cumulative
     cdef Basis basis
 
-    def __cinit__(self, const double[:, ::1] vectors not None):
-        cdef Py_ssize_t n_items = vectors.shape[0], n_vectors = vectors.shape[1]
+    def __cinit__(self, vectors):
+        cdef Py_ssize_t parts = 2 if vectors.dtype == np.complex128 else 1
+        self.entries = vectors.view(np.float64) if parts == 2 else vectors
+        cdef Py_ssize_t n_items = self.entries.shape[0], n_vectors = self.entries.shape[1] // parts
         if not n_vectors <= n_items <= INT_MAX // 2:
             raise ValueError("there are too many vectors or items")
-        self.vectors = vectors
         self.cumulative = np.empty(n_items * n_vectors + 1)
-        self.basis = Basis(n_items, n_vectors, NULL, &self.cumulative[0])
+        self.basis = Basis(n_items, n_vectors, parts, NULL, &self.cumulative[0])
         if n_vectors:
-            self.basis.vectors = &vectors[0, 0]
+            self.basis.vectors = &self.entries[0, 0]
         with nogil:
-            fill_cumulative(self.basis.vectors, n_items, n_vectors, &self.cumulative[0])
+            fill_cumulative(&self.basis)
+
+    cdef Py_ssize_t workspace(self) noexcept:
+        return projection_workspace(self.basis.n_items, self.basis.n_vectors, self.basis.parts)
 
 
 @cython.final
@@ -133,7 +140,7 @@ cdef class SpectralSampler(Sampler):
         self.vectors = vectors
         self.bernoullis = bernoullis
         self.room = bernoullis.trials.n
-        self.workspace = self.room + projection_workspace(n_items, n_vectors)
+        self.workspace = self.room + vectors.workspace()
 
     cdef Py_ssize_t draw(self, bitgen_t* rng, double* work, int* out, Watch* watch) noexcept nogil:
         cdef int* kept = <int*> work
@@ -165,7 +172,7 @@ cdef class FixedSizeSampler(Sampler):
         self.vectors = vectors
         self.chances = chances
         self.room = chances.shape[1]
-        self.workspace = self.room + projection_workspace(vectors.basis.n_items, chances.shape[0])
+        self.workspace = self.room + vectors.workspace()
 
     cdef Py_ssize_t draw(self, bitgen_t* rng, double* work, int* out, Watch* watch) noexcept nogil:
         if not self.room:
@@ -241,3 +248,45 @@ cdef class PairSampler(Sampler):
 
 cdef int compare(const void* first, const void* second) noexcept nogil:
     return (<const int*> first)[0] - (<const int*> second)[0]
+
+
+@cython.final
+cdef class SystematicSampler(Sampler):
+    """Deville's systematic sampling, which takes one item from each stratum.
+
+    The items from `firsts[t]` on start in stratum t. They follow each other from `starts[t]`, and
+    `ends` has where each ends. The item before them is taken with chance `carries[t]`, unless it
+    was just taken. A draw of an item from `n_items` on is left out.
+    """
+
+    cdef int[::1] firsts
+    cdef const double[::1] starts, carries, ends
+    cdef Py_ssize_t n_items
+
+    def __cinit__(
+        self, firsts, const double[::1] starts not None, const double[::1] carries not None,
+        const double[::1] ends not None, Py_ssize_t n_items,
+    ):
+        self.firsts = positions_below(np.append(firsts, ends.shape[0]), ends.shape[0] + 1)
+        self.starts, self.carries, self.ends, self.n_items = starts, carries, ends, n_items
+        self.room = self.firsts.shape[0] - 1
+        if not (self.room == starts.shape[0] == carries.shape[0] and all(np.diff(self.firsts) > 0)):
+            raise ValueError("each stratum must have a start, a chance to carry, and an item")
+
+    cdef Py_ssize_t draw(self, bitgen_t* rng, double* work, int* out, Watch* watch) noexcept nogil:
+        cdef Py_ssize_t size = 0, item = -1, span, half, t
+        cdef double level
+        for t in range(self.room):
+            if item < self.firsts[t] - 1 and uniform(rng) < self.carries[t]:
+                item = self.firsts[t] - 1
+            else:
+                item, span = self.firsts[t], self.firsts[t + 1] - self.firsts[t]
+                level = self.starts[t]
+                level += uniform(rng) * (self.ends[item + span - 1] - level)
+                while span > 1:
+                    half = span >> 1
+                    item += half & -<Py_ssize_t> (self.ends[item + half - 1] <= level)
+                    span -= half
+            out[size] = item
+            size += item < self.n_items
+        return size

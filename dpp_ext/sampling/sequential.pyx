@@ -22,13 +22,14 @@ cdef inline Py_ssize_t panel_height(Py_ssize_t n) noexcept nogil:
     return n if n <= 8 * PANEL else PANEL
 
 
-cdef Py_ssize_t sequential_workspace(Py_ssize_t n_items) noexcept nogil:
-    cdef Py_ssize_t multipliers = 4 if panel_height(n_items) == n_items else PANEL
-    return LINE + n_items * (row_stride(n_items) + 1 + multipliers)
+cdef Py_ssize_t sequential_workspace(Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t multipliers = 4 if panel_height(n) == n else PANEL
+    return LINE + n * (row_stride(n) + 1 + multipliers)
 
 
 cdef Py_ssize_t sample_sequential(
-    const double* K, Py_ssize_t n, bitgen_t* rng, double* work, int* out, Watch* watch
+    const double* K, Py_ssize_t n, Py_ssize_t parts, bitgen_t* rng, double* work, int* out,
+    Watch* watch,
 ) noexcept nogil:
     cdef Py_ssize_t stride = row_stride(n), first = 0, size = 0, height, start, i, j
     cdef double* rows = aligned(work)
@@ -51,10 +52,10 @@ cdef Py_ssize_t sample_sequential(
                     multipliers[i * height + j] = rows[i * stride + first + j] * inverse_pivots[i]
             gemm(True, False, height, n - first, first, -1, multipliers, height, rows + first,
                  stride, 1, panel, stride)
-        kernels.decide_panel(panel, stride, height, n - first, rng, inverse_pivots + first,
-                             multipliers)
+        kernels.decide_panel(panel, stride, height, n - first, parts, rng,
+                             inverse_pivots + first, multipliers)
         first += height
-    for i in range(n):
+    for i in range(n // parts):
         out[size] = i
-        size += inverse_pivots[i] > 0
+        size += inverse_pivots[parts * i] > 0
     return size

@@ -8,7 +8,7 @@ from dpp_ext.simd.vector cimport LANES, splat, vec
 
 cdef inline void decide_rows(
     Py_ssize_t count, double* rows, Py_ssize_t stride, Py_ssize_t first, Py_ssize_t width,
-    bitgen_t* rng, double* inverse_pivots,
+    Py_ssize_t parts, bitgen_t* rng, double* inverse_pivots,
 ) noexcept nogil:
     """Decide up to four items from `first` on, given all the items before them."""
     cdef double corner[4][4]
@@ -16,15 +16,17 @@ cdef inline void decide_rows(
     cdef double uniforms[4]
     cdef vec column[4]
     cdef Py_ssize_t i, j, t
-    cdef double inverse
+    cdef double inverse, left_out = 0
     rows += first * stride
     for i in range(count):
-        uniforms[i] = uniform(rng)
+        uniforms[i] = 0 if i & (parts - 1) else uniform(rng)
     for i in range(count):
         for j in range(4):
             corner[i][j] = rows[i * stride + first + j] if i <= j < count else 0
     for i in range(count):
-        inverse = 1 / (corner[i][i] - <double> (uniforms[i] >= corner[i][i]))
+        if not i & (parts - 1):
+            left_out = <double> (uniforms[i] >= corner[i][i])
+        inverse = 1 / (corner[i][i] - left_out)
         inverse_pivots[first + i] = inverse
         for j in range(i + 1, count):
             ratios[i][j] = corner[i][j] * inverse
@@ -39,8 +41,8 @@ cdef inline void decide_rows(
 
 
 cdef void decide_panel(
-    double* rows, Py_ssize_t stride, Py_ssize_t n_rows, Py_ssize_t width, bitgen_t* rng,
-    double* inverse_pivots, double* work,
+    double* rows, Py_ssize_t stride, Py_ssize_t n_rows, Py_ssize_t width, Py_ssize_t parts,
+    bitgen_t* rng, double* inverse_pivots, double* work,
 ) noexcept nogil:
     cdef Py_ssize_t first = 0, start, i, j
     while first < n_rows:
@@ -54,9 +56,10 @@ cdef void decide_panel(
                 rows + start, stride, rows + first * stride + start, stride, True,
             )
         if n_rows - first >= 4:
-            decide_rows(4, rows, stride, first, width, rng, inverse_pivots)
+            decide_rows(4, rows, stride, first, width, parts, rng, inverse_pivots)
         else:
-            decide_rows((n_rows - first) & 3, rows, stride, first, width, rng, inverse_pivots)
+            decide_rows((n_rows - first) & 3, rows, stride, first, width, parts, rng,
+                        inverse_pivots)
         first += 4
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 import numbers
 import operator
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from dpp_ext.linalg import symmetric
 from dppfit._runtime.threads import interruptible
@@ -44,17 +45,24 @@ def seed_from(rng: Seed) -> int:
     return int(np.random.default_rng(rng).integers(2**63))
 
 
-def real_array(value: ArrayLike, name: str) -> tuple[FloatArray, float]:
-    """A C-ordered float64 array, which may be the caller's own, and the precision it came in."""
+def dense_array(value: ArrayLike, name: str) -> NDArray[Any]:
     if hasattr(value, "toarray"):
         raise TypeError(f"{name} must be a dense array; call .toarray() on a sparse one")
     try:
-        array = np.asarray(value)
+        return np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
+
+
+def real_array(value: ArrayLike, name: str) -> tuple[FloatArray, float]:
+    """A C-ordered float64 array, which may be the caller's own, and the precision it came in."""
+    array = dense_array(value, name)
     kind = array.dtype.kind
     if kind == "c":
-        raise TypeError(f"{name} is complex, and only real values are supported")
+        raise TypeError(
+            f"{name} is complex, and must be real here; only the L, K or features of a DPP "
+            "may be complex, for sampling and queries"
+        )
     if kind not in "biufO":
         raise TypeError(f"{name} must hold real numbers, not values of type {array.dtype}")
     is_narrow = kind == "f" and array.itemsize < 8

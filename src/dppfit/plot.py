@@ -309,11 +309,10 @@ def _listed_rows(model: DPP | Mixture, items: Iterable[Any]) -> Positions:
 def _matrix(model: DPP, name: str, rows: Positions) -> FloatArray:
     if name not in ("K", "L", "similarity"):
         raise ValueError(f"kernel must be 'K', 'L' or 'similarity'; got {name!r}")
-    if name == "L":
-        return model._law.L_on(rows)
-    K = model._law.K_on(rows)
+    K = model._law.L_on(rows) if name == "L" else model._law.K_on(rows)
+    K = np.abs(K) if np.iscomplexobj(K) else K
     roots = np.sqrt(np.where(K.diagonal() > 0, K.diagonal(), np.inf))
-    return K if name == "K" else K / roots / roots[:, None]
+    return K if name != "similarity" else K / roots / roots[:, None]
 
 
 def _independent_name(condition: Condition) -> str:

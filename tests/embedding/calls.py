@@ -40,10 +40,10 @@ class Data:
 
 
 def draws(name, K, count, bit_generator):
-    """Lists of items, from "sample", "sample_unchecked" or "draw"."""
+    """Lists of items, from "sample", "sample_unchecked", "complex_sample" or "draw"."""
     n = len(K)
     items, size = np.empty(n, np.intc), np.empty(1, np.intp)
-    work = np.full(room("sampler" if name == "draw" else "sample", n), np.nan)
+    work = np.full(room(prefix(K) + ("sampler" if name == "draw" else "sample"), n), np.nan)
     source = (prepared(K),) if name == "draw" else (n, K)
     kernel = function(name)
     arguments = [*map(address, (*source, bit_generator, items, size, work)), len(work)]
@@ -54,10 +54,15 @@ def draws(name, K, count, bit_generator):
     return found
 
 
+def prefix(K):
+    return "complex_" if np.iscomplexobj(K) else ""
+
+
 def prepared(K):
     """A copy of the sampler, whose original is then spoilt."""
-    sampler = np.empty(function("sampler_size")(len(K)))
-    status = call("prepare_sampler", room("sampler", len(K)), len(K), K, sampler, len(sampler))
+    name = prefix(K) + "sampler"
+    sampler = np.empty(function(f"{name}_size")(len(K)))
+    status = call(f"prepare_{name}", room(name, len(K)), len(K), K, sampler, len(sampler))
     assert status == Status.OK
     copy = sampler.copy()
     sampler[:] = np.nan

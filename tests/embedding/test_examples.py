@@ -103,6 +103,18 @@ def test_c_refuses_another_version(tmp_path):
     assert "compiled for version 0" in run(folder, "./survey", sys.executable, succeeds=False)
 
 
+@needs_libpython
+def test_c_compiled_before_the_last_revision_still_runs(tmp_path):
+    folder = copy_of("c", tmp_path)
+    (folder / "dpp_ext" / "embedding").mkdir(parents=True)
+    older = re.sub(r"/\* Revision 1.*?(?=} dpp_api)", "", HEADER, flags=re.S)
+    older = re.sub(r"(define DPP_INTERFACE_REVISION) \d+", r"\1 0", older)
+    assert "complex_sample" not in older
+    (folder / "dpp_ext" / "embedding" / "dppfit.h").write_text(older)
+    run(folder, sys.executable, "build.py", "-I.")
+    assert len(run(folder, "./survey", sys.executable).splitlines()) == 3
+
+
 def test_cython_refuses_another_version(cython_folder):
     name = f"interface_version_{table.INTERFACE_VERSION}"
     script = f"from dpp_ext.embedding import kernels; del kernels.__pyx_capi__[{name!r}]"

@@ -25,6 +25,12 @@ def calls(matrix, data=None):
         "sample": (room("sample", 2), [2, matrix, *drawing], ()),
         "sample_unchecked": (room("sample", 2), [2, matrix, *drawing], ()),
         "prepare_sampler": (room("sampler", 2), [2, matrix, out, len(out)], ()),
+        "complex_sample": (room("complex_sample", 2), [2, matrix + 0j, *drawing], ()),
+        "prepare_complex_sampler": (
+            room("complex_sampler", 2),
+            [2, matrix + 0j, out, len(out)],
+            (),
+        ),
         "draw": (room("sampler", 2), [prepared(K), *drawing], ()),
         "principal_minors": (room("table", 2), [2, matrix, out], ()),
         "probabilities": (room("table", 2), [2, matrix, out], ()),

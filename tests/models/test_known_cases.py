@@ -81,10 +81,10 @@ def test_asymmetry_far_from_the_corner():
         DPP(L=L)
 
 
-def test_a_complex_kernel_is_refused():
+def test_a_complex_projection_keeps_its_imaginary_part():
     v = np.array([1, 1j, -1]) / np.sqrt(3)
-    with pytest.raises(TypeError, match="complex"):
-        DPP(K=np.eye(3) - np.outer(v, v.conj()))
+    model = DPP(K=np.eye(3) - np.outer(v, v.conj()))
+    assert np.allclose(model.probabilities(), np.array([0, 0, 0, 1, 0, 1, 1, 0]) / 3)
 
 
 def test_similarities_that_are_no_kernel():

@@ -33,7 +33,7 @@ def test_probabilities(case):
 def test_kernels(case):
     model, K, table = case
     assert_allclose(model.K, K, atol=1e-13)
-    assert np.array_equal(model.K, model.K.T)
+    assert np.array_equal(model.K, model.K.conj().T)
     if table[0]:
         assert_allclose(brute_force.marginal_kernel(model.L), K, atol=1e-8)
     else:
@@ -100,8 +100,8 @@ def test_greedy_adds_a_best_item_at_each_step(case):
     model, K, table = case
     values, vectors = np.linalg.eigh(K)
     values = np.where(values > 1e-12, values, 0)
-    L = vectors * (values / np.maximum(1 - values, 1e-9)) @ vectors.T
-    minors = brute_force.minors(L)
+    L = vectors * (values / np.maximum(1 - values, 1e-9)) @ vectors.conj().T
+    minors = brute_force.minors(L).real
     most = SIZES[table > 0].max()
     order, subset, n_gains = model.greedy_map(most), 0, 0
     for item in order:

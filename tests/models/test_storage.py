@@ -130,6 +130,10 @@ def test_pickles_of_the_first_release_still_load():
         ("size", [0, 1 / 3, 2 / 3, 0]),
         ("sizes", [0.25, 0.25, 0.5, 0]),
         ("pinned", [0, 0.5, 0, 0.5]),
+        ("complex", [0.2, 0.2, 0.4, 0.2]),
+        ("systematic", [0.25, 0.25, 0.5, 0]),
+        ("mixture", [0.225, 0.225, 0.325, 0.225]),
+        ("classes", [3 / 16, 3 / 16, 5 / 16, 5 / 16]),
     ],
 )
 def test_version_2_files_still_load(name, table):

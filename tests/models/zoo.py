@@ -31,7 +31,7 @@ def from_spectrum(chances):
 
 
 def from_features(B, diagonal=None):
-    L = B @ B.T + np.diag(np.zeros(N) if diagonal is None else diagonal)
+    L = B @ B.conj().T + np.diag(np.zeros(N) if diagonal is None else diagonal)
     return DPP(features=B, diagonal=diagonal), marginal_kernel(L)
 
 
@@ -52,6 +52,44 @@ def pinned(include, exclude):
         K[item] = K[:, item] = 0
         K[item, item] = item in include
     return model.given(include, exclude), K
+
+
+def unitary(n, seed=0):
+    return np.linalg.qr(complex_normals((n, n), seed))[0]
+
+
+def complex_normals(shape, seed=0):
+    return np.random.default_rng(seed).standard_normal((*shape, 2)) @ [1, 1j]
+
+
+def from_complex_k(chances):
+    K = unitary(N) * chances @ unitary(N).conj().T
+    return DPP(K=K), K
+
+
+def from_complex_l(rank):
+    B = complex_normals((N, rank)) / 2
+    return DPP(L=B @ B.conj().T), marginal_kernel(B @ B.conj().T)
+
+
+def from_design(pi):
+    """Rotates each item's share of the last unit vector into it, as Loonis and Mary do."""
+    rows, carried, left = np.zeros((N, N + 1)), np.eye(N + 1)[0], 1.0
+    fresh = iter(np.eye(N + 1)[1:])
+    for i, chance in enumerate(pi):
+        if chance == 1:
+            rows[i] = next(fresh)
+        elif chance <= left + 1e-12:
+            share = min(chance / left, 1) if chance else 0
+            rows[i], carried = np.sqrt(share) * carried, np.sqrt(1 - share) * carried
+            left = (1 - share) * left if share < 1 - 1e-12 else 0
+            carried = carried * (left > 0)
+        else:
+            new, share = next(fresh), (1 - chance) / (1 - left)
+            rows[i] = np.sqrt(share) * carried + np.sqrt(1 - share) * new
+            carried = np.sqrt(share) * new - np.sqrt(1 - share) * carried
+            left += 1 - chance
+    return DPP.from_inclusion_probabilities(pi), rows @ rows.T
 
 
 def features(rank):
@@ -84,6 +122,18 @@ MODELS = {
     "blocks on the bounds": lambda: from_blocks(
         [[[0.8, 0.2], [0.2, 0.8]], [[0.1, 0.2], [0.2, 0.4]]], 0
     ),
+    "complex L": lambda: from_complex_l(6),
+    "complex L of low rank": lambda: from_complex_l(3),
+    "complex K on both bounds": lambda: from_complex_k([0, 0.3, 0.3, 0.8, 1]),
+    "complex K that projects": lambda: from_complex_k([0, 0, 1, 1, 1]),
+    "complex features": lambda: from_features(complex_normals((N, 3))),
+    "complex features and a diagonal": lambda: from_features(
+        complex_normals((N, 2)), [0.5, 0, 2, 0.1, 0]
+    ),
+    "design": lambda: from_design([0.3, 0.9, 0.55, 0.6, 0.65]),
+    "design of two sizes": lambda: from_design([0.45, 0.7, 0.2, 0.8, 0.35]),
+    "design with cuts": lambda: from_design([0.3, 0.7, 0, 1, 0.4]),
+    "design that is mostly empty": lambda: from_design([0.1, 0.2, 0.05, 0.04, 0.01]),
     "conditional": lambda: pinned([3], [1]),
     "conditional on absence": lambda: pinned([], [0]),
 }

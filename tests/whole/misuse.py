@@ -92,6 +92,9 @@ def use_the_library():
         model.greedy_map(2)
         model.size_distribution()
         model.blocks()
+        model.complete_many([[0], [1, 2]], 2)
+    dppfit.Mixture([1], models[:1]).complete_many([[0]])
+    dppfit.DPP.from_inclusion_probabilities([0.4] * 4).sample(3, rng=0)
     for unusual in np.eye(200), np.ones((100, 100)), np.diag([1e30, 1, 1e-30]):
         dppfit.DPP(L=unusual).size_distribution()
     data, wide = models[0].sample(300, rng=0), models[1].sample(50, rng=0)

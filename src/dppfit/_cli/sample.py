@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--method",
         default="auto",
-        help="auto (the default), table, sequential, spectral or pairs; all are exact",
+        help="auto (the default), table, sequential, spectral, pairs or systematic; all are exact",
     )
     add_model_file(parser)
     output = parser.add_mutually_exclusive_group()

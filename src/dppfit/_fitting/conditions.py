@@ -40,7 +40,7 @@ class AnySet:
 
     def pair_chances(self, model: DPP, rows: Positions, sizes: FloatArray) -> FloatArray:
         K = model._law.K_on(rows)
-        return np.asarray(np.maximum(np.outer(K.diagonal(), K.diagonal()) - K**2, 0))
+        return np.asarray(np.maximum((np.outer(K.diagonal(), K.diagonal()) - K * K.T).real, 0))
 
     def pair_variances(self, chances: FloatArray, rows: Positions, sizes: FloatArray) -> FloatArray:
         variances = chances[rows] * (1 - chances[rows])

@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, cast
 
 import numpy as np
 
@@ -218,6 +218,7 @@ def _checked_start(start: Any, items: Items, method: str, as_model: bool) -> dic
             f"{name} must be a kernel L or a DPP, such as a result's .model; with "
             f"{option('classes')}, it may be a Mixture"
         )
+    start._require_real(name)
     rows = rows_in(start, items)
     if as_model:
         return {"start": None, "start_model": start}
@@ -229,6 +230,8 @@ def _checked_start(start: Any, items: Items, method: str, as_model: bool) -> dic
 def _checked_classes(start: Mixture, items: Items) -> Mixture:
     if not all(isinstance(part, DPP) for part in start.components):
         raise TypeError(f"the components of {option('start')} must be DPPs, with no condition")
+    for part in start.components:
+        cast(DPP, part)._require_real(option("start"))
     rows_in(start, items)
     return start
 

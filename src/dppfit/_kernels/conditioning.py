@@ -37,6 +37,7 @@ class Factors:
     """`columns` is [V F], and V has `n_infinite` columns. With any, the diagonal is zero.
 
     Each entry is accurate to `noise` times itself, or with `is_rowwise`, times its row's largest.
+    With 2 `parts`, they are those of a real form, in which an item has two rows.
     """
 
     columns: FloatArray
@@ -44,6 +45,7 @@ class Factors:
     diagonal: FloatArray
     noise: float
     is_rowwise: bool = False
+    parts: int = 1
 
     @lazy
     def first_gains(self) -> FloatArray:
@@ -96,7 +98,7 @@ class Factors:
         if directions is None:
             mixer = Mixer(self)
             directions = mixer.absorb_all(include)
-            if mixer.n_infinite > 1:
+            if mixer.n_infinite > self.parts:
                 return np.zeros(len(self.columns))
             if self.n_infinite or len(include) >= self.columns.shape[1]:
                 return mixer.gains(slice(None))
@@ -132,7 +134,7 @@ class Factors:
         # The compiled way keeps a column for each item chosen, and loses digits to huge columns.
         room = min(n_items, max(2 * rank, GREEDY_ENTRIES // max(n_items, 1)))
         room = n_items if window else room
-        if rank and not self.n_infinite and (k is None or k <= room):
+        if rank and not self.n_infinite and self.parts == 1 and (k is None or k <= room):
             most, floor = (room, 1) if k is None else (k, 0)
             chosen = greedy.choose(self.columns, True, self.first_gains, most, floor, window)
             if chosen is not None and (k is not None or len(chosen) < room or room == n_items):
@@ -144,8 +146,8 @@ class Factors:
         chosen: list[int] = []
         gains = mixer.gains(slice(None))
         stale_below = STALE_GAIN * gains
-        while len(chosen) < (len(gains) if k is None else k):
-            item = int(gains.argmax())
+        while len(chosen) < (len(gains) if k is None else k * self.parts):
+            item = chosen[-1] ^ 1 if len(chosen) % self.parts else int(gains.argmax())
             was_infinite = mixer.n_infinite > 0
             if gains[item] <= (1 if k is None and not was_infinite else 0):
                 break
@@ -160,7 +162,7 @@ class Factors:
             if len(stale):
                 gains[stale] = mixer.gains(stale)
                 stale_below[stale] = STALE_GAIN * gains[stale]
-        return chosen
+        return [row // self.parts for row in chosen[self.parts - 1 :: self.parts]]
 
 
 class Mixer:

@@ -110,13 +110,12 @@ class DenseKernel(HasSpectrum):
     def methods(self, nonempty: bool = False) -> list[Method]:
         rank, seconds = self.decomposition_estimate()
         spectral = methods.by_spectrum(
-            self.n_items, rank, self.mean_size(), seconds, lambda: self.spectral_sampler(nonempty)
+            (self.n_items, rank, 1),
+            self.mean_size(),
+            seconds,
+            lambda: self.spectral_sampler(nonempty),
         )
         return [spectral, *self.dense_methods(nonempty)]
-
-    def decomposition_estimate(self) -> tuple[int, float]:
-        """A bound on the rank, and the seconds that finding the spectrum takes."""
-        return self.spectrum.vectors.shape[1], 0
 
 
 class SpectralKernel(DenseKernel):

@@ -1,8 +1,4 @@
-"""L = BBᵀ + diag(d), in memory proportional to B's.
-
-With D = I + diag(d), a draw is the union of one from the features D^(−1/2) B and of independent
-items with chances d / (1 + d). So K = diag(d) D⁻¹ + D^(−1/2) K̃ D^(−1/2), with K̃ of low rank.
-"""
+"""L = BBᵀ + diag(d), in memory proportional to B's."""
 
 from __future__ import annotations
 
@@ -15,7 +11,6 @@ from numpy.typing import NDArray
 from scipy.linalg import qr
 
 from dpp_ext.likelihood import householder
-from dpp_ext.sampling.samplers import Bernoullis, Eigenvectors, SpectralSampler
 from dppfit._data.packed import sum_over_sets
 from dppfit._kernels.completer import Completer
 from dppfit._kernels.conditioning import GIVEN_NOISE, Factors
@@ -23,9 +18,9 @@ from dppfit._kernels.eigenvalues import Eigenvalues
 from dppfit._kernels.kernel import Kernel
 from dppfit._kernels.limits import MAX_TRACE, check_trace
 from dppfit._kernels.saved import Saved
-from dppfit._kernels.size_transform import SizeTransform
 from dppfit._kernels.spectral import MOST_ITEMS_TO_DECOMPOSE, HasSpectrum
 from dppfit._kernels.spectrum import Spectrum
+from dppfit._kernels.union import Union
 from dppfit._likelihood import feature_log_dets
 from dppfit._linalg import decompose
 from dppfit._linalg.largest import Links, largest_products
@@ -46,23 +41,19 @@ class FeatureKernel(HasSpectrum):
         self._diagonal = read_only(np.zeros(len(features)) if diagonal is None else diagonal)
         self._has_diagonal = bool(np.count_nonzero(self._diagonal))
         self.avoids_spectrum = self._has_diagonal and self.n_items > MOST_ITEMS_TO_DECOMPOSE
+        self.is_small = self.n_items <= 8 * features.shape[1] + methods.MAX_ALIAS_ITEMS
 
     @lazy
-    def _low_rank(self) -> Spectrum:
-        """The spectrum of K̃."""
+    def union(self) -> Union:
         features = self._features
         if self._has_diagonal:
             features = features / np.sqrt(1 + self._diagonal)[:, None]
-        return Spectrum.from_odds(*decompose.of_factor(features))
-
-    @lazy
-    def _low_rank_basis(self) -> Eigenvectors:
-        return Eigenvectors(self._low_rank.vectors)
+        return Union(Spectrum.from_odds(*decompose.of_factor(features)), self._diagonal)
 
     @lazy
     def _rank(self) -> int:
         if not self._has_diagonal:
-            return self._low_rank.eigenvalues.n_possible
+            return self.union.low_rank.eigenvalues.n_possible
         bare = self._diagonal == 0
         return int((~bare).sum()) + len(decompose.of_factor(self._features[bare])[0])
 
@@ -78,7 +69,7 @@ class FeatureKernel(HasSpectrum):
 
     def decompose(self) -> Spectrum:
         if not self._has_diagonal:
-            return self._low_rank
+            return self.union.low_rank
         if not self._is_wild.any():
             return Spectrum.from_odds(
                 *decompose.of_symmetric(_summed(self._features, self._diagonal))
@@ -90,18 +81,12 @@ class FeatureKernel(HasSpectrum):
         return 0, self._rank
 
     def joint_marginals(self, size: int) -> FloatArray:
-        return SizeTransform(*self._factors_of_K(slice(None))).joint_marginals(size)
+        return self.union.sizes().joint_marginals(size)
 
     def size_distribution(self) -> FloatArray:
         if not self.avoids_spectrum:
             return super().size_distribution()
-        if 0 < self.mean_size() < LEAST_TRANSFORMED_MEAN:
-            log_scale = self.log_scale_for(0.5)
-            larger, sizes = self.scaled(log_scale), np.arange(self.n_items + 1)
-            shifts = self.log_empty() - larger.log_empty() - log_scale * sizes
-            return np.asarray(larger.size_distribution() * np.exp(shifts))
-        chances = SizeTransform(*self._factors_of_K(slice(None))).distribution()
-        return self.without_impossible(chances, np.arange(len(chances)), 0)
+        return transformed_sizes(self, self.union)
 
     def has_ensemble(self) -> bool:
         return True
@@ -110,27 +95,20 @@ class FeatureKernel(HasSpectrum):
         if not len(items):
             return 1.0
         whole = np.array([0, len(items)], np.int64), np.arange(len(items), dtype=np.int32)
-        log_det = feature_log_dets(*self._factors_of_K(items), *whole, 1)[0]
+        log_det = feature_log_dets(*self.union.factors_of_K(items), *whole, 1)[0]
         return min(math.exp(log_det), 1.0)
 
     def K_on(self, rows: Positions) -> FloatArray:
-        return _summed(*self._factors_of_K(rows))
+        return _summed(*self.union.factors_of_K(rows))
 
     def L_on(self, rows: Positions) -> FloatArray:
         return _summed(self._features[rows], self._diagonal[rows])
 
     def strong_links(self, scales: FloatArray, count: int) -> Links:
-        return largest_products(self._factors_of_K(slice(None))[0] * scales[:, None], count)
-
-    def _factors_of_K(self, items: Positions | slice) -> tuple[FloatArray, FloatArray]:
-        """K on these items, as features and a diagonal."""
-        eigenvalues, vectors = self._low_rank
-        own = Eigenvalues.from_odds(self._diagonal[items])
-        rows = vectors[items] * np.sqrt(eigenvalues.chances) * np.sqrt(own.complements)[:, None]
-        return rows, own.chances
+        return largest_products(self.union.factors_of_K(slice(None))[0] * scales[:, None], count)
 
     def find_marginals(self) -> FloatArray:
-        shared = self._low_rank.weighted_diagonal(self._low_rank.eigenvalues.chances)
+        shared = self.union.low_rank.weighted_diagonal(self.union.low_rank.eigenvalues.chances)
         return (self._diagonal + shared) / (1 + self._diagonal)
 
     def mean_size(self) -> float:
@@ -143,7 +121,7 @@ class FeatureKernel(HasSpectrum):
         """The items whose entries of L may be too large to hold what tells them apart."""
         shares = decompose.squared_rows(self._features)
         if not self._has_diagonal and shares.any():
-            odds = self._low_rank.eigenvalues.odds()
+            odds = self.union.low_rank.eigenvalues.odds()
             is_even = odds.max() / WIDEST_SUMMED_DIAGONAL < odds.min()
             if is_even and shares.max() / WIDEST_SUMMED_DIAGONAL < shares.min():
                 return np.zeros(self.n_items, bool)
@@ -152,7 +130,7 @@ class FeatureKernel(HasSpectrum):
     @lazy
     def _log_normaliser(self) -> float:
         return float(
-            np.log1p(self._diagonal).sum() - self._low_rank.eigenvalues.log_complements().sum()
+            np.log1p(self._diagonal).sum() - self.union.low_rank.eigenvalues.log_complements().sum()
         )
 
     def log_empty(self) -> float:
@@ -210,21 +188,24 @@ class FeatureKernel(HasSpectrum):
         return numbers
 
     def methods(self, nonempty: bool = False) -> list[Method]:
-        eigenvalues, vectors = self._low_rank
-        chances, mean_size = eigenvalues.chances, float(eigenvalues.chances.sum())
         if self._has_diagonal:
-            chances = np.concatenate([chances, Eigenvalues.from_odds(self._diagonal).chances])
+            method = self.union.method(nonempty)
+        else:
+            method = methods.by_spectrum(
+                self.spectrum.shape(), self.mean_size(), 0, lambda: self.spectral_sampler(nonempty)
+            )
+        return [method, *(self.dense_methods(nonempty) if self.is_small else [])]
 
-        def spectral() -> SpectralSampler:
-            if not self._has_diagonal:
-                return self.spectral_sampler(nonempty)
-            return SpectralSampler(self._low_rank_basis, Bernoullis(chances, nonempty))
 
-        method = methods.by_spectrum(self.n_items, vectors.shape[1], mean_size, 0, spectral)
-        if self._has_diagonal:
-            method = methods.with_singles(method, self.n_items, float(chances.sum()) - mean_size)
-        is_small = self.n_items <= 8 * self._features.shape[1] + methods.MAX_ALIAS_ITEMS
-        return [method, *(self.dense_methods(nonempty) if is_small else [])]
+def transformed_sizes(kernel: HasSpectrum, union: Union) -> FloatArray:
+    """The kernel's size distribution, without its eigenvalues."""
+    if 0 < kernel.mean_size() < LEAST_TRANSFORMED_MEAN:
+        log_scale = kernel.log_scale_for(0.5)
+        larger, sizes = kernel.scaled(log_scale), np.arange(kernel.n_items + 1)
+        shifts = kernel.log_empty() - larger.log_empty() - log_scale * sizes
+        return np.asarray(larger.size_distribution() * np.exp(shifts))
+    chances = union.sizes().distribution()
+    return kernel.without_impossible(chances, np.arange(len(chances)), 0)
 
 
 def _log_dets(

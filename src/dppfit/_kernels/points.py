@@ -14,6 +14,7 @@ from dppfit._kernels.features import FeatureKernel
 from dppfit._kernels.kernel import Kernel
 from dppfit._kernels.limits import MAX_DENSE_ITEMS, check_trace
 from dppfit._linalg import decompose
+from dppfit._linalg.real_form import complex_form
 from dppfit._typing import FloatArray
 
 ROWS_FOR_A_BANDWIDTH = 300
@@ -22,7 +23,7 @@ FARTHEST_SQUARED = 1e3
 
 
 def nearest_kernel(matrix: ArrayLike, kernel: Literal["L", "K"] = "L") -> FloatArray:
-    """Repair a symmetric matrix: the valid kernel nearest to it in the Frobenius norm.
+    """Repair a symmetric or Hermitian matrix: the nearest valid kernel in the Frobenius norm.
 
     Negative eigenvalues become 0, and for ``kernel="K"``, those above 1 become 1.
 
@@ -33,6 +34,9 @@ def nearest_kernel(matrix: ArrayLike, kernel: Literal["L", "K"] = "L") -> FloatA
            [1.5, 1.5]])
     """
     check_kernel_name(kernel)
+    matrix, is_complex = validation.real_kernel(matrix, "matrix")
+    if is_complex:
+        return complex_form(nearest_kernel(matrix, kernel))
     values, vectors = decompose.eigh(validation.square_matrix(matrix, "matrix")[0])
     factor = vectors * np.sqrt(
         np.maximum(np.minimum(values, 1.0) if kernel == "K" else values, 0.0)

@@ -1,4 +1,4 @@
-"""The size of a draw from K = diag(p) + CCᵀ, without its N eigenvalues.
+"""The size of a draw from K = diag(p) + CC*, without its N eigenvalues.
 
 The generating function E z^|Y| = det(I + (z − 1)K) takes Nr² steps by Woodbury's identity. The
 size stays within a few standard deviations of its mean, so a few dozen points on the unit circle
@@ -28,7 +28,7 @@ class Point(NamedTuple):
     # Scaled for the inverse transform, in which the point also stands for its conjugate.
     value: complex
     inverse_diagonal: NDArray[np.complex128]
-    # I + (z − 1) Cᵀ D⁻¹ C
+    # I + (z − 1) C* D⁻¹ C
     core: NDArray[np.complex128]
 
 
@@ -37,7 +37,9 @@ class SizeTransform:
         self._rows, self._chances = rows, chances
         shared = squared_rows(rows)
         mean = float(chances.sum() + shared.sum())
-        squares = chances @ (chances + 2 * shared) + (product(rows.T, rows) ** 2).sum()
+        squares = (
+            chances @ (chances + 2 * shared) + squared_rows(product(rows.conj().T, rows)).sum()
+        )
         self._variance = max(mean - float(squares), 0)
         # Bernstein's inequality. An odd count of points avoids z = −1, where D may be singular.
         reach = NEGLIGIBLE / 3 + math.sqrt(NEGLIGIBLE * (NEGLIGIBLE / 9 + 2 * self._variance))
@@ -82,14 +84,14 @@ class SizeTransform:
 
 
 def _weighted_gram(rows: FloatArray, weights: FloatArray) -> FloatArray:
-    gram = np.zeros((rows.shape[1], rows.shape[1]))
+    gram = np.zeros((rows.shape[1], rows.shape[1]), rows.dtype)
     for chunk in row_chunks(rows):
-        gram += rows[chunk].T @ (rows[chunk] * weights[chunk, None])
+        gram += rows[chunk].conj().T @ (rows[chunk] * weights[chunk, None])
     return gram
 
 
 def _quadratic_forms(rows: FloatArray, matrix: ArrayLike) -> FloatArray:
-    mixer, forms = np.array(matrix, np.float64), np.zeros(len(rows))
+    mixer, forms = np.array(matrix, np.float64), np.zeros(len(rows), rows.dtype)
     for chunk in row_chunks(rows):
-        forms[chunk] = np.einsum("ij,ij->i", rows[chunk] @ mixer, rows[chunk])
+        forms[chunk] = np.einsum("ij,ij->i", rows[chunk] @ mixer, rows[chunk].conj())
     return forms

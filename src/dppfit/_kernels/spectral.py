@@ -1,4 +1,4 @@
-"""The optional ability of a real symmetric kernel to answer from its eigendecomposition."""
+"""The optional ability of a symmetric or Hermitian kernel to answer from its eigendecomposition."""
 
 from __future__ import annotations
 
@@ -36,6 +36,10 @@ MOST_ITEMS_TO_DECOMPOSE = 300
 class HasSpectrum(Kernel):
     # Whether a fixed size goes by `Kernel`'s way, since the eigenvectors would be too large.
     avoids_spectrum = False
+    # Whether K takes little more room than the kernel does.
+    is_small = True
+    # The doubles in an entry.
+    parts = 1
 
     @abstractmethod
     def decompose(self) -> Spectrum: ...
@@ -55,6 +59,16 @@ class HasSpectrum(Kernel):
     def eigenvalues(self) -> Eigenvalues:
         """K's, in any order; zeros may be missing."""
         return self.spectrum.eigenvalues
+
+    def decomposition_estimate(self) -> tuple[int, float]:
+        """A bound on the rank, and the seconds that finding the spectrum takes."""
+        return self.spectrum.vectors.shape[1], 0
+
+    def with_eigenvalues(self, eigenvalues: Eigenvalues) -> Kernel:
+        """In place of the spectrum's."""
+        from dppfit._kernels.decomposed import SpectralKernel  # It is itself a HasSpectrum.
+
+        return SpectralKernel(Spectrum(eigenvalues, self.spectrum.vectors))
 
     def size_range(self) -> tuple[int, int]:
         return self.eigenvalues().n_certain, self.eigenvalues().n_possible
@@ -102,13 +116,16 @@ class HasSpectrum(Kernel):
         vectors, chances = self.basis.for_size(chances.sum(), chances)
         return SpectralSampler(vectors, Bernoullis(chances, nonempty))
 
+    def sequential_sampler(self, nonempty: bool) -> SequentialSampler:
+        return SequentialSampler(self.K, nonempty)
+
     def dense_methods(self, nonempty: bool) -> list[Method]:
         found = [] if nonempty else methods.by_table(self.n_items, self.table)
         share_kept = -np.expm1(-self.mean_size()) if nonempty else 1
         if self.n_items and share_kept > 0.1:
             found.append(
                 methods.by_pivots(
-                    self.n_items, share_kept, lambda: SequentialSampler(self.K, nonempty)
+                    self.parts * self.n_items, share_kept, lambda: self.sequential_sampler(nonempty)
                 )
             )
         return found
@@ -148,11 +165,8 @@ class SpectralSize(FixedSize):
         return float(math.log(self._later_counts[0, -1]) + shift.sum() - n_chosen * self._log_scale)
 
     def table_parts(self) -> Iterator[FloatArray]:
-        from dppfit._kernels.decomposed import SpectralKernel  # It is itself a HasSpectrum.
-
         if self._is_projection:
-            spectrum = Spectrum(self._scaled, self.base.spectrum.vectors)
-            return self._parts_from(SpectralKernel(spectrum), 1)
+            return self._parts_from(self.base.with_eigenvalues(self._scaled), 1)
         return self._parts_from(self.base.scaled(self._log_scale), self._later_counts[0, -1])
 
     def find_marginals(self) -> FloatArray:
@@ -173,6 +187,6 @@ class SpectralSize(FixedSize):
 
         rank = len(self._scaled.chances)
         spectral = methods.by_spectrum(
-            self.n_items, rank, self.size, 2e-5 + 6e-9 * rank * self.size, build
+            self.base.spectrum.shape(), self.size, 2e-5 + 6e-9 * rank * self.size, build
         )
         return [spectral, *methods.by_table(self.n_items, self.table)]

@@ -40,6 +40,10 @@ class Spectrum(NamedTuple):
         chances = np.where(chances < 1 - noise, chances, 1)
         return Spectrum(Eigenvalues(chances, 1 - chances), vectors)
 
+    def shape(self) -> tuple[int, int, int]:
+        """The items, the rank, and the doubles in an entry."""
+        return len(self.vectors), self.vectors.shape[1], self.vectors.itemsize // 8
+
     def weighted(self, weights: FloatArray) -> FloatArray:
         """V diag(weights) Vᵀ, exactly symmetric."""
         factor = self.vectors * np.sqrt(weights)

@@ -7,9 +7,15 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dpp_ext.linalg.symmetric import absolute_sum, eigenvalue_allowance, is_within_rounding
+from dpp_ext.linalg.symmetric import (
+    absolute_sum,
+    eigenvalue_allowance,
+    is_within_rounding,
+    symmetrized,
+)
 from dppfit._checks import (
     ROUNDING_OVER_ITS_SHOWING,
+    dense_array,
     needs_repair,
     real_array,
     repaired_factor,
@@ -20,8 +26,9 @@ from dppfit._kernels.decomposed import SpectralKernel
 from dppfit._kernels.dense import EnsembleKernel, MarginalKernel
 from dppfit._kernels.eigenvalues import Eigenvalues
 from dppfit._kernels.features import FeatureKernel
+from dppfit._kernels.hermitian import HermitianKernel
 from dppfit._kernels.kernel import Kernel
-from dppfit._kernels.limits import check_dense_size, check_trace
+from dppfit._kernels.limits import MAX_DENSE_ITEMS, check_dense_size, check_trace
 from dppfit._kernels.saved import loader, require
 from dppfit._kernels.spectrum import Spectrum
 from dppfit._linalg import decompose
@@ -33,12 +40,18 @@ from dppfit._linalg.cholesky import (
     is_plainly_below,
 )
 from dppfit._linalg.decompose import EPSILON
+from dppfit._linalg.real_form import real_form
 from dppfit._runtime.threads import interruptible
 from dppfit._typing import BoolArray, FloatArray
 
 
 @loader("L")
 def from_ensemble(L: ArrayLike) -> Kernel:
+    L, is_complex = real_kernel(L, "L")
+    return HermitianKernel(_from_real_ensemble(L)) if is_complex else _from_real_ensemble(L)
+
+
+def _from_real_ensemble(L: ArrayLike) -> Kernel:
     L, precision = square_matrix(L, "L")
     check_trace(L.diagonal())
     if is_plainly_above_zero(L):
@@ -53,6 +66,11 @@ def from_ensemble(L: ArrayLike) -> Kernel:
 
 @loader("K")
 def from_marginal(K: ArrayLike) -> Kernel:
+    K, is_complex = real_kernel(K, "K")
+    return HermitianKernel(_from_real_marginal(K)) if is_complex else _from_real_marginal(K)
+
+
+def _from_real_marginal(K: ArrayLike) -> Kernel:
     K, precision = square_matrix(K, "K")
     check_trace(K.diagonal())
     repair = 'dppfit.nearest_kernel(K, kernel="K")'
@@ -130,7 +148,12 @@ def _load_features(*, features: FloatArray, diagonal: FloatArray) -> Kernel:
 
 def from_features(features: ArrayLike, diagonal: ArrayLike | None, copy: bool = True) -> Kernel:
     """Without `copy`, the kernel may keep the caller's array."""
-    B = rows_of_items(features, "features")
+    given = dense_array(features, "features")
+    if given.dtype.kind == "c" and given.ndim == 2 and given.imag.any():
+        require_finite(given, "features")
+        twice = None if diagonal is None else per_item(diagonal, "diagonal", len(given)).repeat(2)
+        return HermitianKernel(from_features(real_form(given), twice, copy=False))
+    B = rows_of_items(given.real if given.dtype.kind == "c" else given, "features")
     squares = decompose.squared_rows(B)
     if not math.isfinite(absolute_sum(squares)):
         require_finite(B, "features")
@@ -138,6 +161,32 @@ def from_features(features: ArrayLike, diagonal: ArrayLike | None, copy: bool = 
     check_trace(squares, *([] if d is None else [d]))
     is_new = not copy or (isinstance(features, np.ndarray) and not np.may_share_memory(B, features))
     return FeatureKernel(B if is_new else B.copy(), d)
+
+
+def real_kernel(value: ArrayLike, name: str) -> tuple[ArrayLike, bool]:
+    """A real matrix as it is, or else the real form of a Hermitian one; and which it was."""
+    shape: tuple[int, ...] = getattr(value, "shape", ())
+    if len(shape) == 2 and shape[0] == shape[1]:
+        check_dense_size(shape[0], name)
+    matrix = dense_array(value, name)
+    if matrix.dtype.kind != "c":
+        return matrix, False
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.imag.any():
+        return matrix.real, False
+    if 2 * len(matrix) > MAX_DENSE_ITEMS:
+        raise ValueError(
+            f"{name} has {len(matrix):,} items, and the limit for a complex matrix is "
+            f"{MAX_DENSE_ITEMS // 2:,}; a DPP(features=...) has no such limit"
+        )
+    require_finite(matrix, name)
+    real = real_form(matrix)
+    if fault := symmetrized(*real_array(real, name))[1]:
+        i, j = fault[0] // 2, fault[1] // 2
+        raise ValueError(
+            f"{name} must be Hermitian, but {name}[{i}, {j}] is {matrix[i, j]:.10g}, "
+            f"which is not the conjugate of {name}[{j}, {i}], {matrix[j, i]:.10g}"
+        )
+    return real, True
 
 
 def square_matrix(value: ArrayLike, name: str) -> tuple[FloatArray, float]:

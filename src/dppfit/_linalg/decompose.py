@@ -216,4 +216,8 @@ def unit_rows(F: FloatArray) -> FloatArray:
 
 
 def squared_rows(F: FloatArray, weights: FloatArray | None = None) -> FloatArray:
-    return symmetric.squared_rows(np.ascontiguousarray(F), weights)
+    """F may be complex."""
+    F = np.ascontiguousarray(F)
+    if F.itemsize == 16:
+        F, weights = F.view(np.float64), None if weights is None else weights.repeat(2)
+    return symmetric.squared_rows(F, weights)

@@ -19,6 +19,7 @@ from dppfit._kernels.eigenvalues import Eigenvalues
 from dppfit._kernels.kernel import Kernel
 from dppfit._kernels.points import from_points
 from dppfit._kernels.spectrum import Spectrum
+from dppfit._kernels.systematic import from_inclusion_probabilities
 from dppfit._likelihood import fisher
 from dppfit._models.distribution import Distribution, load
 
@@ -33,12 +34,12 @@ class DPP(Distribution, law=Kernel):
     Parameters
     ----------
     L : array_like, shape (N, N)
-        Symmetric and positive semidefinite: P(Y = A) = det L_A / det(L + I).
+        Symmetric or Hermitian, and positive semidefinite: P(Y = A) = det L_A / det(L + I).
     K : array_like, shape (N, N)
-        Symmetric, with eigenvalues from 0 to 1 inclusive: P(A ⊆ Y) = det K_A.
+        Symmetric or Hermitian, with eigenvalues from 0 to 1: P(A ⊆ Y) = det K_A.
     features : array_like, shape (N, r)
-        B, with one row for each item, where L = BBᵀ + diag(diagonal). Nothing N by N is formed
-        unless it is asked for.
+        B, with one row for each item, where L = BB* + diag(diagonal), and B* is the conjugate
+        transpose. Nothing N by N is formed unless it is asked for.
     diagonal : float or array_like, shape (N,), optional
         Not negative; only with `features`. A Series is matched by label.
     items : sequence, optional
@@ -116,6 +117,31 @@ class DPP(Distribution, law=Kernel):
         return DPP._from_kernel(kernel, Items.coerce(items, kernel.n_items))
 
     @staticmethod
+    def from_inclusion_probabilities(pi: ArrayLike, *, items: ItemsLike = None) -> DPP:
+        """A DPP with exactly these marginals, for a survey sample (Loonis and Mary 2019).
+
+        If they sum to a whole number, every draw has that size; otherwise it has one of the two
+        nearest. Items that are near each other in the order given repel most, so sort them by
+        what the sample should be spread over. Draws and `log_prob` form nothing N by N.
+
+        Parameters
+        ----------
+        pi : array_like, shape (N,)
+            P(i ∈ Y) for each item, from 0 to 1.
+        items : sequence, optional
+            The labels. By default, the index of a Series, or else ``range(N)``.
+
+        Examples
+        --------
+        >>> design = dppfit.DPP.from_inclusion_probabilities([0.2, 0.4, 0.6, 0.8])
+        >>> design.marginals, len(design.sample())
+        (array([0.2, 0.4, 0.6, 0.8]), 2)
+        """
+        known, pi = _matched(pi, row_labels(pi), items, "pi", (0,))
+        kernel = from_inclusion_probabilities(pi)
+        return DPP._from_kernel(kernel, Items.coerce(known, kernel.n_items))
+
+    @staticmethod
     def _from_kernel(kernel: Kernel, items: Items) -> DPP:
         return cast(DPP, Distribution._of(kernel, items))
 
@@ -168,6 +194,10 @@ class DPP(Distribution, law=Kernel):
     @property
     def _has_features(self) -> bool:
         return self._law.as_features() is not None
+
+    def _require_real(self, name: str) -> None:
+        if np.iscomplexobj(self._law.K_on(np.arange(1))):
+            raise TypeError(f"{name} has a complex kernel, and only real kernels can be fitted")
 
     def _as_features(self, name: str) -> tuple[FloatArray, FloatArray]:
         if (found := self._law.as_features()) is None:

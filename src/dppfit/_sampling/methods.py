@@ -41,12 +41,19 @@ def by_pivots(n_items: int, share_kept: float, build: Callable[[], Sampler]) -> 
 
 
 def by_spectrum(
-    n_items: int, rank: int, mean_size: float, setup_seconds: float, build: Callable[[], Sampler]
+    shape: tuple[int, int, int],
+    mean_size: float,
+    setup_seconds: float,
+    build: Callable[[], Sampler],
 ) -> Method:
+    """`shape` is the items, the rank, and the doubles in an entry of an eigenvector."""
+    n_items, rank, parts = shape
     k = max(min(mean_size, n_items - mean_size), 0)
     proposals = k * (1 + math.log1p(k))
     gather = 8e-10 if n_items * rank < 10**5 else 1.5e-9
-    draw = 2e-9 * rank + 6e-8 * k + proposals * (1.8e-8 + gather * k) + 9e-11 * k**3
+    draw = (
+        2e-9 * rank + 6e-8 * k + proposals * (1.8e-8 + gather * parts * k) + 9e-11 * parts**2 * k**3
+    )
     return Method("spectral", setup_seconds + 5e-6 + 2e-9 * n_items * rank, draw, build)
 
 
@@ -59,6 +66,10 @@ def with_singles(method: Method, n_items: int, mean_added: float) -> Method:
 def by_pairs(n_items: int, mean_size: float, build: Callable[[], Sampler]) -> Method:
     draw = 2e-8 + min(4e-9 * (n_items + mean_size), 8e-8 * (1 + mean_size))
     return Method("pairs", 1e-5 + 2e-8 * n_items, draw, build)
+
+
+def by_strata(n_items: int, n_strata: int, build: Callable[[], Sampler]) -> Method:
+    return Method("systematic", 2e-5, 1e-8 * n_strata * (1 + math.log(n_items / n_strata)), build)
 
 
 def filtered(method: Method, size: int) -> Method:

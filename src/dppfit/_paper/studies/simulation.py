@@ -147,6 +147,7 @@ def _true_kernel(model: DPP, kernel: str) -> FloatArray:
 
 
 def _check_options(model: DPP, method: str, options: dict[str, Any]) -> FitOptions:
+    model._require_real("model")
     checked = check_options(model._items, method, options)
     if checked.blocks is None or is_auto(checked.blocks):
         return checked

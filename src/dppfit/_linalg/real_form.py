@@ -1,0 +1,53 @@
+"""The real form of a complex matrix has the block [[x, −y], [y, x]] for each entry x + yi.
+
+It keeps sums and products, is symmetric just if the matrix is Hermitian, and then has each of its
+eigenvalues twice.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import qr
+
+from dppfit._runtime.threads import interruptible
+from dppfit._typing import FloatArray
+
+
+def real_form(matrix: NDArray[Any]) -> NDArray[Any]:
+    """In the matrix's own precision."""
+    n_rows, n_columns = matrix.shape
+    blocks = np.empty((n_rows, 2, n_columns, 2), matrix.real.dtype)
+    blocks[:, 0, :, 0] = blocks[:, 1, :, 1] = matrix.real
+    blocks[:, 1, :, 0], blocks[:, 0, :, 1] = matrix.imag, -matrix.imag
+    return blocks.reshape(2 * n_rows, 2 * n_columns)
+
+
+def complex_form(real: FloatArray) -> NDArray[Any]:
+    """The nearest matrix, which is exactly Hermitian if the real one is symmetric."""
+    return (real[::2, ::2] + real[1::2, 1::2]) / 2 + 0.5j * (real[1::2, ::2] - real[::2, 1::2])
+
+
+def both_rows(rows: NDArray[Any]) -> NDArray[Any]:
+    """The rows of the real form that stand for these."""
+    return (2 * rows[:, None] + np.arange(2, dtype=rows.dtype)).ravel()
+
+
+def complex_eigenvectors(real: FloatArray) -> NDArray[Any]:
+    """Half as many as the real form's, in the same order of falling eigenvalues.
+
+    Each real one is a complex one, and a twin or a mixture of others with its eigenvalue. Pivoting
+    finds independent ones, and orthogonalising mixes only those with equal eigenvalues. Near the
+    level of rounding more than half are independent, and the last are dropped.
+    """
+    count, vectors = real.shape[1] // 2, real[::2] + 1j * real[1::2]
+    if not count:
+        return vectors[:, :0]
+    pivoted: Any = partial(qr, vectors, mode="economic", pivoting=True, check_finite=False)
+    Q, R, columns = interruptible(40 * real.size * count, pivoted)
+    n_independent = np.count_nonzero(np.abs(R.diagonal()) > 0.5 / math.sqrt(count))
+    return np.ascontiguousarray(Q[:, np.argsort(columns[:n_independent])[:count]])
