@@ -20,6 +20,7 @@ from dppfit._fitting.options import FitOptions, rows_in
 from dppfit._fitting.parts import dpps_of
 from dppfit._fitting.problem import Problem
 from dppfit._fitting.protocols import Family, Model
+from dppfit._fitting.scoring import mean_log_likelihood
 from dppfit._fitting.similarity import odds_of
 from dppfit._models import DPP
 from dppfit._typing import FloatArray, Positions
@@ -33,6 +34,8 @@ ROUGH_SHRINKAGE = 5.0
 LOOSENING = 0.1
 # Of the plain search that proposes a similarity.
 PROPOSAL_EFFORT = 0.1
+# In total nats for each parameter of the similarity: more than a longer search would gain.
+CLEAR_LEAD = 0.5
 
 _PLAIN_FAMILIES: tuple[Family, ...] = (independent, low_rank, full)
 
@@ -55,7 +58,7 @@ class ClassSearch(ClassLikelihood):
         if not self.similarity.size:
             return self._reseeded(best, rng) if attempt % 2 else self._afresh(rng)
         if attempt == 2:
-            return self._from_one_class(rng)
+            return self._from_one_class(best, rng)
         if attempt % 3 == 1:
             return self._from_evened(best, rng)
         return self._afresh(rng) if attempt % 3 else self._reseeded(best, rng)
@@ -88,9 +91,13 @@ class ClassSearch(ClassLikelihood):
         classes = classes.split(int(rng.choice(self.n_classes - 1, p=classes.weights)), rng)
         return self._loosened(classes, links, rng)
 
-    def _from_one_class(self, rng: np.random.Generator) -> FloatArray:
-        """So that classes never fit worse than none."""
-        model = self._plain_fit(self.problem.seen_samples, self.problem.options)
+    def _from_one_class(self, best: FloatArray, rng: np.random.Generator) -> FloatArray:
+        """So that classes never fit worse than none. Only a close rival gets its whole search."""
+        samples, options = self.problem.seen_samples, self.problem.options
+        model = self._plain_fit(samples, options._replace(effort=options.effort * PROPOSAL_EFFORT))
+        lead = self.evaluate(best.copy()) - mean_log_likelihood(model, samples, options.condition)
+        if lead * samples.n_samples < CLEAR_LEAD * self.similarity.size:
+            model = self._plain_fit(samples, options)
         return self._near(model, np.arange(model.n_items), rng, SPREAD / 2)
 
     def _from_evened(self, best: FloatArray, rng: np.random.Generator) -> FloatArray:
