@@ -30,6 +30,9 @@ DIAGONAL_FLOOR = 1e-5
 LARGEST_ODDS = 1e6
 # The share of each item that a start gives to its links.
 STARTING_SHARE = 0.25
+LARGEST_LOG_SCALE = 30
+# About the inverse curvatures, times an item's frequency, in its row of B and in its last number.
+SCALE_OF_FEATURES, SCALE_OF_OWN = 3, 1
 
 
 class Similarity(Protocol):
@@ -65,12 +68,21 @@ class Similarity(Protocol):
     def subtract_matrix(self, in_S: FloatArray) -> None:
         """Takes the gradient of those normalisers off S's."""
 
-    def gradient(self) -> FloatArray: ...
+    def factors(self, parameters: FloatArray) -> FloatArray:
+        """Of each item's odds, which keep its chance about the same as S changes.
+
+        A climb with strong links is far quicker if its own parameters are the odds over these.
+        """
+
+    def gradient(self, in_log_factors: FloatArray | float = 0) -> FloatArray: ...
 
     def precondition(
         self, parameters: FloatArray, odds: FloatArray, frequencies: FloatArray
     ) -> FloatArray:
-        """About the inverse curvatures, given typical odds. It may rewrite the parameters."""
+        """About the inverse curvatures, given typical odds.
+
+        It may rewrite the parameters, as others with the same S and other `factors`.
+        """
 
     def model(self, parameters: FloatArray, rows: Positions, items: Items) -> DPP:
         """The DPP whose L is S on these rows of the items, and the identity on the others."""
@@ -123,7 +135,10 @@ class Identity:
     def subtract_matrix(self, in_S: FloatArray) -> None:
         pass
 
-    def gradient(self) -> FloatArray:
+    def factors(self, parameters: FloatArray) -> FloatArray:
+        return self._d
+
+    def gradient(self, in_log_factors: FloatArray | float = 0) -> FloatArray:
         return np.empty(0)
 
     def precondition(
@@ -136,11 +151,15 @@ class Identity:
 
 
 class _UnitRows(ABC):
-    """S is BBᵀ off its diagonal. A row of parameters, scaled to length 1, is B's and one more."""
+    """S is BBᵀ off its diagonal, where a row of B and one more number make a unit vector.
+
+    That is the direction of w = exp(v) x / |x|, whose squared length is the item's factor. The
+    parameters are each item's x, and then the log scales v of the columns.
+    """
 
     def __init__(self, n_items: int, rank: int, link_weight: float, floors: FloatArray) -> None:
         self._shape, self._link_weight, self._floors = (n_items, rank + 1), link_weight, floors
-        self.size = n_items * (rank + 1)
+        self.size = (n_items + 1) * (rank + 1)
 
     @abstractmethod
     def _in_features(self) -> FloatArray:
@@ -150,7 +169,7 @@ class _UnitRows(ABC):
         rows = rng.standard_normal(self._shape)
         rows *= math.sqrt(STARTING_SHARE / (self._shape[1] - 1))
         rows[:, -1] = math.sqrt(1 - STARTING_SHARE)
-        return rows.ravel()
+        return np.append(rows, np.zeros(self._shape[1]))
 
     def parameters_of(self, model: DPP, rows: Positions) -> FloatArray:
         if model._has_features:
@@ -167,13 +186,15 @@ class _UnitRows(ABC):
         parameters = np.zeros(self._shape)
         parameters[:, : B.shape[1]] = B
         parameters[:, -1] = np.sqrt((1 - np.vecdot(B, B)).clip(0))
-        return parameters.ravel()
+        return np.append(parameters, np.zeros(self._shape[1]))
 
     def _open(self, parameters: FloatArray) -> tuple[FloatArray, FloatArray]:
         """B and the diagonal."""
-        rows = parameters.reshape(self._shape)
-        self._lengths = np.sqrt(np.vecdot(rows, rows))[:, None]
-        self._units = rows / self._lengths
+        rows = parameters.reshape(-1, self._shape[1])
+        self._x, self._scales = rows[:-1], np.exp(rows[-1].clip(-LARGEST_LOG_SCALE, LARGEST_LOG_SCALE))
+        self._units = self._x * self._scales
+        self._x_squares, self._squares = np.vecdot(self._x, self._x), np.vecdot(self._units, self._units)
+        self._units /= np.sqrt(self._squares)[:, None]
         self._B = self._units[:, :-1] * np.sqrt(1 - self._floors)[:, None]
         self._d = self._floors + (1 - self._floors) * self._units[:, -1] ** 2
         return self._B, self._d
@@ -183,26 +204,44 @@ class _UnitRows(ABC):
         np.fill_diagonal(S, 1)
         return S
 
-    def gradient(self) -> FloatArray:
-        in_units = np.zeros(self._shape)
-        in_units[:, :-1] = self._in_features()
-        in_units -= np.vecdot(in_units, self._units)[:, None] * self._units
-        in_units *= np.sqrt(1 - self._floors)[:, None] / self._lengths
-        return in_units.ravel()
+    def factors(self, parameters: FloatArray) -> FloatArray:
+        rows = parameters.reshape(-1, self._shape[1])
+        squares = rows[:-1] ** 2
+        scales = np.exp(2 * rows[-1].clip(-LARGEST_LOG_SCALE, LARGEST_LOG_SCALE))
+        return np.asarray(squares @ scales / squares.sum(axis=1))
+
+    def gradient(self, in_log_factors: FloatArray | float = 0) -> FloatArray:
+        gradient = np.zeros((self._shape[0] + 1, self._shape[1]))
+        # First in exp(v) x, of which the factor is the squared length over that of x.
+        in_rows = gradient[:-1]
+        np.multiply(self._in_features(), np.sqrt(1 - self._floors)[:, None], out=in_rows[:, :-1])
+        in_rows += (2 * in_log_factors - np.vecdot(in_rows, self._units))[:, None] * self._units
+        gradient[-1] = np.einsum("ij,ij->j", in_rows, self._units)
+        in_rows *= self._scales
+        in_rows /= np.sqrt(self._squares)[:, None]
+        in_rows -= (2 * in_log_factors / self._x_squares)[:, None] * self._x
+        return gradient.ravel()
 
     def precondition(
         self, parameters: FloatArray, odds: FloatArray, frequencies: FloatArray
     ) -> FloatArray:
-        """Turns B's columns to the axes of a typical kernel."""
+        """Turns B's columns to the axes of a typical kernel, and scales them by its eigenvalues."""
         B, d = self._open(parameters)
         whitened = B * np.sqrt(odds / (1 + odds * d))[:, None]
         strengths, axes = np.linalg.eigh(whitened.T @ whitened)
-        strengths = strengths[::-1].clip(0)
-        rows = parameters.reshape(self._shape)
-        rows[:, :-1], rows[:, -1] = self._units[:, :-1] @ axes[:, ::-1], self._units[:, -1]
-        of_axes = (1 + strengths) ** 2.25 / (0.1 + strengths)
-        of_items = frequencies * (1 + odds) / (1 + odds * d) + self._link_weight
-        return 0.25 * np.outer(1 / of_items, np.append(of_axes, 1)).ravel()
+        strengths = np.append(strengths[::-1].clip(0, LARGEST_ODDS), 0)
+        rows = parameters.reshape(-1, self._shape[1])
+        x = np.column_stack([self._units[:, :-1] @ axes[:, ::-1], self._units[:, -1]])
+        x /= np.sqrt(1 + strengths)
+        rows[:-1], rows[-1] = x / np.sqrt(np.vecdot(x, x))[:, None], np.log1p(strengths) / 2
+        scales = np.empty(rows.shape)
+        scales[:-1, :-1], scales[:-1, -1] = SCALE_OF_FEATURES, SCALE_OF_OWN
+        scales[:-1] /= (frequencies + self._link_weight)[:, None]
+        # A column's scale has the curvature 4k(1 − k), for its eigenvalue k of K. The items' own
+        # steps serve it until k is over a half.
+        strengths = np.maximum(strengths, 1)
+        scales[-1] = np.minimum((strengths + 1 / strengths - 2) / 4, 1e4)
+        return scales.ravel()
 
 
 class FullSimilarity(_UnitRows):

@@ -27,24 +27,25 @@ from dppfit._likelihood.class_sums import ClassSums
 from dppfit._models import Mixture
 from dppfit._typing import FloatArray
 
-# Such odds stand for certainty.
-LARGEST_ODDS = 1e14
+# The likelihood can rise for ever with the odds, until rounding passes for a gain. A charge of this
+# times their sum outweighs the rounding.
+RIDGE = 1e-14
+LARGEST_X = 150
 
 
 class _Logs:
-    """The odds are exp x, above a floor. A prior is nearly quadratic in x."""
+    """The odds are exp x. A prior is nearly quadratic in x."""
 
-    def __init__(self, floor: float) -> None:
-        self._floor, self._limit = floor, math.log(LARGEST_ODDS)
+    # A small information can grow manyfold within a round, so this share of the usual is added.
+    damping = 0.05
 
     def of(self, odds: FloatArray) -> FloatArray:
-        return np.log(np.clip(odds, self._floor, LARGEST_ODDS / 10), dtype=np.float64)
+        return np.log(odds)
 
     def odds(self, x: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """With the derivatives of their logs."""
-        own = np.exp(np.minimum(x, self._limit))
-        odds = own + self._floor
-        return odds, own / odds * (x < self._limit)
+        """With their derivatives."""
+        odds = np.exp(x)
+        return odds, odds
 
     def steps(self, x: FloatArray, odds: FloatArray) -> FloatArray:
         """About the change in x for a unit of log odds."""
@@ -52,19 +53,17 @@ class _Logs:
 
 
 class _Roots:
-    """The odds are sinh² x, above a floor. With no prior, many end at x = 0, an ordinary point."""
+    """The odds are sinh² x. With no prior, many end at 0, which is then an ordinary point."""
 
-    def __init__(self, floor: float) -> None:
-        self._floor, self._limit = floor, math.asinh(math.sqrt(LARGEST_ODDS))
+    damping = 0.0
 
     def of(self, odds: FloatArray) -> FloatArray:
-        return np.arcsinh(np.sqrt(np.minimum(odds, LARGEST_ODDS / 10)))
+        return np.arcsinh(np.sqrt(odds))
 
     def odds(self, x: FloatArray) -> tuple[FloatArray, FloatArray]:
-        sines = np.sinh(x.clip(-self._limit, self._limit))
-        squares = sines * sines
-        odds = squares + self._floor
-        return odds, 2 * sines * np.sqrt(1 + squares) / odds * (np.abs(x) < self._limit)
+        sines = np.sinh(x)
+        odds = sines * sines
+        return odds, 2 * sines * np.sqrt(1 + odds)
 
     def steps(self, x: FloatArray, odds: FloatArray) -> FloatArray:
         return np.copysign(0.5 * np.sqrt(odds / (1 + odds)), x)
@@ -82,18 +81,29 @@ class ClassLikelihood:
         self._prior = ClassPrior.of(problem)
         self._sizes = np.flatnonzero(problem.sizes)
         self._size_shares = problem.sizes[self._sizes]
-        # No class may be so nearly empty that its normaliser is lost in rounding.
-        floor = 2 * LEAST_NONEMPTY_CHANCE / len(problem.seen)
-        self._chart = _Roots(floor) if self._prior is None else _Logs(floor)
+        # Without a prior, a class could become so nearly empty that rounding swamps its normaliser.
+        self._least_odds = 2 * LEAST_NONEMPTY_CHANCE / len(problem.seen)
+        self._floor = self._least_odds if self._prior is None else 0
+        self._chart = _Roots() if self._prior is None else _Logs()
         self.seconds = self._sums.seconds + self.similarity.seconds(n_classes)
 
     def pack(self, classes: Classes, links: FloatArray) -> FloatArray:
-        x = self._chart.of(classes.odds)
+        x = self._coordinates(classes.odds, links)
         return np.concatenate([x.ravel(), np.log(classes.weights.clip(1e-12)), links])
 
     def unpack(self, parameters: FloatArray) -> tuple[Classes, FloatArray]:
         x, log_weights, links = self._split(parameters)
-        return Classes(_softmax(log_weights)[1], self._chart.odds(x)[0]), links.copy()
+        odds = self._chart.odds(x)[0] * self.similarity.factors(links) + self._floor
+        return Classes(_softmax(log_weights)[1], odds), links.copy()
+
+    def _coordinates(self, odds: FloatArray, links: FloatArray) -> FloatArray:
+        own = np.clip(odds - self._floor, 1e-6 * self._least_odds, 1 / RIDGE)
+        return self._chart.of(own / self.similarity.factors(links))
+
+    def loosen(self, parameters: FloatArray, rng: np.random.Generator, amount: float) -> None:
+        """Adds noise to S, since the likelihood is flat wherever a column of its factor is zero."""
+        self.precondition(parameters)
+        self._split(parameters)[2][:] += amount * self.similarity.start(rng)
 
     def model(self, parameters: FloatArray) -> Mixture:
         """With the likeliest class first."""
@@ -137,8 +147,11 @@ class ClassLikelihood:
 
     def evaluate(self, flat: FloatArray) -> float:
         x, log_weights, links = self._split(flat)
-        odds, slopes = self._chart.odds(x)
-        value = self.similarity.evaluate(links)
+        if not np.abs(x).max() < LARGEST_X:
+            return -math.inf
+        (own, slopes), factors = self._chart.odds(x), self.similarity.factors(links)
+        odds = own * factors + self._floor
+        value = self.similarity.evaluate(links) - RIDGE * float(odds.sum())
         if not value > -math.inf:
             return -math.inf
         ensembles = self.similarity.ensembles(odds)
@@ -163,8 +176,9 @@ class ClassLikelihood:
         if self._prior is not None:
             value += self._prior.add_odds(odds, log_odds, in_log_odds)
             value += self._prior.add_weights(log_weights - _softmax(log_weights)[0], in_weights)
-        np.multiply(in_log_odds, slopes, out=x)
-        log_weights[:], links[:] = in_weights, self.similarity.gradient()
+        in_own = (in_log_odds / odds - RIDGE) * factors
+        links[:] = self.similarity.gradient(np.einsum("ci,ci->i", in_own, own))
+        x[:], log_weights[:] = in_own * slopes, in_weights
         return value
 
     def precondition(self, parameters: FloatArray) -> Preconditioner:
@@ -172,19 +186,22 @@ class ClassLikelihood:
         x, log_weights, links = self._split(parameters)
         if self.evaluate(parameters.copy()) == -math.inf:
             return Preconditioner(np.ones(len(parameters)), lambda flat: None)
-        odds, frequencies = self._chart.odds(x)[0], self.problem.frequencies[self.problem.seen]
+        odds, frequencies = self.unpack(parameters)[0].odds, self.problem.frequencies[self.problem.seen]
         least = min(1 / self.problem.samples.n_samples, 1e-3)
         shares = np.maximum(self._shares, _softmax(log_weights)[1]) + least
         counts = np.maximum(self._counts, self._expected) + least * odds / (1 + odds)
-        chances = np.minimum(counts / shares[:, None], odds / (1 + odds))
-        information = counts * (1 - chances)
-        steps = self._chart.steps(x, odds)
-        typical = np.exp((counts * np.log(odds)).sum(axis=0) / counts.sum(axis=0))
+        absences = 1 - np.minimum(self._counts, self._expected) / shares[:, None]
+        information = counts * np.maximum(absences, 1 / (1 + odds))
+        information += self._chart.damping * np.outer(shares, frequencies)
+        typical = np.average(odds, 0, counts / (1 + odds))
+        of_links = self.similarity.precondition(links, typical, frequencies)
+        x[:] = self._coordinates(odds, links)
+        steps = self._chart.steps(x, odds / self.similarity.factors(links))
         pull = 0 if self._prior is None else self._prior.spread
         scales = np.concatenate([
             (steps**2 / (information + pull)).ravel(),
             1 / shares,
-            self.similarity.precondition(links, typical, frequencies),
+            of_links,
         ])  # fmt: skip
         loosen = None if self._prior is None else self._prior.loosening(information, steps)
 

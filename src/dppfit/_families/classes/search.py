@@ -131,5 +131,6 @@ class ClassSearch(ClassLikelihood):
     def _loosened(
         self, classes: Classes, links: FloatArray, rng: np.random.Generator
     ) -> FloatArray:
-        """The likelihood is flat wherever a column of the similarity's factor is zero."""
-        return self.pack(classes, links + LOOSENING * self.similarity.start(rng))
+        parameters = self.pack(classes, links)
+        self.loosen(parameters, rng, LOOSENING)
+        return parameters
