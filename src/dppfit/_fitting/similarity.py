@@ -191,9 +191,15 @@ class _UnitRows(ABC):
     def _open(self, parameters: FloatArray) -> tuple[FloatArray, FloatArray]:
         """B and the diagonal."""
         rows = parameters.reshape(-1, self._shape[1])
-        self._x, self._scales = rows[:-1], np.exp(rows[-1].clip(-LARGEST_LOG_SCALE, LARGEST_LOG_SCALE))
+        self._x, self._scales = (
+            rows[:-1],
+            np.exp(rows[-1].clip(-LARGEST_LOG_SCALE, LARGEST_LOG_SCALE)),
+        )
         self._units = self._x * self._scales
-        self._x_squares, self._squares = np.vecdot(self._x, self._x), np.vecdot(self._units, self._units)
+        self._x_squares, self._squares = (
+            np.vecdot(self._x, self._x),
+            np.vecdot(self._units, self._units),
+        )
         self._units /= np.sqrt(self._squares)[:, None]
         self._B = self._units[:, :-1] * np.sqrt(1 - self._floors)[:, None]
         self._d = self._floors + (1 - self._floors) * self._units[:, -1] ** 2

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from dppfit._data import Samples
 from dppfit._families.classes.search import ClassSearch, plain_family
 from dppfit._fitting import driver
@@ -39,8 +41,10 @@ def check_size(n_items: int, options: FitOptions) -> None:
 def fit(problem: Problem) -> Estimate:
     n_classes = int(problem.options.classes or 1)
     if n_classes > 1:
-        found = driver.maximise(ClassSearch(problem, n_classes), problem)
-        return found._replace(classes=n_classes)
+        search = ClassSearch(problem, n_classes)
+        found = driver.maximise(search, problem, search.budget())
+        # The value is left to be found from the model, without the objective's ridge.
+        return found._replace(outcome=found.outcome._replace(value=math.nan), classes=n_classes)
     found = plain_family(problem.options).fit(problem)
     model = found.to_model(problem.samples._items)
     assert model is not None

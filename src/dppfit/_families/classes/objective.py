@@ -186,7 +186,10 @@ class ClassLikelihood:
         x, log_weights, links = self._split(parameters)
         if self.evaluate(parameters.copy()) == -math.inf:
             return Preconditioner(np.ones(len(parameters)), lambda flat: None)
-        odds, frequencies = self.unpack(parameters)[0].odds, self.problem.frequencies[self.problem.seen]
+        odds, frequencies = (
+            self.unpack(parameters)[0].odds,
+            self.problem.frequencies[self.problem.seen],
+        )
         least = min(1 / self.problem.samples.n_samples, 1e-3)
         shares = np.maximum(self._shares, _softmax(log_weights)[1]) + least
         counts = np.maximum(self._counts, self._expected) + least * odds / (1 + odds)

@@ -15,7 +15,7 @@ from dppfit._families import full, independent, low_rank
 from dppfit._families.classes.moves import SPREAD, Classes
 from dppfit._families.classes.objective import ClassLikelihood
 from dppfit._fitting.conditions import ANY_SET
-from dppfit._fitting.driver import Climber
+from dppfit._fitting.driver import Budget, Climber
 from dppfit._fitting.options import FitOptions, rows_in
 from dppfit._fitting.parts import dpps_of
 from dppfit._fitting.problem import Problem
@@ -23,8 +23,11 @@ from dppfit._fitting.protocols import Family, Model
 from dppfit._fitting.scoring import mean_log_likelihood
 from dppfit._fitting.similarity import odds_of
 from dppfit._models import DPP
+from dppfit._runtime.lazy import lazy
 from dppfit._typing import FloatArray, Positions
 
+# Classes that overlap can creep for thousands of steps, with gains far below the noise.
+BUDGET = Budget(seconds=0.5, large_unknowns=0, share_of_noise=math.inf)
 # Independent classes are fitted with up to this many to spare, for this many steps, and if the
 # fit itself has no shrinkage, with this much.
 SPARE_CLASSES = 6
@@ -52,7 +55,7 @@ class ClassSearch(ClassLikelihood):
         options = self.problem.options
         if best is None:
             if (given := options.start_classes or options.start_model) is None:
-                return self._afresh(rng)
+                return self.pack(self._first_classes, self.similarity.start(rng))
             rows = rows_in(given, self.problem.samples._items)[self.problem.seen]
             return self._near(given, rows, rng)
         if not self.similarity.size:
@@ -67,7 +70,29 @@ class ClassSearch(ClassLikelihood):
     def _hides_empty_sets(self) -> bool:
         return self.problem.condition is not ANY_SET and not self.problem.sizes[0]
 
+    def budget(self) -> Budget:
+        """Repulsion leaves the sizes less varied than independent classes would. Only then is a
+        large problem sure to repay the starts that borrow a similarity."""
+        if not (self.problem.searches and self.similarity.size):
+            return BUDGET
+        sizes, (weights, odds) = self.problem.sizes, self._first_classes
+        chances = odds / (1 + odds)
+        means = chances.sum(axis=1)
+        if self._hides_empty_sets:
+            weights = weights / -np.expm1(-np.log1p(odds).sum(axis=1))
+        squares = weights @ (means**2 + np.vecdot(chances, 1 - chances))
+        counts = np.arange(len(sizes))
+        is_repelling = sizes @ counts**2 - (sizes @ counts) ** 2 < squares - (weights @ means) ** 2
+        return BUDGET._replace(least_fits=3) if is_repelling else BUDGET
+
+    @lazy
+    def _first_classes(self) -> Classes:
+        return self._independent_classes(np.random.default_rng(self.problem.options.seed))
+
     def _afresh(self, rng: np.random.Generator) -> FloatArray:
+        return self.pack(self._independent_classes(rng), self.similarity.start(rng))
+
+    def _independent_classes(self, rng: np.random.Generator) -> Classes:
         """Spare classes are fitted and then merged, which rarely leaves two true ones as one."""
         shrinkage = self.problem.options.shrinkage or ROUGH_SHRINKAGE
         options = FitOptions(
@@ -81,8 +106,7 @@ class ClassSearch(ClassLikelihood):
         classes = Classes(np.full(count, 1 / count), factors * chances / (1 - chances))
         parameters = rough.pack(classes, np.empty(0))
         Climber(rough, problem).climb(parameters)
-        classes = rough.unpack(parameters)[0].resized(self.n_classes, rng)
-        return self.pack(classes, self.similarity.start(rng))
+        return rough.unpack(parameters)[0].resized(self.n_classes, rng)
 
     def _reseeded(self, best: FloatArray, rng: np.random.Generator) -> FloatArray:
         """The two closest classes become one, and one at random becomes two."""
