@@ -32,5 +32,5 @@ class lazy(Generic[T]):
 
 def read_only(value: T) -> T:
     if isinstance(value, np.ndarray):
-        value.flags.writeable = False
+        value.setflags(write=False)
     return value
