@@ -28,7 +28,7 @@ def calls(matrix, data=None):
         "complex_sample": (room("complex_sample", 2), [2, matrix + 0j, *drawing], ()),
         "prepare_complex_sampler": (
             room("complex_sampler", 2),
-            [2, matrix + 0j, out, len(out)],
+            [2, matrix + 0j, np.empty(21), 21],
             (),
         ),
         "draw": (room("sampler", 2), [prepared(K), *drawing], ()),
