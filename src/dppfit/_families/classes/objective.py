@@ -31,6 +31,7 @@ from dppfit._typing import FloatArray
 # times their sum outweighs the rounding.
 RIDGE = 1e-14
 LARGEST_X = 150
+SECONDS_IN_PYTHON = 1e-4
 
 
 class _Logs:
@@ -85,7 +86,7 @@ class ClassLikelihood:
         self._least_odds = 2 * LEAST_NONEMPTY_CHANCE / len(problem.seen)
         self._floor = self._least_odds if self._prior is None else 0
         self._chart = _Roots() if self._prior is None else _Logs()
-        self.seconds = self._sums.seconds + self.similarity.seconds(n_classes)
+        self.seconds = SECONDS_IN_PYTHON + self._sums.seconds + self.similarity.seconds(n_classes)
 
     def pack(self, classes: Classes, links: FloatArray) -> FloatArray:
         x = self._coordinates(classes.odds, links)

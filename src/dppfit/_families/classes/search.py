@@ -27,7 +27,8 @@ from dppfit._runtime.lazy import lazy
 from dppfit._typing import FloatArray, Positions
 
 # Classes that overlap can creep for thousands of steps, with gains far below the noise.
-BUDGET = Budget(seconds=0.5, large_unknowns=0, share_of_noise=math.inf)
+BUDGET = Budget(seconds=0.2, large_unknowns=0, share_of_noise=math.inf)
+BUDGET_WITH_REPULSION = BUDGET._replace(seconds=1, least_fits=3)
 # Independent classes are fitted with up to this many to spare, for this many steps, and if the
 # fit itself has no shrinkage, with this much.
 SPARE_CLASSES = 6
@@ -83,7 +84,7 @@ class ClassSearch(ClassLikelihood):
         squares = weights @ (means**2 + np.vecdot(chances, 1 - chances))
         counts = np.arange(len(sizes))
         is_repelling = sizes @ counts**2 - (sizes @ counts) ** 2 < squares - (weights @ means) ** 2
-        return BUDGET._replace(least_fits=3) if is_repelling else BUDGET
+        return BUDGET_WITH_REPULSION if is_repelling else BUDGET
 
     @lazy
     def _first_classes(self) -> Classes:
