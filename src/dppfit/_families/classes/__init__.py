@@ -13,6 +13,7 @@ from dppfit._fitting.options import FitOptions
 from dppfit._fitting.problem import Problem
 from dppfit._fitting.similarity import count_links
 from dppfit._models import Mixture
+from dppfit._runtime.threads import single_blas_thread
 from dppfit._runtime.wording import option
 
 MAX_CLASSES = 1000
@@ -41,8 +42,9 @@ def check_size(n_items: int, options: FitOptions) -> None:
 def fit(problem: Problem) -> Estimate:
     n_classes = int(problem.options.classes or 1)
     if n_classes > 1:
-        search = ClassSearch(problem, n_classes)
-        found = driver.maximise(search, problem, search.budget())
+        with single_blas_thread:
+            search = ClassSearch(problem, n_classes)
+            found = driver.maximise(search, problem, search.budget())
         # The value is left to be found from the model, without the objective's ridge.
         return found._replace(outcome=found.outcome._replace(value=math.nan), classes=n_classes)
     found = plain_family(problem.options).fit(problem)

@@ -79,7 +79,7 @@ class ClassLikelihood:
         )
         self._shape = n_classes, len(problem.seen)
         self._sums = ClassSums(problem.seen_samples, n_classes, problem.threads)
-        self._prior = ClassPrior.of(problem)
+        self._prior = ClassPrior(problem) if problem.penalty else None
         self._sizes = np.flatnonzero(problem.sizes)
         self._size_shares = problem.sizes[self._sizes]
         # Without a prior, a class could become so nearly empty that rounding swamps its normaliser.
@@ -175,7 +175,7 @@ class ClassLikelihood:
         self._expected = self.similarity.subtract(ensembles, pull_back(in_logs))
         in_log_odds = self._counts - self._expected
         if self._prior is not None:
-            value += self._prior.add_odds(odds, log_odds, in_log_odds)
+            value += self._prior.add_odds(log_odds, in_log_odds)
             value += self._prior.add_weights(log_weights - _softmax(log_weights)[0], in_weights)
         in_own = (in_log_odds / odds - RIDGE) * factors
         links[:] = self.similarity.gradient(np.einsum("ci,ci->i", in_own, own))
@@ -201,13 +201,13 @@ class ClassLikelihood:
         of_links = self.similarity.precondition(links, typical, frequencies)
         x[:] = self._coordinates(odds, links)
         steps = self._chart.steps(x, odds / self.similarity.factors(links))
-        pull = 0 if self._prior is None else self._prior.spread
+        pull = 0 if self._prior is None else self._prior.precision
         scales = np.concatenate([
             (steps**2 / (information + pull)).ravel(),
             1 / shares,
             of_links,
         ])  # fmt: skip
-        loosen = None if self._prior is None else self._prior.loosening(information, steps)
+        loosen = None if self._prior is None else self._prior.loosening(information)
 
         def apply(flat: FloatArray) -> None:
             in_x = self._split(flat)[0]
