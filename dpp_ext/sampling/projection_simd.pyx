@@ -25,7 +25,7 @@ from dpp_ext.sampling.projection_kernels cimport (
     Rounds,
     carve_rounds,
 )
-from dpp_ext.simd.vector cimport LANES, lane_sum, splat, vec
+from dpp_ext.simd.vector cimport LANES, lane_sum, load, splat, store, transpose, vec
 from dpp_ext.watch cimport Watch, should_stop
 from dpp_ext.workspace cimport LINE, aligned, row_stride, whole_lines
 
@@ -76,13 +76,23 @@ cdef inline void propose(
 cdef inline void gather(
     const Round* batch, const Basis* basis, const int* kept, Py_ssize_t k, double* out
 ) noexcept nogil:
+    """Vectors that follow each other, as those of a projection do, are read in blocks."""
     cdef const double* rows[LINE]
-    cdef Py_ssize_t width = batch.width, shift = basis.parts - 1, line, c, j, column
+    cdef vec block[LINE]
+    cdef Py_ssize_t width = batch.width, shift = basis.parts - 1, line, group, c, j, column
+    cdef Py_ssize_t n_blocks = (k << shift) // LANES if kept[k - 1] - kept[0] == k - 1 else 0
     for line in range(width // LINE):
         for c in range(LINE):
             rows[c] = basis.vectors + batch.items[line * LINE + c] * (basis.n_vectors << shift)
-        for j in range(k << shift):
-            column = (kept[j >> shift] << shift) + (j & shift)
+        for j in range(n_blocks):
+            for group in range(LINE // LANES):
+                for c in range(LANES):
+                    block[c] = load(rows[group * LANES + c] + (kept[0] << shift) + j * LANES)
+                transpose(block)
+                for c in range(LANES):
+                    store(out + (j * LANES + c) * width + line * LINE + group * LANES, block[c])
+        for j in range(n_blocks * LANES, k << shift):
+            column = (kept[j >> shift] << shift) + (j & shift) if shift else kept[j]
             for c in range(LINE):
                 out[j * width + line * LINE + c] = rows[c][column]
 
@@ -134,29 +144,39 @@ cdef inline void drop_rejected(Round* batch, Py_ssize_t m) noexcept nogil:
 
 
 cdef inline void reflect_line(
-    double* columns, Py_ssize_t width, const double* v, Py_ssize_t m, double* residuals
+    int parts, double* columns, Py_ssize_t width, const double* V, Py_ssize_t stride, Py_ssize_t m,
+    double* residuals,
 ) noexcept nogil:
-    """Apply I - v v^T to a line of columns, and measure them without their last row."""
-    cdef vec along[LINE]
-    cdef vec sums[LINE]
+    """Apply I - V^T V, for an item's reflectors, to a line of columns, and measure them without
+    their last coordinate. Each part has its own sums, so that they do not wait on each other."""
+    cdef vec along[2][2][LINE]
+    cdef vec sums[2][LINE]
     cdef vec* row
-    cdef vec entry, reflected
-    cdef Py_ssize_t i, c
+    cdef vec reflected
+    cdef Py_ssize_t i, part, j, c
     for c in range(LINE // LANES):
-        along[c] = sums[c] = splat(0)
-    for i in range(m):
-        row = <vec*> (columns + i * width)
+        for part in range(parts):
+            along[0][part][c] = along[1][part][c] = sums[part][c] = splat(0)
+    for i in range(m // parts):
+        for part in range(parts):
+            row = <vec*> (columns + (parts * i + part) * width)
+            for j in range(parts):
+                for c in range(LINE // LANES):
+                    along[j][part][c] += splat(V[j * stride + parts * i + part]) * row[c]
+    for j in range(2 * (parts - 1)):
         for c in range(LINE // LANES):
-            along[c] += splat(v[i]) * row[c]
-    for i in range(m - 1):
-        row = <vec*> (columns + i * width)
-        entry = splat(v[i])
-        for c in range(LINE // LANES):
-            reflected = row[c] - entry * along[c]
-            row[c] = reflected
-            sums[c] += reflected * reflected
+            along[j][0][c] += along[j][1][c]
+    for i in range(m // parts - 1):
+        for part in range(parts):
+            row = <vec*> (columns + (parts * i + part) * width)
+            for c in range(LINE // LANES):
+                reflected = row[c]
+                for j in range(parts):
+                    reflected -= splat(V[j * stride + parts * i + part]) * along[j][0][c]
+                row[c] = reflected
+                sums[part][c] += reflected * reflected
     for c in range(LINE // LANES):
-        (<vec*> residuals)[c] = sums[c]
+        (<vec*> residuals)[c] = sums[0][c] + sums[1][c] if parts == 2 else sums[0][c]
 
 
 cdef inline void real_reflector(
@@ -171,10 +191,16 @@ cdef inline void real_reflector(
     v[m - 1] = scale * (last + length)
 
 
+cdef inline void times_minus_i(const double* x, Py_ssize_t m, double* out) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(m // 2):
+        out[2 * i], out[2 * i + 1] = x[2 * i + 1], -x[2 * i]
+
+
 cdef inline void complex_reflectors(
     const double* x, Py_ssize_t step, Py_ssize_t m, double residual, double* v, double* next_v
 ) noexcept nogil:
-    """The phase makes v's last entry imaginary, so that -iv has no part in the row that v drops."""
+    """The same for a complex x, with v and -iv. The phase makes v's last entry imaginary."""
     cdef double a = x[(m - 2) * step], b = x[(m - 1) * step]
     cdef double last = sqrt(a * a + b * b), length = sqrt(residual)
     cdef double scale = 1 / sqrt(length * (length + last))
@@ -185,8 +211,7 @@ cdef inline void complex_reflectors(
         a, b = x[2 * i * step], x[(2 * i + 1) * step]
         v[2 * i], v[2 * i + 1] = cosine * a - sine * b, cosine * b + sine * a
     v[m - 2], v[m - 1] = 0, scale * (last + length)
-    for i in range(m // 2):
-        next_v[2 * i], next_v[2 * i + 1] = v[2 * i + 1], -v[2 * i]
+    times_minus_i(v, m, next_v)
 
 
 cdef inline Py_ssize_t accept(
@@ -195,6 +220,8 @@ cdef inline Py_ssize_t accept(
     """Go through the candidates in turn. Returns how many rows they drop, each by a reflector."""
     cdef Py_ssize_t count = 0, padded = whole_lines(m), width = batch.width, c, part, line
     cdef double* v
+    cdef double* columns
+    cdef double* residuals
     for c in range(batch.n_candidates):
         if not batch.residuals[c] > batch.thresholds[c]:
             continue
@@ -212,16 +239,18 @@ cdef inline Py_ssize_t accept(
             memset(v + part * stride + m, 0, (padded - m) * sizeof(double))
         if count == MAX_REFLECTORS:
             break
-        for part in range(parts):
-            for line in range((c + 1) // LINE, whole_lines(batch.n_candidates) // LINE):
-                reflect_line(batch.coordinates + line * LINE, width, v + part * stride, m,
-                             batch.residuals + line * LINE)
-            m -= 1
+        for line in range((c + 1) // LINE, whole_lines(batch.n_candidates) // LINE):
+            columns, residuals = batch.coordinates + line * LINE, batch.residuals + line * LINE
+            if parts == 1:
+                reflect_line(1, columns, width, v, stride, m, residuals)
+            else:
+                reflect_line(2, columns, width, v, stride, m, residuals)
+        m -= parts
     return count
 
 
 cdef inline void combine(
-    const double* V, Py_ssize_t count, Py_ssize_t m, Py_ssize_t stride, double* Y
+    const double* V, Py_ssize_t count, Py_ssize_t m, Py_ssize_t parts, Py_ssize_t stride, double* Y
 ) noexcept nogil:
     """Find Y such that the reflectors in the rows of V, applied in order, are I - V^T Y."""
     cdef double overlaps[MAX_REFLECTORS]
@@ -229,6 +258,9 @@ cdef inline void combine(
     cdef const vec* v
     cdef vec total
     for j in range(count):
+        if j & (parts - 1):
+            times_minus_i(Y + (j - 1) * stride, n_vectors * LANES, Y + j * stride)
+            continue
         v = <const vec*> (V + j * stride)
         for i in range(j):
             total = splat(0)
@@ -269,7 +301,7 @@ cdef Py_ssize_t sample(
         at.W[parts * c * stride + c] = 1
 
     while left:
-        batch.width = whole_lines(min((left + 1) // 2, 24 if parts == 1 else 14) * k // left)
+        batch.width = whole_lines(min((left + 1) // 2, 24 if parts == 1 else 11) * k // left)
         batch.width = min(batch.width, <Py_ssize_t> MAX_PROPOSED)
         propose(&batch, basis, kept, k, rng)
         gather(&batch, basis, kept, k, at.proposed)
@@ -290,7 +322,7 @@ cdef Py_ssize_t sample(
                 drop_rejected(&batch, m)
         count = accept(&batch, m, parts, at.V, long_stride, at.taken + k - left)
         if 0 < count < m:
-            combine(at.V, count, m, long_stride, at.Y)
+            combine(at.V, count, m, parts, long_stride, at.Y)
             # A real W starts as the identity.
             YW = at.Y
             if left < k or parts == 2:
