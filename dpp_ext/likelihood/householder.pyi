@@ -8,3 +8,6 @@ def log_dets(
     ends: NDArray[np.int64],
     indices: NDArray[np.int32],
 ) -> NDArray[np.float64]: ...
+def absorb(
+    columns: NDArray[np.float64], row: NDArray[np.float64], own: float
+) -> tuple[int, float, NDArray[np.float64]]: ...

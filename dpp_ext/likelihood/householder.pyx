@@ -1,10 +1,11 @@
-"""log det (diag(d) + B B^T)_A by reflections, for features whose Gram matrix would lose digits.
+"""Conditioning diag(d) + B B^T by reflections, for features whose Gram matrix would lose digits.
 
 Each row in turn is reflected onto the column of its largest entry, so a huge column never cancels
-against a small one. That column is then shrunk to what the row leaves unexplained.
+against a small one. That column is then shrunk to what the row leaves unexplained. The rows'
+pivots give a set's determinant.
 """
 
-from libc.math cimport INFINITY, fabs, hypot, log, sqrt
+from libc.math cimport fabs, hypot, log, sqrt
 from libc.stdint cimport int64_t
 
 from dpp_ext.watch cimport Watcher, should_stop
@@ -53,39 +54,64 @@ def log_dets(
     return result
 
 
+def absorb(double[:, ::1] columns not None, const double[::1] row not None, double own):
+    """Condition on an item with these features, not all zero, and this diagonal entry.
+
+    `columns` has the features of the others in its columns, and is overwritten. Returns the feature
+    that was shrunk, the root of the item's pivot, and its column of the Cholesky factor.
+    """
+    cdef Py_ssize_t rank = columns.shape[0], count = columns.shape[1], pivot
+    if not (count and rank == row.shape[0] and np.any(row)):
+        raise ValueError("the row must have an entry for each feature, and not be zero")
+    cdef double[::1] normal = np.array(row), work = np.zeros((rank + 2) * count)
+    cdef double whole = eliminate(&columns[0, 0], &work[2 * count], count, count, &normal[0], rank,
+                                  sqrt(own), &pivot, &work[0])
+    return pivot, whole, np.array(work[:count])
+
+
 cdef double log_det(
     double* columns, double* peaks, const double* own, Py_ssize_t size, Py_ssize_t rank,
     double* work,
 ) noexcept nogil:
     """`columns` and `peaks` are rank by size, with an item in each column."""
-    cdef double* normal = work + 2 * size
-    cdef double total = 0, largest, length, root, whole
+    cdef double* row = work + 2 * size
+    cdef double total = 0
     cdef Py_ssize_t i, j, pivot
     for i in range(size):
-        pivot = 0
         for j in range(rank):
-            normal[j] = columns[j * size + i]
-            if fabs(normal[j]) <= NOISE * peaks[j * size + i]:
-                normal[j] = 0
-            if fabs(normal[j]) > fabs(normal[pivot]):
-                pivot = j
-        largest, length, root = normal[pivot], 0, sqrt(own[i])
-        if largest == 0:
-            total += log(root) if root > 0 else -INFINITY
-            continue
-        for j in range(rank):
-            normal[j] /= largest
-            length += normal[j] * normal[j]
-        length = sqrt(length)
-        normal[pivot] += length
-        reflect(columns + i + 1, peaks + i + 1, size - i - 1, size, normal, rank,
-                1 / (length * (length + 1)), work)
-        whole = hypot(length * largest, root)
-        total += log(whole)
-        for j in range(pivot * size + i + 1, (pivot + 1) * size):
-            columns[j] *= root / whole
-            peaks[j] *= root / whole
+            row[j] = columns[j * size + i]
+            if fabs(row[j]) <= NOISE * peaks[j * size + i]:
+                row[j] = 0
+        total += log(eliminate(columns + i + 1, peaks + i + 1, size - i - 1, size, row, rank,
+                               sqrt(own[i]), &pivot, work))
     return 2 * total
+
+
+cdef inline double eliminate(
+    double* columns, double* peaks, Py_ssize_t count, Py_ssize_t stride, double* row,
+    Py_ssize_t rank, double root, Py_ssize_t* shrunk, double* work,
+) noexcept nogil:
+    """As `absorb`, with the factor's column left in `work`, which holds 2 count. Spoils `row`."""
+    cdef Py_ssize_t pivot = 0, i, j
+    for j in range(rank):
+        if fabs(row[j]) > fabs(row[pivot]):
+            pivot = j
+    cdef double largest = row[pivot], length = 0
+    shrunk[0] = pivot
+    if largest == 0:
+        return root
+    for j in range(rank):
+        row[j] /= largest
+        length += row[j] * row[j]
+    length = sqrt(length)
+    row[pivot] += length
+    reflect(columns, peaks, count, stride, row, rank, 1 / (length * (length + 1)), work)
+    cdef double whole = hypot(length * largest, root)
+    for i in range(count):
+        work[i] = columns[pivot * stride + i] * (-length * largest / whole)
+        columns[pivot * stride + i] *= root / whole
+        peaks[pivot * stride + i] *= root / whole
+    return whole
 
 
 cdef inline void reflect(

@@ -18,6 +18,8 @@ KERNEL_TESTS = [
     "fitting/test_structured.py::test_low_rank_likelihood_matches_the_dense_one",
     "sampling/test_methods.py",
     "models/test_known_cases.py",
+    "models/test_completion.py::test_many_sets_are_completed_as_each_is",
+    "models/test_complex.py::test_embedders_draw_from_the_same_law",
     "whole/test_properties.py",
 ]
 

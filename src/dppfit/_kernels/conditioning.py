@@ -6,11 +6,11 @@ which is applied to the other rows once, and a huge column never cancels against
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
+from dpp_ext.likelihood import householder
 from dpp_ext.linalg.decompositions import cholesky
 from dpp_ext.linalg.symmetric import absolute_sum
 from dpp_ext.sampling import greedy
@@ -166,7 +166,7 @@ class Factors:
 
 
 class Mixer:
-    """Given the items absorbed, the other items' factors are `factors.columns @ matrix`."""
+    """Given the items absorbed, the other items' factors are `factors.columns @ matrix.T`."""
 
     def __init__(self, factors: Factors) -> None:
         self.factors = factors
@@ -174,7 +174,7 @@ class Mixer:
         self.matrix = np.eye(factors.columns.shape[1])
 
     def absorb_all(self, items: Positions) -> FloatArray:
-        directions = np.empty((len(items), len(self.matrix)))
+        directions = np.empty((len(items), self.matrix.shape[1]))
         for place, item in enumerate(items):
             direction = self.absorb(item)
             if direction is None:
@@ -185,32 +185,27 @@ class Mixer:
     def absorb(self, item: int) -> FloatArray | None:
         """Include an item, and return the direction that it takes; None if it is impossible."""
         row, own = self.factors.columns[item], float(self.factors.diagonal[item])
-        mixed = row @ self.matrix
+        mixed = self.matrix @ row
         m = self.n_infinite
         if m and np.abs(mixed[:m]).max() > self.factors.noise * min(1, np.abs(row).max()):
-            pivot, length = _gather(self.matrix[:, :m], mixed[:m])
-            direction = self.matrix[:, pivot].copy()
-            self.matrix[:, m:] -= np.outer(direction, mixed[m:] / length)
-            self.matrix = np.delete(self.matrix, pivot, axis=1)
+            pivot, length, direction = householder.absorb(self.matrix[:m], mixed[:m], 0)
+            self.matrix[m:] -= np.outer(mixed[m:] / length, direction)
+            self.matrix = np.delete(self.matrix, pivot, axis=0)
             self.n_infinite -= 1
             return direction
         if not own:
             mixed[np.abs(mixed) <= self._rounding(row)] = 0
         if not mixed[m:].any():
             return np.zeros(len(row)) if own else None
-        pivot, length = _gather(self.matrix[:, m:], mixed[m:])
-        whole = math.hypot(length, math.sqrt(own))
-        direction = self.matrix[:, m + pivot] * (length / whole)
-        if own:
-            self.matrix[:, m + pivot] *= math.sqrt(own) / whole
-        else:
-            self.matrix = np.delete(self.matrix, m + pivot, axis=1)
+        pivot, _, direction = householder.absorb(self.matrix[m:], mixed[m:], own)
+        if not own:
+            self.matrix = np.delete(self.matrix, m + pivot, axis=0)
         return direction
 
     def mixed(self, items: Positions | slice) -> FloatArray:
         """These rows of the conditional factors, with what cancelled set to exactly zero."""
         rows, is_bare = self.factors.columns[items], self.factors.diagonal[items] == 0
-        mixed = decompose.product(rows, self.matrix)
+        mixed = decompose.product(rows, self.matrix.T)
         for chunk in decompose.row_chunks(rows) if is_bare.any() else ():
             is_lost = np.abs(mixed[chunk]) <= self._rounding(rows[chunk])
             mixed[chunk][is_lost & is_bare[chunk, None]] = 0
@@ -223,18 +218,8 @@ class Mixer:
         return squared_rows(self.mixed(items)) + self.factors.diagonal[items]
 
     def _rounding(self, rows: FloatArray) -> FloatArray:
-        sizes, mixer = np.abs(rows), np.abs(self.matrix)
+        sizes, mixer = np.abs(rows), np.abs(self.matrix.T)
         if self.factors.is_rowwise:
             largest = sizes.max(axis=-1, keepdims=True, initial=0)
             return np.asarray(self.factors.noise * largest * mixer.sum(axis=0))
         return np.asarray(self.factors.noise * (sizes @ mixer))
-
-
-def _gather(matrix: FloatArray, row: FloatArray) -> tuple[int, float]:
-    """Reflect the matrix's columns so that `row` is left with one entry; its place and value."""
-    pivot = int(np.abs(row).argmax())
-    normal = row / row[pivot]
-    length = math.sqrt(normal @ normal)
-    normal[pivot] += length
-    matrix -= (matrix @ normal)[:, None] * (normal / (length * (length + 1)))
-    return pivot, -length * float(row[pivot])
