@@ -93,6 +93,7 @@ def use_the_library():
         model.size_distribution()
         model.blocks()
         model.complete_many([[0], [1, 2]], 2)
+        model.given([0])
     dppfit.Mixture([1], models[:1]).complete_many([[0]])
     dppfit.DPP.from_inclusion_probabilities([0.4] * 4).sample(3, rng=0)
     for unusual in np.eye(200), np.ones((100, 100)), np.diag([1e30, 1, 1e-30]):

@@ -138,6 +138,10 @@ class Law(ABC):
         members = np.array(sorted(items), np.int32)
         return float(self.log_probs(np.array([0, len(members)], np.int64), members, 1)[0])
 
+    def n_tables(self) -> int:
+        """How many kernels' tables are summed to make this law's."""
+        return 1
+
     def table(self) -> FloatArray:
         table = np.empty(2**self.n_items)
         rows = table.reshape(-1, 2 ** min(self.n_items, ITEMS_IN_A_PART))

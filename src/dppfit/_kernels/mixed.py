@@ -56,6 +56,9 @@ class Mixed(Scalable):
         for parts in zip(*(law.table_parts() for _, law in self._terms), strict=True):
             yield reduce(np.add, (w * p for (w, _), p in zip(self._terms, parts, strict=True)))
 
+    def n_tables(self) -> int:
+        return sum(law.n_tables() for _, law in self._terms)
+
     def find_marginals(self) -> FloatArray:
         return np.asarray(sum(w * law.marginals for w, law in self._terms))
 
@@ -77,7 +80,11 @@ class Mixed(Scalable):
         if nonempty:
             terms = [(-w * math.expm1(law.log_empty()), law) for w, law in terms]
         found = methods.mixed([(w, law.methods(nonempty)) for w, law in terms if w > 0])
-        return found + ([] if nonempty else methods.by_table(self.n_items, self.table))
+        return (
+            found
+            if nonempty
+            else found + methods.by_table(self.n_items, self.table, self.n_tables())
+        )
 
     def given(self, include: Positions, exclude: Positions) -> Mixed:
         logs, laws = [], []
@@ -184,6 +191,9 @@ class GivenSizes(Restricted):
 
     def table_parts(self) -> Iterator[FloatArray]:
         return self._mixed.table_parts()
+
+    def n_tables(self) -> int:
+        return self._mixed.n_tables()
 
     def find_marginals(self) -> FloatArray:
         return self._mixed.marginals

@@ -58,6 +58,9 @@ class Restricted(Law):
         gains[self.log_weights(np.minimum(np.diff(indptr) + 1, self.n_items)) == -np.inf] = 0
         return gains
 
+    def n_tables(self) -> int:
+        return self.base.n_tables()
+
     def without_conditions(self) -> Law:
         return self.base.without_conditions()
 
@@ -95,7 +98,9 @@ class Nonempty(Restricted):
         return np.append(0, self.base.size_distribution()[1:] / self._chance)
 
     def methods(self, nonempty: bool = False) -> list[Method]:
-        return self.base.methods(nonempty=True) + methods.by_table(self.n_items, self.table)
+        return self.base.methods(nonempty=True) + methods.by_table(
+            self.n_items, self.table, self.n_tables()
+        )
 
     def given(self, include: Positions, exclude: Positions) -> Law:
         return Nonempty(self.base.given(include, exclude))

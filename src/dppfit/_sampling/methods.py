@@ -28,11 +28,13 @@ def decomposition_seconds(n_items: int) -> float:
     return 2.6e-5 + 8e-7 * n_items + 7e-8 * n_items**2 + 1.6e-10 * n_items**3
 
 
-def by_table(n_items: int, table: Callable[[], FloatArray]) -> list[Method]:
+def by_table(n_items: int, table: Callable[[], FloatArray], n_summed: int = 1) -> list[Method]:
+    """`n_summed` is the number of kernels' tables that go into it."""
     if not 1 <= n_items <= MAX_ALIAS_ITEMS:
         return []
     draw = 5e-9 + 1.6e-9 * n_items + 1.5e-8 * max(n_items - 16, 0)
-    return [Method("table", 2e-5 + 1.6e-8 * 2**n_items, draw, lambda: TableSampler(table()))]
+    setup = n_summed * (2e-5 + 1.6e-8 * 2**n_items)
+    return [Method("table", setup, draw, lambda: TableSampler(table()))]
 
 
 def by_pivots(n_items: int, share_kept: float, build: Callable[[], Sampler]) -> Method:
