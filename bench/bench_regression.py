@@ -11,8 +11,13 @@ from statsmodels.discrete.discrete_model import Logit
 import dppfit
 from dpp_ext.fitting.fitter import ANY_SET, GIVEN_SIZE
 from dppfit._data.candidates import Candidates
+from dppfit._data.covariate_samples import with_covariates
 from dppfit._data.covariates import read_covariates
 from dppfit._families.choice_data import ChoiceData
+from dppfit._families.covariates.design import Design
+from dppfit._families.covariates.objective import CovariateObjective
+from dppfit._fitting.options import FitOptions
+from dppfit._fitting.problem import Problem
 
 
 def closeness(points, bandwidth):
@@ -175,5 +180,99 @@ def test_coverage_with_points(record, seed, n_groups, length, bandwidth, strengt
         f"95% intervals of `regress`, {n_groups} groups of {length}, {condition or 'plain'}: "
         "least covered coefficient, bandwidth, strength",
         f"{shares[:3].min():.1f}%, {shares[3]:.1f}%, {shares[4]:.1f}%",
+        "93%",
+    )
+
+
+def sites(n_sites, n_items, d, rank, rng, scale=1.0):
+    """Sets, covariates, the true coefficients, and each site's true kernel."""
+    Z, slopes = rng.standard_normal((n_sites, d)), rng.normal(0, 0.6, (n_items, d))
+    B = rng.standard_normal((n_items, rank))
+    S = 0.9 * B @ B.T / np.sqrt(np.outer(np.vecdot(B, B), np.vecdot(B, B))) + 0.1 * np.eye(n_items)
+    q = np.exp((rng.normal(np.log(scale), 0.5, n_items) + Z @ slopes.T) / 2)
+    L = S * q[:, :, None] * q[:, None]
+    return draw(L, rng), Z, slopes, L
+
+
+@pytest.mark.parametrize(("n_sites", "n_items"), [(200, 5), (5000, 30)])
+def test_a_logit_for_each_item(race, seed, n_sites, n_items):
+    Y, Z = sites(n_sites, n_items, 3, n_items, np.random.default_rng(seed))[:2]
+    X = np.column_stack([np.ones(n_sites), Z])
+
+    def ours():
+        result = dppfit.fit(Y, covariates=Z, rank=0, threads=1)
+        return np.stack([result.coefficients, result.coefficient_errors()], axis=1)
+
+    found, theirs = race(
+        f"`covariates` at rank 0, {n_sites:,} sets of {n_items} items, with errors (Logit)",
+        ours,
+        lambda: np.array([peer(lambda y=y: Logit(y, X)) for y in Y.T])[..., 1:],
+        goal=2,
+    )
+    assert_allclose(found, theirs, atol=1e-6)
+
+
+@pytest.mark.parametrize("given_size", [False, True])
+@pytest.mark.parametrize("n_items", [5, 10, 20, 40])
+def test_gradient_with_covariates(race, seed, n_items, given_size):
+    rng = np.random.default_rng(seed)
+    Y, Z = sites(1000, n_items, 3, n_items, rng)[:2]
+    Y, Z = Y[Y.any(axis=1)], Z[Y.any(axis=1)]
+    samples = with_covariates(dppfit.Samples.from_indicator(Y), Y, Z)
+    design = Design(Problem(samples, FitOptions(given_size=given_size, covariates=True)))
+    coefficients = rng.normal(0, 0.3, design.totals.shape)
+    objective = CovariateObjective(design, coefficients, np.zeros(n_items, bool))
+    links = objective.similarity.start(rng)
+    objective.similarity.evaluate(links)
+    S, X, sets = objective.similarity.matrix(), design.Z[design.rows.places], by_size(Y)
+
+    def ours():
+        flat = np.append(coefficients, links)
+        return np.append(objective.evaluate(flat), flat[: coefficients.size])
+
+    def batched():
+        log_odds = X @ coefficients.T
+        q = np.exp(log_odds / 2)
+        scales = q[:, :, None] * q[:, None]
+        logs, in_L = numpy_normalisers(S * scales, Y.sum(axis=1) if given_size else None)
+        in_L *= scales
+        value, in_S = log_odds[Y].sum() - logs.sum(), -in_L.sum(axis=0).ravel()
+        for _, members in sets:
+            places = members[:, :, None] * n_items + members[:, None]
+            value += np.linalg.slogdet(S.take(places))[1].sum()
+            in_S += np.bincount(places.ravel(), np.linalg.inv(S.take(places)).ravel(), S.size)
+        return np.append(value, (Y - np.vecdot(in_L, S)).T @ X) / len(Y)
+
+    found, theirs = race(
+        f"value and gradient, 1,000 rows of covariates, {n_items} items"
+        + ", given the size" * given_size,
+        ours,
+        batched,
+        goal=8,
+        seconds=0.15,
+    )
+    assert_allclose(found, theirs, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("n_sites", "n_items", "options"),
+    [
+        (500, 5, {}),
+        (1500, 8, {"nonempty": True}),
+        (800, 6, {"given_size": True}),
+        (600, 12, {"rank": 2}),
+    ],
+)
+def test_coverage_with_covariates(record, seed, n_sites, n_items, options):
+    rng, covered = np.random.default_rng(seed), []
+    for _ in range(100):
+        Y, Z, slopes, _ = sites(n_sites, n_items, 2, options.get("rank", 3), rng)
+        kept = Y.any(axis=1) | ("nonempty" not in options)
+        result = dppfit.fit(Y[kept], covariates=Z[kept], threads=1, **options)
+        slopes -= slopes.mean(axis=0) * ("given_size" in options)
+        covered.append(np.abs(result.coefficients - slopes) < 1.96 * result.coefficient_errors())
+    record(
+        f"95% intervals of coefficients, {n_sites:,} sets of {n_items} items, {options or 'plain'}",
+        f"{np.mean(covered):.1%}",
         "93%",
     )

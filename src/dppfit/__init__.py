@@ -10,12 +10,21 @@ from dppfit._fit import ConvergenceWarning, fit
 from dppfit._fit_many import fit_many
 from dppfit._inference import Comparison, GoodnessOfFit
 from dppfit._likelihood import Likelihood, principal_inverses, principal_minors
-from dppfit._models import DPP, ChoiceModel, Distribution, Mixture, load, nearest_kernel
+from dppfit._models import (
+    DPP,
+    ChoiceModel,
+    CovariateDPP,
+    Distribution,
+    Mixture,
+    load,
+    nearest_kernel,
+)
 from dppfit._paper.studies import Study, simulate
 from dppfit._regress import regress
 from dppfit._rerank import rerank
 from dppfit._results import BatchResult, FitResult
 from dppfit._results.choice import RegressResult
+from dppfit._results.covariates import CovariateResult
 from dppfit._runtime.config import show_config
 
 __all__ = [
@@ -24,6 +33,8 @@ __all__ = [
     "ChoiceModel",
     "Comparison",
     "ConvergenceWarning",
+    "CovariateDPP",
+    "CovariateResult",
     "Distribution",
     "Evaluation",
     "FitResult",

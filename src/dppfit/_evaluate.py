@@ -6,14 +6,17 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from dppfit._data import Data, Items, Samples, as_samples
+from dppfit._data.covariate_samples import with_covariates
 from dppfit._data.packed import sum_over_sets
 from dppfit._diagnostics import count_empty
 from dppfit._families.independent import independent_model, rival
 from dppfit._fitting.conditions import ANY_SET, NONEMPTY
+from dppfit._fitting.covariate_sets import by_model, encoding_of
 from dppfit._fitting.given_size import GIVEN_SIZE
 from dppfit._fitting.options import check_options
 from dppfit._fitting.protocols import Condition
@@ -21,9 +24,10 @@ from dppfit._fitting.scoring import distinct_log_probs
 from dppfit._kernels.mixed import GivenSizes
 from dppfit._kernels.restricted import FixedSize, Nonempty
 from dppfit._likelihood import require_data
-from dppfit._models import DPP, Distribution
+from dppfit._models import DPP, CovariateDPP, Distribution
 from dppfit._results import FitResult
 from dppfit._results.report import Summary, Table, count_text, counted
+from dppfit._runtime.wording import option
 from dppfit._typing import BoolArray, FloatArray
 
 
@@ -116,6 +120,7 @@ def evaluate(
     fitted: FitResult | Distribution,
     data: Data,
     *,
+    covariates: Any = None,
     nonempty: bool | None = None,
     given_size: bool | None = None,
     threads: int | None = None,
@@ -128,6 +133,8 @@ def evaluate(
         For a result, the independent items are those of ``fit(..., rank=0)`` on its own data,
         with its shrinkage. For a bare model, they have its marginals.
     data : Samples, list of sets, or indicator matrix
+    covariates : array_like or DataFrame, optional
+        A row for each set, for a model that was fitted with them. The independent items have none.
     nonempty, given_size : bool, optional
         Take both models given a set that is not empty, or given each set's size. By default, as
         the result was fitted, or the distribution is conditioned.
@@ -151,12 +158,26 @@ def evaluate(
         )
     condition = condition_of(fitted, nonempty, given_size)
     model = fitted.model if isinstance(fitted, FitResult) else fitted._unconditioned()
-    samples = as_samples(data, model._items)
+    samples = samples_for(model, data, covariates)
     require_data(samples)
     fairer = None
     if condition is ANY_SET and not count_empty(samples) and model.expected_size > 0:
         fairer = _compared(model, _independent(fitted, NONEMPTY), samples, NONEMPTY, threads)
     return _compared(model, _independent(fitted, condition), samples, condition, threads, fairer)
+
+
+def samples_for(model: Distribution, data: Data, covariates: Any, rows: Any = None) -> Samples:
+    """On the model's items, with any covariates matched to the index of `rows` or of the data."""
+    samples = as_samples(data, model._items)
+    if covariates is not None:
+        return with_covariates(
+            samples, data if rows is None else rows, covariates, encoding_of(model)
+        )
+    if isinstance(model, CovariateDPP):
+        raise ValueError(
+            f"this model was fitted with {option('covariates')}, so it needs those of these sets"
+        )
+    return samples
 
 
 def condition_of(
@@ -194,7 +215,7 @@ def _compared(
     threads: int | None,
     fairer: Evaluation | None = None,
 ) -> Evaluation:
-    weights = samples._distinct().weights
+    weights = samples._counted().weights
     nonempty = condition is NONEMPTY
     ours = distinct_log_probs(model, samples, condition, threads)
     theirs = distinct_log_probs(independent, samples, condition, threads)
@@ -221,6 +242,12 @@ def _compared(
 
 def _mean_percentile_rank(model: Distribution, samples: Samples, threads: int | None) -> float:
     """A condition on the size leaves the order of completions as it is."""
+    parts = (_sum_ranks(*part, threads) for part in by_model(model, samples))
+    total, n_sets = map(sum, zip(*parts, strict=True))
+    return float(total / n_sets) if n_sets else math.nan
+
+
+def _sum_ranks(model: Distribution, samples: Samples, threads: int | None) -> tuple[float, float]:
     indptr, indices, weights = samples._distinct()
     sizes, total, n_sets = np.diff(indptr), 0.0, 0.0
     for size in np.unique(sizes[(sizes > 1) & (sizes < model.n_items)]).tolist():
@@ -232,7 +259,7 @@ def _mean_percentile_rank(model: Distribution, samples: Samples, threads: int | 
             ranks = model._percentile_ranks(ends, rest, hidden, threads)
             total += ranks @ weights[first:stop] / size
         n_sets += weights[first:stop].sum()
-    return float(total / n_sets) if n_sets else math.nan
+    return total, n_sets
 
 
 def _mean_and_error(values: FloatArray, weights: FloatArray) -> tuple[float, float]:
@@ -246,7 +273,7 @@ def _mean_and_error(values: FloatArray, weights: FloatArray) -> tuple[float, flo
 
 def _reasons(model: Distribution, samples: Samples, nonempty: bool) -> list[tuple[str, BoolArray]]:
     """Why each distinct set might be impossible, the plainest reason first."""
-    indptr, indices, _ = samples._distinct()
+    indptr, indices, _ = samples._counted()
     sizes = np.diff(indptr)
     fewest, most = model._law.size_range()
     fewest = max(fewest, int(nonempty))

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any, Literal
 from numpy.typing import ArrayLike
 
 from dppfit._data import Data, as_samples
+from dppfit._data.covariate_samples import CovariateSamples, with_covariates
 from dppfit._estimation import check_options, estimate
 from dppfit._fitting.options import MAXIMISERS, OPTIONS
 from dppfit._models import DPP, Mixture
 from dppfit._results import FitResult
+from dppfit._results.covariates import CovariateResult
 from dppfit._runtime.distribute import check_executor
 from dppfit._runtime.progress import progress_bar
 from dppfit._runtime.threads import check_threads
@@ -35,6 +37,7 @@ def fit(
     given_size: bool = False,
     shrinkage: float | Literal["cv"] = 0,
     classes: int | Literal["auto"] | None = None,
+    covariates: Any = None,
     blocks: Any = None,
     max_iter: int | None = None,
     step_size: float | None = None,
@@ -70,6 +73,10 @@ def fit(
         Each set comes from one of this many hidden classes, and the model is a `Mixture`. A class
         has L = diag(q) S diag(q), with qualities q of its own and a similarity S that all share.
         `rank` is then that of S, and 0 makes it the identity. ``"auto"`` cross-validates how many.
+    covariates : array_like or DataFrame, shape (n, d), optional
+        A row z for each set, on any scale; categories are encoded. Item i then has
+        log qᵢ² = aᵢ + bᵢ·z in L = diag(q) S diag(q), and the result is a `CovariateResult`.
+        `rank` is that of S, and 0 gives a logistic regression for each item.
     blocks : sequence or "auto", optional
         Groups of items that are independent of each other. ``"closed-form"`` takes only pairs and
         single items, by default consecutive pairs; with ``"auto"``, the likeliest.
@@ -101,7 +108,10 @@ def fit(
     """
     arguments = {name: value for name, value in locals().items() if name in OPTIONS}
     samples = as_samples(data)
-    options = check_options(samples._items, method, arguments, rng)
+    if covariates is not None:
+        samples = with_covariates(samples, data, covariates)
+    has_covariates = isinstance(samples, CovariateSamples)
+    options = check_options(samples._items, method, arguments, rng, has_covariates)
     threads = check_threads(threads)
     check_executor(executor)
     with progress_bar(progress, "Fitting", "steps") as bar:
@@ -112,7 +122,7 @@ def fit(
                 bar.update(done - bar.n)
 
         found = estimate(samples, options, threads, executor, report)
-    result = FitResult(samples, options, found)
+    result = (CovariateResult if options.covariates else FitResult)(samples, options, found)
     if not result.converged and method in MAXIMISERS:
         warnings.warn(result.message, ConvergenceWarning, stacklevel=2)
     return result

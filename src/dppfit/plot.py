@@ -19,7 +19,7 @@ from dppfit._fitting.conditions import ANY_SET, NONEMPTY
 from dppfit._fitting.parts import pair_chances, parts_of
 from dppfit._fitting.protocols import Condition
 from dppfit._likelihood import require_data
-from dppfit._models import DPP, Mixture
+from dppfit._models import DPP, CovariateDPP, Mixture
 from dppfit._results import FitResult
 from dppfit._results.report import label_text
 from dppfit._runtime import extras
@@ -264,6 +264,11 @@ def _model_and_data(
     fitted: FitResult | DPP, data: Data | None
 ) -> tuple[DPP | Mixture, Samples, Condition]:
     model = fitted.model if isinstance(fitted, FitResult) else _model_of(fitted)
+    if isinstance(model, CovariateDPP):
+        raise ValueError(
+            "this plot needs sets that all follow one law, which those with covariates do not; "
+            "pass model_at(z) and the sets near z, or see pairs()"
+        )
     if data is None:
         if isinstance(fitted, DPP):
             raise TypeError("a DPP holds no data; pass the observed sets as data")

@@ -10,9 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from dppfit._checks import finite_number, integer
 from dppfit._data import Items, ItemsLike, Samples, as_samples, frames
+from dppfit._data.covariate_samples import CovariateSamples, with_covariates
 from dppfit._data.inputs import checked_weights
+from dppfit._evaluate import samples_for
 from dppfit._fit import fit
-from dppfit._fitting.scoring import mean_log_likelihood
+from dppfit._fitting.scoring import log_probs, mean_log_likelihood
 from dppfit._likelihood import require_data
 from dppfit._runtime import extras
 from dppfit._typing import FloatArray, Seed
@@ -101,27 +103,40 @@ class DPPEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.sparse = True
         return tags
 
-    def fit(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the model. `y` is ignored, and a weight of two counts a row twice."""
+    def fit(
+        self, X: Any, y: None = None, sample_weight: ArrayLike | None = None, covariates: Any = None
+    ) -> Self:
+        """Fit the model. `y` is ignored, and a weight of two counts a row twice.
+
+        `covariates` has a row for each of X's, as in `dppfit.fit`; the other methods then need it.
+        """
         options = self.get_params(deep=False)
         for name in ("items", "binarize", "random_state"):
             del options[name]
-        samples = _weighted(self._training_samples(X), sample_weight)
+        samples = self._training_samples(X)
+        if covariates is not None:
+            samples = with_covariates(samples, X, covariates)
+        samples = _weighted(samples, sample_weight)
         result = fit(samples, rng=_seed(self.random_state), progress=False, **options)
         self.model_, self.result_ = result.model, result
         self.n_iter_, self.converged_ = result.n_iter, result.converged
         return self
 
-    def score_samples(self, X: Any) -> FloatArray:
+    def score_samples(self, X: Any, covariates: Any = None) -> FloatArray:
         """The log-probability of each row; −inf where it is impossible."""
         check_is_fitted(self, "model_")
         condition = self.result_._options.condition
-        return condition.log_probs(self.model_, self._scored_samples(X), self.threads)
+        samples = samples_for(self.model_, self._scored_samples(X), covariates, X)
+        return log_probs(self.model_, samples, condition, self.threads)
 
-    def score(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> float:
+    def score(
+        self, X: Any, y: None = None, sample_weight: ArrayLike | None = None, covariates: Any = None
+    ) -> float:
         """The mean log-likelihood of the rows. `y` is ignored."""
         check_is_fitted(self, "model_")
-        samples = _weighted(self._scored_samples(X), sample_weight)
+        samples = _weighted(
+            samples_for(self.model_, self._scored_samples(X), covariates, X), sample_weight
+        )
         require_data(samples)
         return mean_log_likelihood(self.model_, samples, self.result_._options.condition)
 
@@ -194,6 +209,8 @@ def _weighted(samples: Samples, sample_weight: ArrayLike | None) -> Samples:
         raise ValueError(f"there are {len(samples)} rows but {len(weights)} in sample_weight")
     if not total:
         raise ValueError("sample_weight needs at least one weight that is not zero")
+    if isinstance(samples, CovariateSamples):
+        return samples._kept(weights, samples._items)
     indptr, indices, _ = samples._expanded()
     return Samples._from_packed((indptr, indices, weights), samples._items)
 

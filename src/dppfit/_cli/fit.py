@@ -5,19 +5,24 @@ from __future__ import annotations
 import argparse
 import warnings
 import zipfile
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dppfit._cli import arguments as shared
+from dppfit._cli import table_file
 from dppfit._data import as_text, atomic_write
 from dppfit._fit import fit
 from dppfit._fitting.options import METHODS, OPTIONS
 from dppfit._fitting.parts import dpps_of
 from dppfit._models import Distribution, load
 from dppfit._results import FitResult
+from dppfit._results.covariates import CovariateResult
 from dppfit._runtime.wording import option
 from dppfit._typing import FloatArray
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 # About 90 MB of text.
 MAX_JSON_ITEMS = 2_000
@@ -51,6 +56,10 @@ def _add_fit_options(group: argparse._ArgumentGroup) -> None:
             group.add_argument(flag, action=argparse.BooleanOptionalAction, help=entry.help)
         else:
             group.add_argument(flag, type=entry.parse, metavar="X", help=entry.help)
+    table_file.add_covariates(group, "fit how each item's quality depends on them")
+    group.add_argument(
+        "--covariate-columns", type=table_file.names, metavar="A,B", help="use only these of them"
+    )
     shared.add_seed(group, "vary the search; without it, every run gives the same answer")
     shared.add_threads(group)
 
@@ -63,7 +72,7 @@ def run(arguments: argparse.Namespace) -> None:
     if not samples.n_items:
         raise ValueError(f"{arguments.file}: every set is empty, so there are no items to fit")
     options = {name: getattr(arguments, name) for name in (*OPTIONS, "threads", "progress")}
-    options["start"] = start
+    options["start"], options["covariates"] = start, _read_covariates(arguments)
     result = fit(samples, arguments.method, rng=arguments.seed, **options)
     # Saved first, so that a reader that closes the pipe early does not cost the model.
     if arguments.output is not None:
@@ -71,9 +80,27 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.pairs is not None:
         _write_pairs(result, arguments.pairs)
     if arguments.json:
-        shared.print_json(_document(result))
+        shared.print_json(_document(result) | _coefficients(result, arguments.threads))
     else:
         print(result.summary())
+
+
+def _read_covariates(arguments: argparse.Namespace) -> DataFrame | None:
+    wanted = arguments.covariate_columns
+    if arguments.covariates is None:
+        if wanted is not None:
+            raise ValueError("--covariate-columns needs --covariates")
+        return None
+    table = table_file.read_table(arguments.covariates)
+    if wanted is not None:
+        return table_file.columns(table, wanted, "covariate_columns")
+    first = table.iloc[:, 0]
+    if first.is_unique and first.dtype.kind != "f" and table.shape[1] > 1:
+        raise ValueError(
+            f"the column {first.name!r} of {arguments.covariates} may only name the rows; list the "
+            f"covariates, as in {option('covariate_columns', ','.join(table.columns[1:]))}"
+        )
+    return table
 
 
 def _write_pairs(result: FitResult, path: str) -> None:
@@ -129,4 +156,20 @@ def _document(result: FitResult) -> dict[str, Any]:
         "L": result.L.tolist() if has_kernel and dpps[0]._law.has_ensemble() else None,
         "classes": classes if result.classes else None,
         "similarity": result.similarity.tolist() if is_listed and len(dpps) > 1 else None,
+    }
+
+
+def _coefficients(result: FitResult, threads: int | None) -> dict[str, Any]:
+    if not isinstance(result, CovariateResult):
+        return {}
+    try:
+        errors = result.coefficient_errors(threads=threads)
+    except ValueError:
+        errors = None
+    return {
+        "covariates": result.covariate_names,
+        "intercepts": result.intercepts,
+        "coefficients": result.coefficients,
+        "coefficient_errors": errors,
+        "similarity": result.similarity if result.n_items <= MAX_JSON_ITEMS else None,
     }

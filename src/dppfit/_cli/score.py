@@ -12,10 +12,12 @@ import numpy as np
 
 from dppfit._cli import arguments as shared
 from dppfit._cli.model_file import add_model_file, read_model_file
-from dppfit._data import Samples, as_samples, packed
+from dppfit._cli.table_file import add_covariates, read_table
+from dppfit._data import Samples, packed
 from dppfit._data.matching import unknown_items
 from dppfit._data.packed import sum_over_sets
-from dppfit._evaluate import Evaluation, condition_of, evaluate
+from dppfit._evaluate import Evaluation, condition_of, evaluate, samples_for
+from dppfit._fitting.scoring import log_probs
 from dppfit._models import Distribution
 from dppfit._results.report import counted
 from dppfit._typing import BoolArray
@@ -25,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s MODEL FILE [--json] [options]"
     parser.epilog = "The independent items are each as frequent as they are under the model."
     add_model_file(parser)
+    add_covariates(parser, "for a model that was fitted with them")
     parser.add_argument(
         "--given-size",
         action=argparse.BooleanOptionalAction,
@@ -53,20 +56,33 @@ def run(arguments: argparse.Namespace) -> None:
     model = read_model_file(arguments)
     everything = shared.read_data_file(arguments)
     samples, is_known = _known_sets(everything, model, arguments.unknown == "skip")
-    if arguments.each:
+    covariates = None if arguments.covariates is None else read_table(arguments.covariates)
+    if arguments.each or covariates is not None:
         repeats = everything._repeats()
         is_known = is_known if repeats is None else is_known.repeat(repeats)
+    if covariates is not None and not is_known.all():
+        if len(covariates) != len(is_known):
+            raise ValueError(
+                f"--covariates has {len(covariates):,} rows for {len(is_known):,} sets"
+            )
+        covariates = covariates[is_known]
+    if arguments.each:
         logs = np.full(len(is_known), np.nan)
         condition, known = condition_of(model, None, arguments.given_size), model._unconditioned()
-        logs[is_known] = condition.log_probs(
-            known, as_samples(samples, model._items), arguments.threads
-        )
+        scored = samples_for(known, samples, covariates)
+        logs[is_known] = log_probs(known, scored, condition, arguments.threads)
         if arguments.json:
             shared.print_json(logs.tolist())
         else:
             sys.stdout.writelines(f"{value!r}\n" for value in logs.tolist())
         return
-    score = evaluate(model, samples, given_size=arguments.given_size, threads=arguments.threads)
+    score = evaluate(
+        model,
+        samples,
+        covariates=covariates,
+        given_size=arguments.given_size,
+        threads=arguments.threads,
+    )
     _print_score(score, everything.n_samples - samples.n_samples, arguments)
 
 

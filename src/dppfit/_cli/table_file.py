@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import csv
 import gzip
 from typing import TYPE_CHECKING
@@ -10,6 +11,14 @@ from dppfit._runtime.wording import option
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+# Not "None", as pandas would have it, which is an ordinary level of a category.
+_MISSING = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"]
+
+
+def add_covariates(parser: argparse._ActionsContainer, purpose: str) -> None:
+    text = f"a table with a header, and a row for each set, in order: {purpose}"
+    parser.add_argument("--covariates", metavar="FILE", help=text)
 
 
 def names(text: str) -> list[str]:
@@ -28,7 +37,13 @@ def read_table(path: str) -> DataFrame:
             file.seek(0)
             separator = max(",\t;", key=header.count)
             return pandas.read_csv(
-                file, sep=separator, skipinitialspace=True, index_col=False, low_memory=False
+                file,
+                sep=separator,
+                skipinitialspace=True,
+                index_col=False,
+                low_memory=False,
+                keep_default_na=False,
+                na_values=_MISSING,
             )
         except (ValueError, EOFError) as error:
             raise ValueError(f"cannot read {path} as a table with a header: {error}") from None

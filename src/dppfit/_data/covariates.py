@@ -230,7 +230,9 @@ def _read_column(
     seen = distinct.tolist()
     is_missing = (codes < 0) | (codes == (seen.index("") if "" in seen else -1))
     if is_missing.any():
-        raise ValueError(_MISSING.format(is_missing.argmax()))
+        hint = ' (pandas reads a level named "None" or "NA" as missing, unless told not to)'
+        has_text = any(isinstance(x, str) for x in seen)
+        raise ValueError(_MISSING.format(is_missing.argmax()) + hint * has_text)
     is_number = [isinstance(x, numbers.Real | decimal.Decimal | np.bool_) for x in seen]
     if all(is_number) and (levels == () or (levels is None and not is_category)):
         return _finite(np.array(seen, np.float64)[codes]), ()

@@ -199,6 +199,16 @@ class Samples:
             self._merged = packed.distinct(self._packed())
         return self._merged
 
+    def _counted(self) -> CountedSets:
+        """The sets that are scored or held out, merged as far as their models allow."""
+        return self._distinct()
+
+    def _reweighted(self, weights: FloatArray) -> Samples:
+        """The sets of `_counted`, with these weights and no labels, for a worker."""
+        indptr, indices, _ = self._counted()
+        items = Items.coerce(self.n_items)
+        return Samples._from_packed((indptr, indices, np.ascontiguousarray(weights)), items)
+
     def _repeats(self) -> NDArray[np.int64] | None:
         """How often each stored set occurs (None if once), for results with a value per set."""
         n_sets = len(self)

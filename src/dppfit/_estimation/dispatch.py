@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING
 
 from dppfit._data import Samples
-from dppfit._families import blocks, classes, full, independent, low_rank
+from dppfit._families import blocks, classes, covariates, full, independent, low_rank
 from dppfit._fitting.cross_validation import settle
 from dppfit._fitting.estimate import Estimate, Estimates
 from dppfit._fitting.options import FitOptions
@@ -26,6 +26,7 @@ FAMILIES: tuple[Family, ...] = (
     closed_form,
     blocks,
     classes,
+    covariates,
     independent,
     low_rank,
     full,

@@ -37,7 +37,7 @@ class ChoiceData:
         if code == ANY_SET and not self._has_points:
             self.whitened = whiten(candidates.columns, candidates.encoding)
             self.columns, self.n_rows = self.whitened.columns, candidates.n_rows
-            self.totals = self.columns @ chosen
+            self.totals, self.given = self.columns @ chosen, (candidates.columns, chosen)
             return
         lengths, sizes = candidates.lengths, candidates.sizes(chosen)
         useful = _useful_groups(lengths, sizes, code)
@@ -52,7 +52,7 @@ class ChoiceData:
                 f"{option('given_size', True)} it has no effect"
             )
         self.whitened, self.n_rows = whiten(columns, candidates.encoding, constant), len(rows)
-        self.totals = self.whitened.columns @ chosen
+        self.totals, self.given = self.whitened.columns @ chosen, (columns, chosen)
         self._menus, kept = self._merged(hash_rows(columns.T, points), lengths, sizes, code)
         self.columns, self.points = self.whitened.columns.take(kept, axis=1), points[kept]
         self._sets = None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -49,9 +49,10 @@ def newton(
     while True:
         raise_if_abandoned()
         try:
-            steps: FloatArray = np.linalg.solve(information + ridge, gradients[..., None])[..., 0]
+            solved: Any = np.linalg.solve(information + ridge, gradients[..., None])
         except np.linalg.LinAlgError:
-            steps = (np.linalg.pinv(information, hermitian=True) @ gradients[..., None])[..., 0]
+            solved = np.linalg.pinv(information, hermitian=True) @ gradients[..., None]
+        steps = solved[..., 0]
         n_flat = (n_flat + 1) * (np.vecdot(steps, gradients) < LEAST_GAIN)
         is_short = np.abs(steps).max(axis=1) < SHORTEST_STEP
         is_done = is_short | (n_flat > FLAT_STEPS)

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from dppfit._data import Items, Samples
-from dppfit._data.packed import CountedSets
+from dppfit._data import Samples
 from dppfit._fitting.estimate import Estimate
 from dppfit._fitting.options import FitOptions
 from dppfit._fitting.problem import Problem
@@ -116,12 +115,13 @@ class _Folds(NamedTuple):
     executor: Executor | None
 
     def trial(self, options: FitOptions, starts: Sequence[Model | None] | None = None) -> _Trial:
-        sets, n_folds = self.samples._distinct(), len(self.held_out)
+        sets, n_folds = self.samples._counted(), len(self.held_out)
         found: dict[int, tuple[float, Model]] = {}
 
         def arguments(fold: int) -> tuple[object, ...]:
             own = options.starting_at(None if starts is None else starts[fold])
-            return self.fit, sets, self.samples.n_items, self.held_out[fold], own
+            parts = sets.weights - self.held_out[fold], self.held_out[fold]
+            return self.fit, *map(self.samples._reweighted, parts), own
 
         n_threads = thread_count(self.threads, len(sets.indices) * 1e-5)
         run_tasks(_score_fold, arguments, n_folds, found.__setitem__, n_threads, self.executor)
@@ -141,7 +141,7 @@ def _deal(samples: Samples, seed: int, asked: str) -> FloatArray:
             f"{asked} needs at least two sets, and whole counts, to hold some out; give it a "
             "number instead"
         )
-    weights = samples._distinct().weights
+    weights = samples._counted().weights
     rng = np.random.default_rng(seed)
     while True:
         dealt = rng.multinomial(weights.astype(np.int64), np.full(N_FOLDS, 1 / N_FOLDS)).T
@@ -154,16 +154,11 @@ def _deal(samples: Samples, seed: int, asked: str) -> FloatArray:
 
 def _score_fold(
     fit: Callable[[Problem], Estimate],
-    sets: CountedSets,
-    n_items: int,
-    held_out: FloatArray,
+    training: Samples,
+    testing: Samples,
     options: FitOptions,
 ) -> tuple[float, Model]:
     """The total held-out log-likelihood after one local fit, and the next step's start."""
-    indptr, indices, weights = sets
-    items = Items.coerce(n_items)
-    training = Samples._from_packed((indptr, indices, weights - held_out), items)
-    testing = Samples._from_packed((indptr, indices, np.ascontiguousarray(held_out)), items)
-    model = fit(Problem(training, options)).to_model(items)
+    model = fit(Problem(training, options)).to_model(training._items)
     assert model is not None
     return testing.n_samples * mean_log_likelihood(model, testing, options.condition), model

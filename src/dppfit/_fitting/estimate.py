@@ -63,6 +63,8 @@ class Estimate(NamedTuple):
     trace: FloatArray | None = None
     # Where the driver ended, in the parameters of the family's `Objective`.
     parameters: FloatArray | None = None
+    # With covariates, for each item and column: whether separation makes the coefficient infinite.
+    escapes: FloatArray | None = None
 
     def to_model(self, items: Items) -> Model | None:
         if self.model is not None or self.K is None:

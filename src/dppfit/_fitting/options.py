@@ -21,6 +21,7 @@ from dppfit._typing import FloatArray, Seed
 MAXIMISERS = ("mle", "newton")
 ITERATIONS = ("newton-raphson", "sgd")
 METHODS = (*MAXIMISERS, "closed-form", "moments", "frequency", *ITERATIONS)
+NOT_WITH_COVARIATES = ("classes", "blocks", "symmetric")
 
 
 class Option(NamedTuple):
@@ -149,6 +150,8 @@ class FitOptions(NamedTuple):
     step_size: Annotated[
         float | None, Option(_positive, ("sgd",), float, "for sgd (default: 0.1)")
     ] = None
+    # Whether the sets have them. They belong to the data, which hold them.
+    covariates: bool = False
     start_is_marginal: bool = False
     # In place of `start`, for the families that form nothing N by N.
     start_model: DPP | None = None
@@ -175,13 +178,19 @@ OPTIONS: dict[str, Option] = {
 
 
 def check_options(
-    items: Items, method: str, arguments: Mapping[str, Any], rng: Seed = None
+    items: Items,
+    method: str,
+    arguments: Mapping[str, Any],
+    rng: Seed = None,
+    covariates: bool = False,
 ) -> FitOptions:
     if not isinstance(method, str) or method not in METHODS:
         raise ValueError(f"method must be one of {', '.join(map(repr, METHODS))}; got {method!r}")
     given = {}
     for name, value in arguments.items():
         if name not in OPTIONS:
+            if name == "covariates":
+                raise TypeError("covariates belong to one data set; pass them to fit, in a loop")
             raise TypeError(f"unexpected keyword argument {name!r}; a fit takes {list(OPTIONS)}")
         default = FitOptions._field_defaults[name]
         if value is not None and value is not default:
@@ -196,11 +205,20 @@ def check_options(
             )
         for other in given.keys() & OPTIONS[name].excludes:
             raise ValueError(f"{option(name)} cannot be combined with {option(other)}")
+    if covariates:
+        for name in given.keys() & NOT_WITH_COVARIATES:
+            raise ValueError(f"{option('covariates')} cannot be combined with {option(name)}")
+        if method not in MAXIMISERS:
+            raise ValueError(
+                f"{option('covariates')} does not apply to method {method!r}, only to 'mle' or "
+                "'newton'"
+            )
+        given["covariates"] = True
     classes = None
     if isinstance(given.get("start"), Mixture) and "classes" in given:
         classes = _checked_classes(given.pop("start"), items)
     elif "start" in given:
-        as_model = "rank" in given or "classes" in given
+        as_model = "rank" in given or "classes" in given or covariates
         given |= _checked_start(given["start"], items, method, as_model)
     elif method in ITERATIONS:
         raise ValueError(f"method {method!r} needs {option('start')}, an N by N kernel L")

@@ -9,7 +9,7 @@ import numpy as np
 
 from dppfit._data.covariates import Encoding
 from dppfit._runtime.wording import option
-from dppfit._typing import FloatArray, Positions
+from dppfit._typing import BoolArray, FloatArray, Positions
 
 # A column is collinear with those before it if they leave less than this share of its length.
 LEAST_SHARE = 1e-10
@@ -37,6 +37,16 @@ class Whitened(NamedTuple):
         involved = self.involved(direction)
         moves = (np.abs(self.transform @ direction) * self.spreads)[involved]
         return involved.compress(moves >= 0.25 * moves.max())
+
+    def causes(self, direction: FloatArray, columns: FloatArray, outcomes: BoolArray) -> Positions:
+        """Of a separation: the given columns that each cause it alone, or else the foremost."""
+        involved = self.involved(direction)
+        if outcomes.all() or not outcomes.any():
+            return self.foremost(direction)
+        yes, no = (columns[involved].compress(rows, axis=1) for rows in (outcomes, ~outcomes))
+        is_above, is_below = yes.min(axis=1) >= no.max(axis=1), yes.max(axis=1) <= no.min(axis=1)
+        alone = involved.compress(is_above ^ is_below)
+        return alone if len(alone) else self.foremost(direction)
 
 
 def whiten(columns: FloatArray, encoding: Encoding, constant: str = "") -> Whitened:
@@ -69,6 +79,13 @@ def whiten(columns: FloatArray, encoding: Encoding, constant: str = "") -> White
     return Whitened(
         transform.T @ scaled, transform / units[:, None], lengths * units, spreads * units
     )
+
+
+def standardise(centred: FloatArray) -> Whitened:
+    """Only scales the columns, and so refuses none."""
+    spreads = np.hypot.reduce(np.abs(centred), axis=1) / math.sqrt(centred.shape[1])
+    scales = np.divide(1, spreads, out=np.zeros(len(spreads)), where=spreads > 0)
+    return Whitened(centred * scales[:, None], np.diag(scales), spreads, spreads)
 
 
 def _require_independent(R: FloatArray, encoding: Encoding, n_rows: int, is_centred: bool) -> None:

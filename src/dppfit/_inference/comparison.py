@@ -7,7 +7,7 @@ the smaller fit, with both families fitted again to each data set.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,7 @@ import numpy as np
 
 from dppfit._data import Samples
 from dppfit._estimation import FitOptions, estimate, family_of
+from dppfit._inference import covariate_comparison
 from dppfit._inference.bootstrap import Bootstrap
 from dppfit._inference.fitted import Fitted
 from dppfit._models import Distribution
@@ -61,13 +62,16 @@ def compare_fits(null: Fitted, full: Fitted, bootstrap: Bootstrap) -> Comparison
     statistic = 2 * n_samples * max(full.estimate.outcome.value - null.estimate.outcome.value, 0)
     if statistic < ROUNDING:
         return Comparison(statistic, 1.0, "bootstrap", 0)
-    arguments = null.distribution, round(n_samples), null.options, full.options
+    arguments: tuple[Any, ...] = null.distribution, round(n_samples), null.options, full.options
+    run: Callable[..., FloatArray] = simulate
+    if full.options.covariates:
+        run, arguments = covariate_comparison.simulate, (null, full)
     replicates = bootstrap.replicates or REPLICATES
     seconds = 1e-6 * null.samples.n_items**4 + 5e-4
     simulated = np.empty(0)
     while len(simulated) < replicates:
         wave = range(len(simulated), min(max(2 * len(simulated), ENOUGH_EXCEEDANCES), replicates))
-        simulated = np.append(simulated, bootstrap.run(simulate, arguments, wave, seconds))
+        simulated = np.append(simulated, bootstrap.run(run, arguments, wave, seconds))
         reached = np.flatnonzero(simulated >= statistic - ROUNDING)
         if bootstrap.replicates is not None:
             continue
@@ -130,8 +134,9 @@ def _check_comparable(null: Fitted, full: Fitted) -> None:
     if not _is_within(null, full) or _is_within(full, null):
         hint = "; swap them" if _is_within(full, null) and not _is_within(null, full) else ""
         raise ValueError(
-            f"null must be a smaller family within full, with a lower rank, finer blocks or fewer "
-            f"classes{hint}. For other pairs, compare their aic or their scores on held-out sets"
+            f"null must be a smaller family within full, with a lower rank, finer blocks, or fewer "
+            f"classes or covariates{hint}. "
+            "For other pairs, compare their aic or their scores on held-out sets"
         )
 
 
@@ -139,6 +144,7 @@ def _is_within(inner: Fitted, outer: Fitted) -> bool:
     (inner_groups, inner_rank), (outer_groups, outer_rank) = _shape(inner), _shape(outer)
     n_meetings = len(np.unique(np.column_stack([inner_groups, outer_groups]), axis=0))
     has_fewer = (inner.estimate.classes or 1) <= (outer.estimate.classes or 1)
+    has_fewer &= covariate_comparison.are_within(inner.samples, outer.samples)
     return has_fewer and n_meetings == len(np.unique(inner_groups)) and inner_rank <= outer_rank
 
 

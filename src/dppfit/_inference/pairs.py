@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dppfit._data import Samples
 from dppfit._diagnostics import commonest, item_frequencies, pair_counts, size_frequencies
 from dppfit._families.independent import independent_model
 from dppfit._fitting.parts import Part, pair_chances, parts_of
@@ -39,15 +40,8 @@ class Pairs(NamedTuple):
 
 
 def judge_pairs(fitted: Fitted, items: Iterable[Any] | None = None) -> Pairs:
-    from scipy.special import ndtr
-
     samples, condition = fitted.samples, fitted.options.condition
-    if items is None:
-        rows = commonest(item_frequencies(samples), USUAL_ITEMS)
-    else:
-        rows = np.unique(samples._items.positions(items, "items"))
-    if len(rows) > MAX_ITEMS:
-        raise ValueError(f"pairs is limited to {MAX_ITEMS:,} items at a time; got {len(rows):,}")
+    rows = chosen_rows(samples, items, USUAL_ITEMS)
     n, upper = samples.n_samples, np.triu_indices(len(rows), 1)
     counts = pair_counts(samples, rows)
     null = parts_of(fitted.unlinked(), condition, size_frequencies(samples))
@@ -58,7 +52,7 @@ def judge_pairs(fitted: Fitted, items: Iterable[Any] | None = None) -> Pairs:
         variances += n * share * condition.pair_variances(dpp.marginals, rows, sizes)[upper]
     own = counts.diagonal()
     margins, parts = (own[upper[0]], own[upper[1]], n), fitted.parts
-    z = _scores(counts[upper], independent, variances, *margins)
+    z = pair_scores(counts[upper], independent, variances, *margins)
     if len(parts) > 1:
         # Classes fitted afresh bend to mimic the pairs that repel, and so misfit others. A pair
         # must also be rare for the classes as they were fitted beside the similarity.
@@ -67,13 +61,30 @@ def judge_pairs(fitted: Fitted, items: Iterable[Any] | None = None) -> Pairs:
             for part in parts
         ]
         means = n * pair_chances(kept, condition, rows)[upper]
-        z = np.maximum(z, _scores(counts[upper], means, variances, *margins))
+        z = np.maximum(z, pair_scores(counts[upper], means, variances, *margins))
 
     correlations = _correlations(parts, rows)[upper]
     expected = n * pair_chances(parts, condition, rows)[upper]
+    return in_order(z, rows, correlations, counts[upper], expected, independent)
+
+
+def chosen_rows(samples: Samples, items: Iterable[Any] | None, usual: int) -> Positions:
+    if items is None:
+        rows = commonest(item_frequencies(samples), usual)
+    else:
+        rows = np.unique(samples._items.positions(items, "items"))
+    if len(rows) > MAX_ITEMS:
+        raise ValueError(f"pairs is limited to {MAX_ITEMS:,} items at a time; got {len(rows):,}")
+    return rows
+
+
+def in_order(z: FloatArray, rows: Positions, *columns: FloatArray) -> Pairs:
+    """From the normal quantile of each pair of these rows, and the columns before the p-values."""
+    from scipy.special import ndtr
+
     order = np.argsort(z, kind="stable")
-    columns = rows[upper[0]], rows[upper[1]], correlations, counts[upper], expected, independent
-    first, second, *numbers = (column[order] for column in columns)
+    first, second = (rows[places[order]] for places in np.triu_indices(len(rows), 1))
+    numbers = [column[order] for column in columns]
     pvalues = ndtr(z[order])
     holm = np.maximum.accumulate(pvalues * np.arange(len(z), 0, -1)).clip(max=1)
     return Pairs._make([first, second, *numbers, pvalues, holm])
@@ -90,7 +101,7 @@ def _correlations(parts: list[Part], rows: Positions) -> FloatArray:
     return np.asarray(covariances / np.outer(spreads, spreads)).clip(-1)
 
 
-def _scores(
+def pair_scores(
     seen: FloatArray, mean: FloatArray, variance: FloatArray, a: FloatArray, b: FloatArray, n: float
 ) -> FloatArray:
     """Normal quantiles; infinite where the items' counts `a` and `b` leave the pair no freedom."""

@@ -8,11 +8,11 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from dpp_ext.fitting.fitter import ANY_SET, GIVEN_SIZE
+from dpp_ext.fitting.fitter import ANY_SET, GIVEN_SIZE, NONEMPTY
 from dpp_ext.groups.normalisers import DETERMINANT, Groups, logistic
 from dppfit._likelihood.matrix_ensembles import LARGEST_IN_LANES
 from dppfit._runtime.threads import map_chunks, thread_count
-from dppfit._typing import FloatArray, Positions
+from dppfit._typing import BoolArray, FloatArray, Positions
 
 T = TypeVar("T")
 
@@ -115,13 +115,8 @@ class GroupSums:
     ) -> tuple[FloatArray, FloatArray, float, float]:
         """A kernel has the normaliser of independent items whose odds are its eigenvalues."""
         size, weight = int(self.sizes[chunk.groups][0]), float(self.weights[chunk.groups][0])
-        if self.code == GIVEN_SIZE:
-            level = np.sort(log_odds)[-max(size, 1)]
-        else:
-            level = 0 if self.code in (ANY_SET, DETERMINANT) else min(log_odds.max() + CERTAIN, 0)
-        roots = np.exp(np.minimum(log_odds - level, CERTAIN) / 2)
-        excess = (log_odds - level - CERTAIN).clip(0)
-        total = excess.sum() + level * (size if self.code == GIVEN_SIZE else 1)
+        own, total, is_held = (each[0] for each in tamed(log_odds[None], size, self.code))
+        roots = np.sqrt(own)
         squares = squared_distances(points / bandwidth, points / bandwidth)
         links = np.exp(-squares / 2) * np.outer(roots, roots)
         L = strength * links
@@ -137,8 +132,24 @@ class GroupSums:
         else:
             logs, chances = self.independent(chunk, np.log(odds))
         links *= vectors * (chances / odds) @ vectors.T
-        marginals = np.where(excess > 0, weight, vectors**2 @ chances)
+        marginals = np.where(is_held, weight, vectors**2 @ chances)
         return logs + total, marginals, strength * np.vdot(links, squares), links.sum()
+
+
+def tamed(log_odds: FloatArray, size: int, code: int) -> tuple[FloatArray, FloatArray, BoolArray]:
+    """For each row: odds within the reach of rounding that give the same chances, what that takes
+    from the log of the normaliser, and the items that were held back as good as certain."""
+    level = np.zeros((len(log_odds), 1))
+    if code == GIVEN_SIZE:
+        level = np.partition(log_odds, -max(size, 1))[:, [-max(size, 1)]]
+    elif code == NONEMPTY:
+        level = np.minimum(log_odds.max(axis=1, keepdims=True) + CERTAIN, 0)
+    excess = (log_odds - level - CERTAIN).clip(0)
+    odds = np.exp(log_odds - level - excess)
+    if code == GIVEN_SIZE:
+        crowding = np.minimum(odds, 1).sum(axis=1, keepdims=True) / max(size, 1)
+        odds, level = odds / crowding, (level + np.log(crowding)) * size
+    return odds, excess.sum(axis=1) + level[:, 0], excess > 0
 
 
 def squared_distances(points: FloatArray, others: FloatArray) -> FloatArray:

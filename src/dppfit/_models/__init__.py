@@ -6,8 +6,17 @@ The law of a `DPP` is a `Kernel`, with one subclass for each way of holding the 
 
 from dppfit._kernels.points import nearest_kernel
 from dppfit._models.choice import ChoiceModel
+from dppfit._models.covariates import CovariateDPP
 from dppfit._models.distribution import Distribution, load
 from dppfit._models.dpp import DPP
 from dppfit._models.mixture import Mixture
 
-__all__ = ["DPP", "ChoiceModel", "Distribution", "Mixture", "load", "nearest_kernel"]
+__all__ = [
+    "DPP",
+    "ChoiceModel",
+    "CovariateDPP",
+    "Distribution",
+    "Mixture",
+    "load",
+    "nearest_kernel",
+]

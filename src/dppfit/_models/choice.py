@@ -14,6 +14,7 @@ from dppfit._checks import finite_number, real_array, require_finite
 from dppfit._data import Items, frames
 from dppfit._data.candidates import Candidates
 from dppfit._data.covariates import Encoding, read_covariates
+from dppfit._kernels.covariates import LARGEST_LOG_ODDS
 from dppfit._kernels.saved import Saved, loader, require
 from dppfit._likelihood.groups import GroupSums, squared_distances
 from dppfit._models import storage
@@ -22,9 +23,6 @@ from dppfit._runtime.lazy import read_only
 from dppfit._runtime.threads import check_threads
 from dppfit._runtime.wording import option
 from dppfit._typing import BoolArray, FloatArray, Seed
-
-# Beyond these log odds an item is certain, to rounding.
-LARGEST_LOG_ODDS = 36
 
 
 class ChoiceModel:

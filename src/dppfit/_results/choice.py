@@ -56,6 +56,8 @@ class RegressResult:
             given_size=options.given_size,
         )
         self._model._encoding = candidates.encoding
+        escape = found.independent.escapes[0]
+        self._causes = data.whitened.causes(escape, *data.given) if escape.any() else None
         self._ends: dict[float, FloatArray] = {}
 
     def __repr__(self) -> str:
@@ -156,8 +158,7 @@ class RegressResult:
         found, whitened, encoding = self._found, self._whitened, self.model._encoding
         d, direction = len(self.coefficients), found.independent.escapes[0]
         is_infinite, sentences = np.zeros(self.n_parameters, bool), []
-        if direction.any():
-            named = whitened.foremost(direction)
+        if (named := self._causes) is not None:
             sentences.append(
                 f"there is perfect separation by {encoding.described(named)} of "
                 f"{option('covariates')}: some choices are predicted without error, so the "

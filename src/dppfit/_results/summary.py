@@ -41,7 +41,7 @@ class _Score(NamedTuple):
 def summarise(fitted: Fitted, message: str) -> Summary:
     samples = fitted.samples
     frequencies = _diagnostics.item_frequencies(samples)
-    parts: list[str | Table] = [_heading(fitted), message]
+    parts: list[str | Table] = [heading(fitted), message]
     if fitted.has_model:
         n_extra = family_of(fitted.options).count_parameters(samples, fitted.options)
         n_extra -= samples.n_items
@@ -52,7 +52,8 @@ def summarise(fitted: Fitted, message: str) -> Summary:
         elif samples.n_items <= MAX_ITEMS_IN_KERNEL:
             parts += _kernel(fitted)
         if samples.n_items > 1:
-            parts.append(_repulsions(fitted, pairs))
+            within = " within the classes" * (len(dpps_of(fitted.model)[1]) > 1)
+            parts.append(repulsions(fitted, pairs, within))
         has_repulsion = bool((pairs.adjusted_pvalue < LEVEL).any())
         if n_extra and not has_repulsion and scores[-1].gain <= 0:
             parts.append("No repulsion in these sets differs from chance.")
@@ -60,7 +61,7 @@ def summarise(fitted: Fitted, message: str) -> Summary:
     return Summary._of([*parts, *_attraction(fitted, frequencies)])
 
 
-def _heading(fitted: Fitted) -> str:
+def heading(fitted: Fitted) -> str:
     samples, options, estimate = fitted
     shown = [option("method", options.method)]
     for name, value in options._asdict().items():
@@ -127,8 +128,7 @@ def _without_rounding(kernel: FloatArray) -> FloatArray:
     return np.where(np.abs(kernel) < 1e-9 * np.outer(roots, roots), 0, kernel)
 
 
-def _repulsions(fitted: Fitted, pairs: Pairs) -> str | Table:
-    within = " within the classes" * (len(dpps_of(fitted.model)[1]) > 1)
+def repulsions(fitted: Fitted, pairs: Pairs, within: str) -> str | Table:
     n_clear, tested = np.count_nonzero(pairs.adjusted_pvalue < LEVEL), len(pairs.first)
     if not n_clear:
         return (

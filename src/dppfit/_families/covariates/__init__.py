@@ -1,0 +1,58 @@
+"""Qualities that depend on covariates, log qᵢ² = aᵢ + bᵢ·z, and one similarity."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from dppfit._data import Samples
+from dppfit._families import full, low_rank
+from dppfit._families.covariates.design import Design
+from dppfit._families.covariates.objective import CovariateObjective
+from dppfit._families.covariates.unlinked import fit_unlinked
+from dppfit._fitting import driver
+from dppfit._fitting.estimate import Estimate, Outcome, Stop
+from dppfit._fitting.options import FitOptions
+from dppfit._fitting.problem import Problem
+from dppfit._fitting.similarity import count_links
+
+# With few sets for their parameters, a climb creeps towards a singular S for thousands of steps.
+BUDGET = driver.Budget(large_unknowns=0, share_of_noise=0.03)
+
+
+def accepts(options: FitOptions) -> bool:
+    return bool(options.covariates)
+
+
+def check_size(n_items: int, options: FitOptions) -> None:
+    (full if options.rank is None else low_rank).check_size(n_items, options)
+
+
+def fit(problem: Problem) -> Estimate:
+    design = Design(problem)
+    unlinked = fit_unlinked(design)
+    objective = CovariateObjective(design, unlinked.coefficients, unlinked.is_bounded)
+    if problem.options.rank == 0 and unlinked.is_exact:
+        stop = Stop.LOCAL_MAXIMUM if unlinked.converged else Stop.STEP_LIMIT
+        outcome = Outcome(unlinked.value, stop, unlinked.n_iter, n_fits=0, n_best=0)
+        parameters = unlinked.coefficients.ravel()
+        found = Estimate(outcome, model=objective.model(parameters), parameters=parameters)
+    else:
+        size = unlinked.coefficients.size + objective.similarity.size
+        budget = driver.DEFAULT_BUDGET if size > driver.DEFAULT_BUDGET.large_unknowns else BUDGET
+        budget = budget._replace(patience=0) if problem.options.rank == 0 else budget
+        found = driver.maximise(objective, problem, budget)
+        # The climb's value has a ridge in it.
+        found = found._replace(outcome=found.outcome._replace(value=np.nan))
+    escapes = np.zeros((problem.samples.n_items, unlinked.escapes.shape[1]))
+    escapes[problem.seen] = unlinked.escapes
+    return found._replace(escapes=escapes)
+
+
+def count_parameters(samples: Samples, options: FitOptions) -> int:
+    """Given the size, each covariate loses one too, as the scale does."""
+    n_slopes = len(Design.columns_of(samples)) * (samples.n_items - options.condition.frees_scale)
+    return samples.n_items + n_slopes + count_links(samples.n_items, options.rank)
+
+
+def groups(samples: Samples, options: FitOptions) -> None:
+    return None

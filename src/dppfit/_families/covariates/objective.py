@@ -1,0 +1,148 @@
+"""The `Objective` of a fit with covariates: the items' coefficients, and then the similarity."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from dppfit._families.covariates.design import Design, outer_rows
+from dppfit._families.covariates.signs import MOST_ITEMS, Moments
+from dppfit._fitting.covariate_rows import Chunk
+from dppfit._fitting.options import rows_in
+from dppfit._fitting.protocols import Preconditioner
+from dppfit._fitting.similarity import similarity_for
+from dppfit._kernels.covariates import CovariateKernel
+from dppfit._kernels.features import FeatureKernel
+from dppfit._models import DPP, CovariateDPP
+from dppfit._runtime.lazy import lazy
+from dppfit._typing import BoolArray, FloatArray
+
+# In observations: the least curvature that a preconditioner gives a coefficient.
+LEAST_CURVATURE = 0.1
+# The likelihood may rise towards a singular S with infinite odds, where K has an eigenvalue 1. This
+# weight on each item's odds, over those with no similarity, stops a climb a few thousandths of a
+# nat short of that. It is in nats in all.
+RIDGE = 1e-6
+
+
+class CovariateObjective:
+    def __init__(self, design: Design, unlinked: FloatArray, is_bounded: BoolArray) -> None:
+        """`unlinked` has the coefficients with no similarity; some items' may be infinite."""
+        self.design, self._unlinked, self._is_bounded = design, unlinked, is_bounded
+        problem = design.problem
+        self._ridge = RIDGE / problem.samples.n_samples * is_bounded
+        rank, links = problem.options.rank, problem.penalty.weights[0] if problem.penalty else 0
+        self.similarity = similarity_for(problem.seen_samples, rank, links, problem.threads)
+        self.sums = design.sums(design.n_items if rank is None else min(rank, design.n_items))
+        self.seconds = self.sums.seconds + self.similarity.seconds(0) + 3e-5
+
+    @lazy
+    def _moments(self) -> Moments:
+        return Moments(self.design, self._unlinked)
+
+    def split(self, flat: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Views."""
+        return flat[: self._unlinked.size].reshape(self._unlinked.shape), flat[
+            self._unlinked.size :
+        ]
+
+    def unpack(self, flat: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The coefficients, whose intercepts the parameters hold less the similarity's factors."""
+        own, links = self.split(flat)
+        coefficients = own.copy()
+        coefficients[:, 0] += np.log(self.similarity.factors(links))
+        return coefficients, links
+
+    def start(self, rng: np.random.Generator, attempt: int, best: FloatArray | None) -> FloatArray:
+        problem, links = self.design.problem, self.similarity.start(rng)
+        given, rows = problem.options.start_model, np.arange(self.design.n_items)
+        if not len(links):
+            return self._unlinked.flatten()
+        if best is None and given is not None:
+            # The likelihood is flat where there are no links, as heavy shrinkage leaves it.
+            links *= 0.3 if problem.penalty else 0.03
+            rows = rows_in(given, problem.samples._items)[problem.seen]
+            if isinstance(given, CovariateDPP):
+                given = DPP._from_kernel(given._law.similarity, given._items)
+            links += self.similarity.parameters_of(given, rows)
+        elif best is not None and attempt % 2 == 0:
+            # In turn: a fresh start, and the best one with a fifth of its items redrawn.
+            moved, is_redrawn = best.copy(), np.append(rng.random(len(rows)) < 0.2, False)
+            own = self.split(moved)[1].reshape(len(is_redrawn), -1)
+            own[is_redrawn] = links.reshape(own.shape)[is_redrawn]
+            return moved
+        elif len(rows) <= MOST_ITEMS:
+            links = 0.2 * links + self.similarity.parameters_of(self._moments.similarity(rng), rows)
+        return np.append(self._unlinked, links)
+
+    def evaluate(self, flat: FloatArray) -> float:
+        coefficients, links = self.unpack(flat)
+        value = self.similarity.evaluate(links)
+        if not math.isfinite(value):
+            return -math.inf
+        rest, gradient = self.design.likelihood(coefficients, self.sums, self.similarity)
+        if not math.isfinite(rest):
+            return -math.inf
+        terms, slopes, _ = self.design.prior(coefficients)
+        gradient += slopes
+        ridge = self._ridge * np.exp((coefficients[:, 0] - self._unlinked[:, 0]).clip(max=100))
+        gradient[:, 0] -= ridge
+        flat[: gradient.size], links[:] = gradient.ravel(), self.similarity.gradient(gradient[:, 0])
+        return value + rest + float((terms - ridge).sum())
+
+    def precondition(self, parameters: FloatArray) -> Preconditioner:
+        """Exact within each item's own coefficients."""
+        design, (coefficients, links) = self.design, self.unpack(parameters)
+        width, problem = coefficients.shape[1], design.problem
+        self.similarity.evaluate(links)
+        curvatures = design.prior(coefficients)[2] + LEAST_CURVATURE / problem.samples.n_samples
+        blocks = curvatures[:, :, None] * np.eye(width)
+
+        def add(chunk: Chunk) -> None:
+            Z, weights = design.Z[chunk.rows], design.rows.weights[chunk.rows, None]
+            marginals = np.nan_to_num(chunk.find(Z @ coefficients.T)[1] / weights).clip(0, 1)
+            variances = weights * marginals * (1 - marginals)
+            blocks[:] += (variances.T @ outer_rows(Z)).reshape(blocks.shape)
+
+        self.sums.in_turn(self.similarity, add)
+        inverses, frequencies = np.linalg.inv(blocks), problem.frequencies[problem.seen]
+        odds = np.exp(coefficients[:, 0].clip(-30, 14))
+        if not self._is_bounded.all():
+            odds = np.where(self._is_bounded, odds, frequencies / np.maximum(1 - frequencies, 0.01))
+        of_links = self.similarity.precondition(links, odds, frequencies + 1e-12)
+        self.split(parameters)[0][:, 0] = coefficients[:, 0] - np.log(
+            self.similarity.factors(links)
+        )
+
+        def apply(flat: FloatArray) -> None:
+            in_coefficients, in_links = self.split(flat)
+            in_coefficients[:] = np.vecdot(inverses, in_coefficients[:, None])
+            in_links *= of_links
+
+        return Preconditioner(np.append(inverses.diagonal(axis1=1, axis2=2), of_links), apply)
+
+    def model(self, parameters: FloatArray) -> CovariateDPP:
+        design, (coefficients, links) = self.design, self.unpack(parameters)
+        problem, items = design.problem, design.problem.samples._items
+        levels, slopes = np.full(len(items), -np.inf), np.zeros((len(items), len(design.centre)))
+        if problem.penalty and design.n_items < len(items):
+            # An unseen item is rare, so its chance is also its odds.
+            levels = np.log(problem.independent_chances)
+        if problem.condition.frees_scale and self._is_bounded.any() and not problem.penalty:
+            coefficients = coefficients - coefficients[self._is_bounded].mean(axis=0)
+        levels[problem.seen] = coefficients[:, 0]
+        slopes[problem.seen] = coefficients[:, 1:] @ design.whitened.transform.T
+        S = _as_features(self.similarity.model(links, problem.seen, items))
+        law = CovariateKernel(S, levels, slopes, design.centre, design.encoding)
+        model = DPP._from_kernel(law, items)
+        assert isinstance(model, CovariateDPP)
+        return model
+
+
+def _as_features(S: DPP) -> FeatureKernel:
+    if S._has_features:
+        return FeatureKernel(S.features, S.diagonal)
+    values, vectors = np.linalg.eigh(S.L)
+    least = max(values[0], 0)
+    return FeatureKernel(vectors * np.sqrt((values - least).clip(0)), np.full(len(values), least))
