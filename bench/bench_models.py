@@ -26,7 +26,7 @@ def kernel(n_items, seed):
 
 def checked(L):
     """The least that a careful NumPy user does with a matrix from outside."""
-    if not np.allclose(L, L.T):
+    if not np.array_equal(L, L.T) and np.abs(L - L.T).max() > 1e-6 * L.diagonal().max():
         raise ValueError
     np.linalg.cholesky(L)
     return L
@@ -246,6 +246,19 @@ def test_features(race, seed, name, n_items, rank):
     assert_allclose(*race(f"{name}, {shape}", *calls[name], seconds=0.1))
 
 
+def choose_vectors(odds, k, rng):
+    """The first stage of a k-DPP, by elementary symmetric polynomials (Kulesza and Taskar 2012)."""
+    sums = np.zeros((k + 1, len(odds) + 1))
+    sums[0] = 1
+    for j in range(k):
+        np.cumsum(odds * sums[j, :-1], out=sums[j + 1, 1:])
+    chosen, end = [], len(odds)
+    for j in range(k, 0, -1):
+        end = sums[j].searchsorted(rng.random() * sums[j, end], "right") - 1
+        chosen.append(end)
+    return chosen
+
+
 @pytest.mark.parametrize("n_points", [50, 1501])
 def test_diverse_rows(race, seed, n_points):
     X = np.random.default_rng(seed).standard_normal((n_points, 2))
@@ -254,7 +267,7 @@ def test_diverse_rows(race, seed, n_points):
         squares = (X**2).sum(axis=1)
         L = np.exp(X @ X.T - squares / 2 - squares[:, None] / 2)
         odds, vectors = np.linalg.eigh(L)
-        return baseline.sample(np.ones(20), vectors[:, odds.argsort()[-20:]], rng)
+        return baseline.sample(np.ones(20), vectors[:, choose_vectors(odds.clip(0), 20, rng)], rng)
 
     rng = np.random.default_rng(seed)
     ours, theirs = race(

@@ -89,8 +89,8 @@ def test_first_draw(race, seed, mean_size):
     chances, vectors = spectrum(2000, mean_size, np.random.default_rng(seed))
     K = vectors * chances @ vectors.T
     race(
-        f"first draw of {mean_size} from a dense K of 2,000 items, against DPPy",
-        lambda: dppfit.DPP(K=K).sample(rng=seed, threads=1),
+        f"first draw of {mean_size} from a dense K of 2,000 items, sequential, against DPPy",
+        lambda: dppfit.DPP(K=K).sample(rng=seed, threads=1, method="sequential"),
         lambda: FiniteDPP("correlation", K=K).sample_exact(random_state=seed),
         goal=10,
         seconds=0.7,
@@ -149,7 +149,5 @@ def test_choice_of_method(record, seed, n_items, mean_size):
         totals = {name: setup + n * draw for name, (setup, draw) in costs.items()}
         chosen = plan.choose(n).name
         worst = max(worst, totals[chosen] / min(totals.values()))
-    label = (
-        f"automatic sampler over the best forced one, {mean_size} of {n_items}, worst batch size"
-    )
+    label = f"automatic sampler over the best, {mean_size} of {n_items}, worst batch from 1,000"
     record(label, f"{worst:.2f}", 1.3)

@@ -30,7 +30,8 @@ def real_form(matrix: NDArray[Any]) -> NDArray[Any]:
 def complex_form(real: FloatArray) -> NDArray[Any]:
     """The nearest matrix, which is exactly Hermitian if the real one is symmetric."""
     x, y = real[::2, ::2] + real[1::2, 1::2], real[1::2, ::2] - real[::2, 1::2]
-    return np.asarray(x / 2 + 0.5j * y)
+    matrix: NDArray[Any] = x / 2 + 0.5j * y
+    return matrix
 
 
 def both_rows(rows: NDArray[Any]) -> NDArray[Any]:
