@@ -1,5 +1,5 @@
 py.install_sources(
-  '__init__.py', 'ensembles.pyi', 'matrix_sums.pyi', 'misfit.pyi', 'polar.pyi',
+  '__init__.py', 'circles.pyi', 'ensembles.pyi', 'matrix_sums.pyi', 'misfit.pyi', 'polar.pyi',
   subdir: 'dpp_ext/low_rank',
 )
 
@@ -13,6 +13,6 @@ foreach module : ['ensembles', 'misfit']
   )
 endforeach
 
-foreach module : ['matrix_sums', 'polar']
+foreach module : ['circles', 'matrix_sums', 'polar']
   py.extension_module(module, module + '.pyx', install: true, subdir: 'dpp_ext/low_rank')
 endforeach

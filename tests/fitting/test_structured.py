@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import dppfit
 from dppfit import DPP, Likelihood, Samples
 from dppfit._estimation import FitOptions
-from dppfit._families.low_rank import LowRank
+from dppfit._families.low_rank_search import LowRank
 from dppfit._fitting.problem import Problem
 from dppfit._likelihood.ensembles import FeatureEnsembles
 from dppfit._likelihood.low_rank import FeatureSums
@@ -36,7 +36,7 @@ def test_low_rank_likelihood_matches_the_dense_one(rank):
 def test_the_penalised_conditional_gradient_matches_finite_differences():
     rng = np.random.default_rng(0)
     options = FitOptions(rank=2, nonempty=True, shrinkage=30.0)
-    problem = LowRank(Problem(random_sets(8, [1, 1, 2, 3, 8], rng), options))
+    problem = LowRank(Problem(random_sets(8, [1, 1, 2, 3, 8], rng), options), 2)
     x, direction = problem.start(rng, 0, None).ravel(), 1e-6 * rng.standard_normal(36)
     change = (problem.evaluate(x + direction) - problem.evaluate(x - direction)) / 2
     problem.evaluate(x)

@@ -8,8 +8,10 @@ import numpy as np
 
 from dpp_ext.fitting.fitter import MAX_ITEMS
 from dppfit._data import Items, Samples
+from dppfit._families import low_rank_search
 from dppfit._families.full_solver import make_fitter as make_fitter
 from dppfit._families.full_solver import solve
+from dppfit._families.moment_start import Sizes
 from dppfit._fitting.estimate import Estimate, Estimates, model_of
 from dppfit._fitting.options import MAXIMISERS, FitOptions, rows_in
 from dppfit._fitting.problem import Problem
@@ -20,6 +22,8 @@ from dppfit._typing import FloatArray, Positions
 
 # What shrinkage adds of the empty set. An eigenvalue 1 of K would rule out the small sets.
 PRIOR_EMPTY_SETS = 0.1
+# Up to here the compiled search crosses the walls of strong repulsion by itself.
+MOST_ITEMS_WITHOUT_WALLS = 16
 
 
 def accepts(options: FitOptions) -> bool:
@@ -43,9 +47,24 @@ def fit(problem: Problem) -> Estimate:
         options = options._replace(start=K, start_is_marginal=True)
     elif options.start is not None and len(seen) < len(options.start):
         options = options._replace(start=options.start[np.ix_(seen, seen)])
+    elif options.start is None and problem.searches:
+        options = options._replace(start=_low_rank_start(problem), start_is_marginal=True)
     samples = _with_an_empty_set(problem.seen_samples) if problem.penalty else problem.seen_samples
     found = solve(problem, samples, options)
     return found if len(seen) == problem.samples.n_items else _with_unseen(found, problem)
+
+
+def _low_rank_start(problem: Problem) -> FloatArray | None:
+    """The K of a low-rank fit, where repulsion is so strong that walls would trap the search."""
+    if len(problem.seen) <= MOST_ITEMS_WITHOUT_WALLS:
+        return None
+    sizes = Sizes(problem)
+    # A rank of one or two has no signs to get wrong.
+    if not (sizes.show_strong_repulsion and 2 < sizes.rank < len(problem.seen)):
+        return None
+    model = low_rank_search.search(problem, sizes.rank, is_brief=True).model
+    assert isinstance(model, DPP)
+    return model._law.K_on(problem.seen)
 
 
 def _with_an_empty_set(samples: Samples) -> Samples:

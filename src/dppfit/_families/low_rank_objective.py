@@ -33,6 +33,8 @@ LARGEST_COLUMN_SCALE = 1e4
 # The share of each item's odds that a cushion holds on the diagonal, and for how many steps.
 CUSHION = 0.3
 CUSHIONED_STEPS = 20
+# Where the scale of L is free, B would outgrow that cushion, so it is this share of |b|².
+CUSHION_OF_FEATURES = 0.07
 
 
 class LowRankObjective:
@@ -46,6 +48,10 @@ class LowRankObjective:
         self.seconds = self._sums.seconds + 1e-9 * len(self.odds) * (rank + 2) * (8 + rank / 10)
         self._sizes = np.flatnonzero(problem.sizes)
         self._shares = -problem.sizes[None, self._sizes]
+        # The mean number of a set's items that are past the rank. Given the size, d must explain
+        # these however small it gets, so t then has a scale of its own.
+        beyond = problem.sizes[rank:] * problem.condition.frees_scale
+        self._overflow = float(beyond @ np.arange(len(beyond)))
         self._polar = self._make_polar()
 
     def _make_polar(self) -> Polar:
@@ -98,11 +104,14 @@ class LowRankObjective:
         B, t = rows[:, :-1], rows[:, -1]
         odds, axes = np.linalg.eigh(B.T / (1 + t * t) @ B)
         parameters = np.zeros((len(rows) + 1, self.rank + 2))
-        x, units = parameters[:-1, :-1], np.sqrt(1 + np.maximum(odds[::-1], 0))
-        x[:, :-1], x[:, -1] = B @ (axes[:, ::-1] / units), t
+        x, units = parameters[:-1, :-1], np.ones(self.rank + 1)
+        units[:-1] = np.sqrt(1 + np.maximum(odds[::-1], 0))
+        if self._overflow:
+            units[-1] = math.sqrt(min(max(t @ t / self._overflow, 1e-30), 1))
+        x[:, :-1], x[:, -1] = B @ (axes[:, ::-1] / units[:-1]), t / units[-1]
         lengths = np.sqrt(np.vecdot(x, x))
         x /= lengths[:, None]
-        parameters[:-1, -1], parameters[-1, :-2] = np.log(lengths), np.log(units)
+        parameters[:-1, -1], parameters[-1, :-1] = np.log(lengths), np.log(units)
         return parameters
 
     def precondition(self, parameters: FloatArray) -> Preconditioner:
@@ -116,6 +125,9 @@ class LowRankObjective:
         # steps serve it until k is over a half.
         odds = np.maximum(np.expm1(2 * parameters[-1, :-2]), 1)
         scales[-1, :-2] = np.minimum((odds + 1 / odds - 2) / 4, LARGEST_COLUMN_SCALE)
+        if parameters[-1, -2] < 0:
+            smallness = math.expm1(-2 * parameters[-1, -2])
+            scales[-1, -2] = min(smallness / (4 * self._overflow), LARGEST_COLUMN_SCALE)
         return Preconditioner(scales, ascent.Scaling(scales.reshape(-1)))
 
     def cushioned(self, parameters: FloatArray) -> FloatArray:
@@ -128,13 +140,15 @@ class LowRankObjective:
             raise_if_abandoned()
             return self.evaluate(flat)
 
-        least = self._polar.least.copy()
-        self._polar.least[:] += CUSHION * self.odds
+        polar, self._polar = self._polar, self._make_polar()
+        if self.problem.condition.frees_scale:
+            self._polar.floors[:] = CUSHION_OF_FEATURES
+        else:
+            self._polar.least[:] = CUSHION * self.odds
         precondition = self.precondition(parameters).apply
         ascent.climb(evaluate, precondition, parameters.reshape(-1), CUSHIONED_STEPS, 1e-4)
-        self._polar.least[:] = least
         rows = self.rows(parameters)
-        rows[:, -1] = np.sqrt(rows[:, -1] ** 2 + CUSHION * self.odds)
+        rows[:, -1], self._polar = np.sqrt(self._polar.d), polar
         return self.parameters(rows)
 
     def model(self, parameters: FloatArray) -> DPP:

@@ -7,6 +7,8 @@ dpp_ext/low_rank/misfit.pyx.
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from dpp_ext.fitting import ascent
@@ -18,6 +20,8 @@ from dppfit._fitting.problem import Problem
 from dppfit._runtime.threads import raise_if_abandoned
 from dppfit._typing import FloatArray
 
+# Repulsion is strong if the size has under this share of the variance for independent items.
+STRONG_SPREAD = 0.6
 # Only the commonest items take part; their triples fill 45 MB.
 MOST_ITEMS = 320
 # The triples' total of (signal / noise)², for each unknown. Fits begin to find the truth near 2.
@@ -35,28 +39,45 @@ SAME_FIT = 1e-3
 MARGIN = 0.1
 
 
-def size_spread(problem: Problem) -> float:
-    """The variance of the size, over that of independent items: 0 for a projection."""
-    sizes, frequencies = np.arange(len(problem.sizes)), problem.frequencies
-    variance = problem.sizes @ (sizes - problem.sizes @ sizes) ** 2
-    return float(variance / (frequencies @ (1 - frequencies) + 1e-300))
+class Sizes:
+    """What the sizes of the sets tell of K. A size is a sum of one coin for each eigenvalue."""
+
+    def __init__(self, problem: Problem) -> None:
+        shares = problem.sizes.copy()
+        if problem.options.nonempty:
+            shares[0] = _unseen_empty_share(shares)
+        # Of the sets, with those that could not be seen, over the number seen.
+        self.total = float(shares.sum())
+        sizes, shares = np.arange(len(shares)), shares / self.total
+        mean, p = shares @ sizes, problem.frequencies / self.total
+        variance, skew = shares @ (sizes - mean) ** 2, shares @ (sizes - mean) ** 3
+        # The variance is that of independent items at most, and 0 for a projection.
+        self.show_repulsion = bool(variance < p @ (1 - p))
+        self.show_strong_repulsion = bool(variance < STRONG_SPREAD * p @ (1 - p))
+        # From the sums of the eigenvalues' squares and cubes, in which small ones hardly count.
+        squares, cubes = mean - variance, (skew - 3 * variance) / 2 + mean
+        is_known = squares > 0 and cubes > 0 and not problem.condition.frees_scale
+        count = min(squares**3 / cubes**2, len(p)) if is_known else len(p)
+        self.rank = max(math.ceil(count - 0.25), 1)
+        # The weaker the repulsion, the further off that count may be.
+        self.highest_rank = self.rank * (1 + variance / (mean + 1e-300)) + 1
 
 
-def moment_start(problem: Problem, rank: int) -> MomentStart | None:
-    """None if the triples hold too little for it."""
-    pairs = Pairs(problem)
+def moment_start(problem: Problem, sizes: Sizes, rank: int) -> MomentStart | None:
+    """None if the triples hold too little. Idle columns would only fit noise, and are left out."""
+    if not sizes.show_repulsion:
+        return None
+    pairs, rank = Pairs(problem, sizes), rank if rank <= sizes.highest_rank else sizes.rank
     return MomentStart(problem, pairs, rank) if pairs.evidence(rank) > LEAST_EVIDENCE else None
 
 
 class Pairs:
     """The second moments of the items that vary most, of those that were seen."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, sizes: Sizes) -> None:
         frequencies = problem.frequencies[problem.seen]
         self.rows = commonest(frequencies * (1 - frequencies), MOST_ITEMS)
-        self.total = float(problem.samples.n_samples)
-        if problem.options.nonempty:
-            self.total *= 1 + _unseen_empty_share(problem.sizes)
+        self.total = problem.samples.n_samples * sizes.total
         self.chances = pair_counts(problem.seen_samples, self.rows) / self.total
         p = self.chances.diagonal()
         self.deviations = np.sqrt(np.maximum(p * (1 - p), 1e-12))

@@ -25,6 +25,8 @@ NATS_FOR_AN_UNKNOWN = 0.002
 LONGEST_ROUND = 80
 SECONDS_FOR_A_STEP = 2e-5
 SAME_MAXIMUM = 1e-5
+# A restart that gains fewer nats than this in all does not renew the search's patience.
+LEAST_GAIN = 0.1
 # Threads that evaluate faster than this mostly wait for the interpreter's lock.
 SHORTEST_SHARED_EVALUATION = 6e-5
 
@@ -35,6 +37,8 @@ class Budget(NamedTuple):
     # Restarts end once this many in a row, or this much work by a model of cost, gain nothing,
     patience: int = 6
     seconds: float = 1.5
+    # or once the best value has come this often;
+    enough: float = math.inf
     # but a search makes at least this many local fits, at any effort.
     least_fits: int = 1
     # With more unknowns than this, a climb would spend minutes on gains far below the noise. It may
@@ -58,28 +62,35 @@ class Forkable(Protocol):
 def maximise(objective: Objective, problem: Problem, budget: Budget = DEFAULT_BUDGET) -> Estimate:
     """The best of several local fits; of just one, if one takes long."""
     search = _Search(objective, problem, budget)
+    least_gain = max(SAME_MAXIMUM, LEAST_GAIN / problem.samples.n_samples)
     with single_blas_thread:
         best, trace, parameters = search.attempt(objective, 0, None, -math.inf)
         seconds = best.n_iter * (objective.seconds + SECONDS_FOR_A_STEP) + 1e-9
         patience = int(problem.options.effort * min(budget.patience, budget.seconds / seconds))
         values, steps, idle = [best.value], best.n_iter, 0
-        while problem.searches:
-            left = max(patience - idle, budget.least_fits - len(values))
-            if left <= 0:
-                break
-            found = search.attempts(len(values), left, parameters, best.value, seconds)
+
+        def n_best() -> int:
+            return sum(value >= best.value - SAME_MAXIMUM for value in values)
+
+        def left() -> int:
+            is_settled = n_best() >= budget.enough * max(problem.options.effort, 1)
+            return max(0 if is_settled else patience - idle, budget.least_fits - len(values))
+
+        while problem.searches and left() > 0:
+            found = search.attempts(len(values), left(), parameters, best.value, seconds)
             for outcome, _, trial in found:
                 values.append(outcome.value)
                 steps += outcome.n_iter
-                idle = 0 if outcome.value > best.value + SAME_MAXIMUM else idle + 1
+                idle = 0 if outcome.value > best.value + least_gain else idle + 1
                 if outcome.value > best.value:
                     # Later attempts began from the old best. Dropping them gives every number of
                     # threads the result of one.
                     best, parameters = outcome, trial
                     break
-    n_best = sum(value >= best.value - SAME_MAXIMUM for value in values)
+                if left() <= 0:
+                    break
     return Estimate(
-        best._replace(n_iter=steps, n_fits=len(values), n_best=n_best),
+        best._replace(n_iter=steps, n_fits=len(values), n_best=n_best()),
         model=objective.model(parameters),
         trace=np.array(values if len(values) > 1 else trace),
         parameters=parameters,

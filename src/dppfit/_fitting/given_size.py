@@ -1,32 +1,28 @@
 """The likelihood of each set given its size k, whose normaliser is the coefficient of zᵏ in
 det(I + zL): the elementary symmetric polynomial of L's eigenvalues.
 
-A Fourier sum around a circle gives it, with no eigenvalues. On the circle of radius c the terms
-are the chances of the sizes under cL, so one circle serves the sizes that are likely there.
+A Fourier sum around a circle gives it, with no eigenvalues; see dpp_ext/low_rank/circles.pyx.
 """
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Iterator
-from typing import Any
+import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dpp_ext.fitting import fitter
+from dpp_ext.low_rank.circles import Circles
 from dppfit._data import Samples
 from dppfit._fitting.protocols import Ensembles, Normalisers
 from dppfit._likelihood.ensembles import FeatureEnsembles
 from dppfit._models import DPP, Distribution
 from dppfit._typing import FloatArray, Positions
 
-# The logs of the radii at which det(I + cL) is found, and at which it is interpolated.
-COARSE = np.arange(-10, 27, 1.5)
-FINE = np.arange(-9, 25, 0.125)
-# In nats: how unlikely a size may be on its circle, and what counts as no chance at all.
-LARGEST_LOSS = 8
-NEGLIGIBLE = 34
+# In the log of the radius: a grid's step, how far it goes at first, and how far it may be extended.
+STEP = 1.5
+REACH = 7.5
+FURTHEST = 50
+FIRST_RADII = np.exp(np.arange(-REACH, REACH + 1, STEP))[None]
 # The odds that stand for certainty.
 LARGEST_ODDS = 1e13
 
@@ -38,27 +34,9 @@ class GivenSize:
         pass
 
     def normalisers(self, ensembles: Ensembles, sizes: Positions) -> Normalisers:
-        circles = list(_circles(ensembles, sizes))
-        nodes = np.exp(np.hstack([radii[:, None] + 1j * angles for radii, _, angles, _ in circles]))
-        log_dets = ensembles.log_dets(nodes)
-        logs, parts, first = np.zeros((len(nodes), len(sizes))), [], 0
-        for radii, serves, angles, n_points in circles:
-            own = log_dets[:, first : first + len(angles)]
-            first += len(angles)
-            top = own.real.max(axis=1, keepdims=True)
-            # Each point also stands for its conjugate.
-            terms = np.exp(own - top) * (2 / n_points)
-            waves = np.exp(-1j * np.outer(angles, sizes))
-            chances = np.where(serves, (terms @ waves).real, np.inf)
-            # A chance this small is lost in rounding, which could pass for a gain.
-            chances[~(chances > 1e-9)] = np.inf
-            logs += np.where(serves, np.log(chances) + top - np.outer(radii, sizes), 0)
-            parts.append((terms, waves, chances))
-
-        def pull_back(weights: FloatArray) -> NDArray[Any]:
-            return np.hstack([(weights / p) @ waves.T * terms for terms, waves, p in parts])
-
-        return Normalisers(logs, pull_back)
+        first, cumulants = _cumulants(ensembles, sizes)
+        circles = Circles(cumulants, first, STEP, np.ascontiguousarray(sizes), ensembles.n_items)
+        return Normalisers(circles.logs(ensembles.log_dets(circles.nodes)), circles.pull_back)
 
     def independent_chances(self, frequencies: FloatArray, sizes: FloatArray) -> FloatArray:
         """Each item's odds are corrected in turn (Chen, Dempster and Liu, 1994)."""
@@ -148,42 +126,16 @@ def _features_of(model: DPP) -> tuple[FloatArray, FloatArray, FloatArray | None]
     return no_features, _odds(chances.clip(0)), vectors
 
 
-@functools.cache
-def _interpolation() -> FloatArray:
-    from scipy.interpolate import CubicSpline
+def _cumulants(ensembles: Ensembles, sizes: Positions) -> tuple[float, FloatArray]:
+    """log det(I + eᵗL) on a grid of t that makes each of the sizes likely, and the grid's first t.
 
-    return np.asarray(CubicSpline(COARSE, np.eye(len(COARSE)))(FINE).T, np.float64)
-
-
-def _circles(
-    ensembles: Ensembles, sizes: Positions
-) -> Iterator[tuple[FloatArray, NDArray[np.bool_], FloatArray, int]]:
-    """For each circle: each kernel's log radius and sizes; the angles needed, and of how many.
-
-    Chernoff's bound, from log det(I + cL) along the real axis, tells how unlikely a size is.
+    Its slope is the mean size.
     """
-    coarse = ensembles.log_dets(np.exp(COARSE)[None])
-    cumulants = np.exp(np.log(coarse.clip(1e-300)) @ _interpolation())
-    losses = cumulants[:, :, None] - np.outer(FINE, sizes)
-    losses -= losses.min(axis=1, keepdims=True)
-    kernels, waiting = np.arange(len(losses)), np.ones((len(losses), len(sizes)), bool)
-    while waiting.any():
-        # Of the radii that serve the least size still waiting, the one that serves the most.
-        is_served = (losses <= LARGEST_LOSS) & waiting[:, None]
-        worst = np.where(is_served, losses, 0).max(axis=2)
-        merit = is_served.sum(axis=2) - worst / (2 * LARGEST_LOSS)
-        places = np.where(is_served[kernels, :, waiting.argmax(axis=1)], merit, -1).argmax(axis=1)
-        serves = is_served[kernels, places]
-        # Sizes a whole number of points apart are confused, so those must have no chance.
-        rises, runs = cumulants - cumulants[kernels, places, None], FINE - FINE[places, None]
-        bounds = (rises + NEGLIGIBLE) / np.where(runs == 0, 1, runs)
-        most = np.where(runs > 0, bounds, np.inf).min(axis=1).clip(max=ensembles.n_items)
-        fewest = np.where(runs < 0, bounds, 0).max(axis=1)
-        reach = np.maximum(most[:, None] - sizes, sizes - fewest[:, None])[serves].max()
-        n_points = 2 * (int(reach) // 2 + 1)
-        angles = 2 * np.pi * (np.arange(n_points // 2) + 0.5) / n_points
-        near = places.clip(2, len(FINE) - 3)[:, None] + [-2, 0, 2]
-        variance = (np.take_along_axis(cumulants, near, 1) @ [16, -32, 16])[serves.any(1)].min()
-        is_needed = 0.8 * variance * (1 - np.cos(angles)) < NEGLIGIBLE
-        yield FINE[places], serves, angles[is_needed], n_points
-        waiting &= ~serves
+    first, last, rows = -REACH, REACH, ensembles.log_dets(FIRST_RADII)
+    while (rows[:, 2] - rows[:, 1]).max() > STEP * (sizes[0] + 0.3) and first > -FURTHEST:
+        first -= 2 * REACH + STEP
+        rows = np.hstack([ensembles.log_dets(FIRST_RADII * math.exp(first + REACH)), rows])
+    while (rows[:, -2] - rows[:, -3]).min() < STEP * (sizes[-1] - 0.3) and last < FURTHEST:
+        last += 2 * REACH + STEP
+        rows = np.hstack([rows, ensembles.log_dets(FIRST_RADII * math.exp(last - REACH))])
+    return first, np.ascontiguousarray(rows)

@@ -1,0 +1,116 @@
+"""Where the local fits of a diagonal plus a low rank start, and how many there are."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from dppfit._families.low_rank_objective import LowRankObjective
+from dppfit._families.moment_start import Sizes, moment_start
+from dppfit._fitting import driver
+from dppfit._fitting.estimate import Estimate
+from dppfit._fitting.problem import Problem
+from dppfit._linalg.decompose import eigh
+from dppfit._models import DPP
+from dppfit._typing import FloatArray, Positions
+
+# The odds that stand for an eigenvalue 1 of a start's K.
+LARGEST_ODDS = 1e4
+# Of a random start's weight, in B. An item that begins near b = 0 tends to be trapped there.
+FIRST_SHARE = 0.95
+REDRAWN_SHARE = 0.2
+LARGEST_MOVED_ODDS = 30
+# Without walls, rival maxima lie within a few nats; among walls, thousands may part them.
+BUDGET = driver.Budget(patience=7, seconds=0.3, enough=5)
+BUDGET_AMONG_WALLS = driver.Budget(patience=10, seconds=0.5, enough=5)
+# For a fit that is only the start of another.
+BRIEF_BUDGET = driver.Budget(patience=3, seconds=0.3, enough=2)
+
+
+def search(
+    problem: Problem, rank: int, starts: Sequence[FloatArray] = (), is_brief: bool = False
+) -> Estimate:
+    """The best local fit. The first are from `starts`, whose rows are those of `rows_of`."""
+    objective = LowRank(problem, rank, starts)
+    found = driver.maximise(objective, problem, BRIEF_BUDGET if is_brief else objective.budget)
+    assert found.parameters is not None
+    value = found.outcome.value + objective.charge(found.parameters)
+    return found._replace(outcome=found.outcome._replace(value=value))
+
+
+def rows_of(model: DPP, items: Positions) -> FloatArray:
+    """For each of these items its features, the largest column first, and the root of its d."""
+    if not model._has_features:
+        return rows_of_marginal(model._law.K_on(items))
+    B = model.features[items]
+    return np.column_stack([B @ eigh(B.T @ B)[1][:, ::-1], np.sqrt(model.diagonal[items])])
+
+
+def rows_of_marginal(K: FloatArray) -> FloatArray:
+    """L's least eigenvalue goes on the diagonal, which makes a rank of N − 1 exact."""
+    chances, vectors = eigh(K)
+    odds = chances.clip(0) / np.maximum(1 - chances, 1 / LARGEST_ODDS)
+    B = vectors * np.sqrt(odds - odds.min())
+    return np.column_stack([B[:, ::-1], np.full(len(K), math.sqrt(odds.min()))])
+
+
+class LowRank(LowRankObjective):
+    def __init__(self, problem: Problem, rank: int, starts: Sequence[FloatArray] = ()) -> None:
+        super().__init__(problem, rank)
+        sizes = Sizes(problem)
+        # Walls need strong repulsion, and sets that the diagonal does little to explain.
+        self._has_walls = sizes.show_strong_repulsion and problem.sizes[rank + 2 :].sum() < 0.1
+        budget = BUDGET_AMONG_WALLS if self._has_walls else BUDGET
+        self.budget, self._starts = budget._replace(least_fits=len(starts)), starts
+        self._moments = None
+        if problem.searches or not starts:
+            self._moments = moment_start(problem, sizes, rank)
+
+    def start(self, rng: np.random.Generator, attempt: int, best: FloatArray | None) -> FloatArray:
+        """After those given: a fresh start, then three moves from the best so far, and so on."""
+        self._sums.wake_all()
+        turn = attempt - len(self._starts)
+        if turn < 0:
+            return self._near(self._starts[attempt], rng)
+        if best is not None and turn % 4:
+            return self._moved(best, rng, is_cushioned=turn % 4 != 2)
+        rows = self._random_rows(rng)
+        if self._moments is None:
+            return self.parameters(rows)
+        effort = self.problem.options.effort * (turn == 0) * (1 if self._has_walls else 0.15)
+        found, known = self._moments.search(rng, effort), self._moments.rows
+        # What the moments leave open begins small.
+        rows[:, :-1] *= 0.3
+        rows[known, : found.shape[1] - 1], rows[known, -1] = found[:, :-1], found[:, -1]
+        return self.cushioned(self.parameters(rows))
+
+    def _near(self, start: FloatArray, rng: np.random.Generator) -> FloatArray:
+        """What the columns past the rank hold of L's diagonal is added to d."""
+        width = min(start.shape[1] - 1, self.rank)
+        # The likelihood is flat where B or t is zero, as heavy shrinkage leaves B.
+        distance = 0.15 if self.problem.penalty else 0.003
+        rows = distance * self._random_rows(rng)
+        rows[:, :width] += start[:, :width]
+        roots = np.linalg.norm(start[:, width:], axis=1)
+        rows[:, -1] = np.maximum(roots, distance * np.sqrt(self.odds))
+        return self.parameters(rows)
+
+    def _moved(self, best: FloatArray, rng: np.random.Generator, is_cushioned: bool) -> FloatArray:
+        """With new directions for some items, and nothing left on the boundary."""
+        parameters = self.parameters(self.rows(best))
+        directions, scales = parameters[:-1, :-1], parameters[-1]
+        redrawn = rng.random(len(directions)) < REDRAWN_SHARE
+        directions[redrawn] = (self._random_rows(rng) / np.sqrt(self.odds)[:, None])[redrawn]
+        directions[:, -1] = np.maximum(abs(directions[:, -1]), 0.03)
+        scales[:] = scales.clip(0, math.log(LARGEST_MOVED_ODDS) / 2)
+        return self.cushioned(parameters) if is_cushioned else parameters
+
+    def _random_rows(self, rng: np.random.Generator) -> FloatArray:
+        """Random directions, at about the lengths that give the items their frequencies."""
+        rows = rng.standard_normal((len(self.odds), self.rank + 1))
+        rows *= math.sqrt(FIRST_SHARE / self.rank)
+        rows[:, -1] = math.sqrt(1 - FIRST_SHARE)
+        rows *= np.sqrt(self.odds)[:, None]
+        return rows
