@@ -29,7 +29,7 @@ FLOOR_OF_FEATURES = 1e-7
 # The curvature in an item's direction over its frequency; that in its log length over its variance.
 TURN_CURVATURE = 0.5
 LENGTH_CURVATURE = 6.5
-LARGEST_COLUMN_SCALE = 1e4
+LEAST_COLUMN_CURVATURE = 1e-4
 # The share of each item's odds that a cushion holds on the diagonal, and for how many steps.
 CUSHION = 0.3
 CUSHIONED_STEPS = 20
@@ -48,15 +48,12 @@ class LowRankObjective:
         self.seconds = self._sums.seconds + 1e-9 * len(self.odds) * (rank + 2) * (8 + rank / 10)
         self._sizes = np.flatnonzero(problem.sizes)
         self._shares = -problem.sizes[None, self._sizes]
-        # The mean number of a set's items that are past the rank. Given the size, d must explain
-        # these however small it gets, so t then has a scale of its own.
-        beyond = problem.sizes[rank:] * problem.condition.frees_scale
-        self._overflow = float(beyond @ np.arange(len(beyond)))
         self._polar = self._make_polar()
 
     def _make_polar(self) -> Polar:
         polar, needs_floor = Polar(len(self.odds), self.rank), self._sums.whole.in_large_set
-        polar.floors[:] = FLOOR_OF_FEATURES * needs_floor
+        # Given the size, L's eigenvalues may gain by spreading until rounding swamps the least.
+        polar.floors[:] = FLOOR_OF_FEATURES * (needs_floor | self.problem.condition.frees_scale)
         polar.least[:] = FLOOR_OF_FREQUENCY * self.frequencies * needs_floor
         return polar
 
@@ -78,15 +75,17 @@ class LowRankObjective:
         """What `evaluate` takes off to keep B finite."""
         return self._polar.unfold(parameters.reshape(-1))
 
+    def _normaliser(self, B: FloatArray, d: FloatArray) -> tuple[float, FloatArray, FloatArray]:
+        """Minus its mean log, and the derivatives of that in B and in d."""
+        ensembles = FeatureEnsembles(B, d)
+        logs, pull_back = self.problem.condition.normalisers(ensembles, self._sizes)
+        in_B, in_d, _ = ensembles.gradient(pull_back(self._shares))
+        return float(np.vdot(self._shares, logs)), in_B, in_d
+
     def _value_and_gradient(
         self, B: FloatArray, d: FloatArray
     ) -> tuple[float, FloatArray, FloatArray]:
-        ensembles = FeatureEnsembles(B, d)
-        logs, pull_back = self.problem.condition.normalisers(ensembles, self._sizes)
-        value = float(np.vdot(self._shares, logs))
-        if not math.isfinite(value):
-            return value, B, d
-        in_B, in_d, _ = ensembles.gradient(pull_back(self._shares))
+        value, in_B, in_d = self._normaliser(B, d)
         value += self._sums.add(B, d, in_B, in_d)
         if self.problem.penalty:
             term, in_squares, term_in_d = self.problem.penalty.term(np.vecdot(B, B), d, self.rank)
@@ -100,34 +99,42 @@ class LowRankObjective:
         return np.column_stack([self._polar.B, self._polar.t])
 
     def parameters(self, rows: FloatArray) -> FloatArray:
-        """With B turned to the model's own axes, and each scaled by the root of 1 + its odds."""
+        return self._in_own_axes(rows)[0]
+
+    def _in_own_axes(self, rows: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The parameters, and how many of a set's items each column of `rows` then accounts for.
+
+        A column's scale is the root of its odds over that number: of 1 + odds, with no condition.
+        An item's squared length is then about its marginal.
+        """
         B, t = rows[:, :-1], rows[:, -1]
-        odds, axes = np.linalg.eigh(B.T / (1 + t * t) @ B)
+        d = t * t + self._polar.floors * np.vecdot(B, B) + self._polar.least
+        B = B @ np.linalg.eigh(B.T / (1 + d) @ B)[1][:, ::-1]
+        _, in_B, in_d = self._normaliser(B, d)
+        counts = -np.append(np.vecdot(B.T, in_B.T) / 2, d @ in_d)
+        odds = np.append(1 / (1 + d) @ (B * B), (d / (1 + d)).sum())
+        units = np.sqrt(np.divide(odds, counts, np.zeros(len(odds)), where=counts > 1e-12))
+        units[-1] = units[units > 0].min(initial=np.inf) if units.any() else 1
+        units = np.maximum(units, units[-1])
         parameters = np.zeros((len(rows) + 1, self.rank + 2))
-        x, units = parameters[:-1, :-1], np.ones(self.rank + 1)
-        units[:-1] = np.sqrt(1 + np.maximum(odds[::-1], 0))
-        if self._overflow:
-            units[-1] = math.sqrt(min(max(t @ t / self._overflow, 1e-30), 1))
-        x[:, :-1], x[:, -1] = B @ (axes[:, ::-1] / units[:-1]), t / units[-1]
+        x = parameters[:-1, :-1]
+        x[:, :-1], x[:, -1] = B / units[:-1], t / units[-1]
         lengths = np.sqrt(np.vecdot(x, x))
         x /= lengths[:, None]
         parameters[:-1, -1], parameters[-1, :-1] = np.log(lengths), np.log(units)
-        return parameters
+        return parameters, counts
 
     def precondition(self, parameters: FloatArray) -> Preconditioner:
         rows = self.rows(parameters)
         self._sums.screen(rows, self._value_and_gradient)
-        parameters[:] = self.parameters(rows)
+        parameters[:], counts = self._in_own_axes(rows)
         scales, f = np.zeros(parameters.shape), self.frequencies
         scales[:-1] = 1 / (TURN_CURVATURE * f)[:, None]
         scales[:-1, -1] = self.odds / (LENGTH_CURVATURE * f**2)
         # A column's scale has the curvature 4k(1 − k), for its eigenvalue k of K. The items' own
         # steps serve it until k is over a half.
-        odds = np.maximum(np.expm1(2 * parameters[-1, :-2]), 1)
-        scales[-1, :-2] = np.minimum((odds + 1 / odds - 2) / 4, LARGEST_COLUMN_SCALE)
-        if parameters[-1, -2] < 0:
-            smallness = math.expm1(-2 * parameters[-1, -2])
-            scales[-1, -2] = min(smallness / (4 * self._overflow), LARGEST_COLUMN_SCALE)
+        chances = counts[:-1].clip(0.5, 1 - LEAST_COLUMN_CURVATURE / 4)
+        scales[-1, :-2] = 0.25 / (chances * (1 - chances)) - 1
         return Preconditioner(scales, ascent.Scaling(scales.reshape(-1)))
 
     def cushioned(self, parameters: FloatArray) -> FloatArray:

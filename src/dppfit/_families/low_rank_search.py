@@ -100,11 +100,11 @@ class LowRank(LowRankObjective):
     def _moved(self, best: FloatArray, rng: np.random.Generator, is_cushioned: bool) -> FloatArray:
         """With new directions for some items, and nothing left on the boundary."""
         parameters = self.parameters(self.rows(best))
-        directions, scales = parameters[:-1, :-1], parameters[-1]
+        directions, scales = parameters[:-1, :-1], parameters[-1, :-1]
         redrawn = rng.random(len(directions)) < REDRAWN_SHARE
         directions[redrawn] = (self._random_rows(rng) / np.sqrt(self.odds)[:, None])[redrawn]
         directions[:, -1] = np.maximum(abs(directions[:, -1]), 0.03)
-        scales[:] = scales.clip(0, math.log(LARGEST_MOVED_ODDS) / 2)
+        scales[:] = np.minimum(scales, scales[-1] + math.log(LARGEST_MOVED_ODDS) / 2)
         return self.cushioned(parameters) if is_cushioned else parameters
 
     def _random_rows(self, rng: np.random.Generator) -> FloatArray:

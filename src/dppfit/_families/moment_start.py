@@ -57,7 +57,7 @@ class Sizes:
         # From the sums of the eigenvalues' squares and cubes, in which small ones hardly count.
         squares, cubes = mean - variance, (skew - 3 * variance) / 2 + mean
         is_known = squares > 0 and cubes > 0 and not problem.condition.frees_scale
-        count = min(squares**3 / cubes**2, len(p)) if is_known else len(p)
+        count = min(float(squares**3 / cubes**2), len(p)) if is_known else len(p)
         self.rank = max(math.ceil(count - 0.25), 1)
         # The weaker the repulsion, the further off that count may be.
         self.highest_rank = self.rank * (1 + variance / (mean + 1e-300)) + 1

@@ -1,0 +1,132 @@
+"""The search for a diagonal plus a low rank."""
+
+import itertools
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import dppfit
+from dpp_ext.low_rank.misfit import Misfit, Moments
+from dppfit import DPP, Samples
+from dppfit._families import low_rank_sleep
+from dppfit._families.low_rank_search import LowRank
+from dppfit._families.moment_start import Sizes
+from dppfit._fitting import driver
+from dppfit._fitting.options import FitOptions
+from dppfit._fitting.problem import Problem
+from dppfit._likelihood import prepare
+
+
+def planted(n_items, rank, scale, n_samples, nonempty=False):
+    rng = np.random.default_rng(0)
+    features = rng.standard_normal((n_items, rank)) * np.sqrt(scale / n_items)
+    truth = DPP(features=features, diagonal=np.full(n_items, 0.001 * (scale < 1e4)))
+    law = truth.given_nonempty() if nonempty else truth
+    return law, law.sample(n_samples, rng=rng)
+
+
+def baskets(n_items, n_samples):
+    """Shoppers of very different appetites, so that the common items attract."""
+    rng = np.random.default_rng(0)
+    chances = rng.exponential(size=(n_samples, 1)) / (3 + np.arange(n_items))
+    return Samples.from_indicator(rng.random(chances.shape) < chances)
+
+
+def test_the_misfit_is_the_sum_over_pairs_and_triples():
+    rng = np.random.default_rng(0)
+    X = 1.0 * (rng.random((200, 19)) < 0.4)
+    Z, B = (X - X.mean(axis=0)) / X.std(axis=0), 0.3 * rng.standard_normal((19, 3))
+
+    def plainly(B):
+        R = B @ B.T
+        i, j = np.triu_indices(19, 1)
+        pairs = (Z[:, i] * Z[:, j]).mean(axis=0) + R[i, j] ** 2
+        i, j, k = np.array(list(itertools.combinations(range(19), 3))).T
+        triples = (Z[:, i] * Z[:, j] * Z[:, k]).mean(axis=0) - 2 * R[i, j] * R[j, k] * R[k, i]
+        return -(pairs @ pairs + 5 * triples @ triples)
+
+    moments = Moments(prepare(Samples.from_indicator(X), "lanes"), X.T @ X / 200, 1 / X.std(axis=0))
+    gradient, step = B.copy(), 1e-6 * rng.standard_normal(B.shape)
+    assert Misfit(moments, 3, 5).evaluate(gradient) == pytest.approx(plainly(B))
+    assert np.vdot(gradient, step) == pytest.approx((plainly(B + step) - plainly(B - step)) / 2)
+
+
+@pytest.mark.parametrize(
+    "case", [(100, 10, 30, 5000), (40, 8, 1e4, 5000), (30, 3, 1, 50_000, True)], ids=str
+)
+def test_a_planted_fit_beats_the_truth(case):
+    law, data = planted(*case)
+    result = dppfit.fit(data, rank=case[1], nonempty=len(case) > 4)
+    assert result.converged
+    assert result.log_likelihood > law.log_prob(data).mean()
+    assert result.log_likelihood == pytest.approx(result.distribution.log_prob(data).mean(), 1e-9)
+
+
+@pytest.mark.parametrize("rank", [12, None])
+def test_a_higher_rank_and_a_full_kernel_beat_a_planted_truth_too(rank):
+    truth, data = planted(40, 6, 30, 3000)
+    assert Sizes(Problem(data, FitOptions())).rank == 6
+    assert dppfit.fit(data, rank=rank, effort=0.3).log_likelihood > truth.log_prob(data).mean()
+
+
+def test_a_planted_fit_given_the_size_beats_the_truth():
+    truth, data = planted(40, 6, 30, 3000)
+    result = dppfit.fit(data, rank=6, given_size=True)
+    sizes = np.bincount([len(subset) for subset in data]) / len(data)
+    assert result.converged
+    assert result.log_likelihood == pytest.approx(
+        result.distribution.log_prob(data).mean() - sizes @ np.log(sizes + 1e-300), 1e-7
+    )
+    assert (
+        result.distribution.log_prob(data).mean() > truth.given_sizes(sizes).log_prob(data).mean()
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_higher_rank_never_fits_worse_and_ends_at_the_full_fit(seed):
+    rng = np.random.default_rng(seed)
+    data = Samples.from_sets([rng.choice(5, 3, replace=False) for _ in range(1000)], 5)
+    results = [dppfit.fit(data, rank=rank) for rank in range(1, 7)]
+    assert all(result.converged for result in results)
+    assert (np.diff([result.log_likelihood for result in results]) >= 0).all()
+    assert results[3].log_likelihood > dppfit.fit(data).log_likelihood - 1e-5
+
+
+def test_rank_one_converges_on_data_with_no_empty_set():
+    rng = np.random.default_rng(0)
+    data = DPP(K=0.1 * np.eye(25)).given_nonempty().sample(2000, rng=rng)
+    result = dppfit.fit(data, rank=1)
+    assert result.converged
+    assert result.model.log_prob([[]])[0] < -10
+
+
+def test_restarts_give_the_same_fit_on_any_number_of_threads(monkeypatch):
+    monkeypatch.setattr(driver, "SHORTEST_SHARED_EVALUATION", 0)
+    monkeypatch.setattr(low_rank_sleep, "LEAST_SECONDS", 0)
+    data = baskets(40, 1500)
+    one, three = (dppfit.fit(data, rank=3, threads=threads) for threads in (1, 3))
+    assert one.n_local_fits > 4
+    assert_array_equal(one.trace, three.trace)
+    assert_array_equal(one.model.features, three.model.features)
+
+
+def test_sleeping_items_change_neither_the_value_nor_the_gradient(monkeypatch):
+    monkeypatch.setattr(low_rank_sleep, "LEAST_SECONDS", 0)
+    data = baskets(150, 1500)
+    problem = Problem(data, FitOptions(rank=3))
+    objective = LowRank(problem, 3)
+    parameters = objective.start(np.random.default_rng(0), 0, None)
+    outcome, _ = driver.Climber(objective, problem).climb(parameters)
+    model = objective.model(parameters)
+    assert not model.features[0].any()
+    assert outcome.value == pytest.approx(model.log_prob(data).mean(), 1e-10)
+    asleep, awake = parameters.flatten(), parameters.flatten()
+    objective.evaluate(asleep)
+    objective.fork().evaluate(awake)
+    assert_allclose(asleep, awake, atol=1e-10)
+
+
+def test_a_search_with_too_few_sets_says_that_it_has_not_settled():
+    _, data = planted(70, 10, 1e4, 700)
+    assert "not settled" in dppfit.fit(data, rank=10).message
