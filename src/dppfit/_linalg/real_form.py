@@ -30,13 +30,12 @@ def real_form(matrix: NDArray[Any]) -> NDArray[Any]:
 def complex_form(real: FloatArray) -> NDArray[Any]:
     """The nearest matrix, which is exactly Hermitian if the real one is symmetric."""
     x, y = real[::2, ::2] + real[1::2, 1::2], real[1::2, ::2] - real[::2, 1::2]
-    matrix: NDArray[Any] = x / 2 + 0.5j * y
-    return matrix
+    return np.asarray(x / 2 + 0.5j * y)
 
 
 def both_rows(rows: NDArray[Any]) -> NDArray[Any]:
     """The rows of the real form that stand for these."""
-    return (2 * rows[:, None] + np.arange(2, dtype=rows.dtype)).ravel()
+    return np.asarray(2 * rows[:, None] + np.arange(2, dtype=rows.dtype)).ravel()
 
 
 def complex_eigenvectors(real: FloatArray) -> NDArray[Any]:
