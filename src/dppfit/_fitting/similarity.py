@@ -24,8 +24,9 @@ from dppfit._likelihood.matrix_sums import MatrixSums
 from dppfit._models import DPP
 from dppfit._typing import FloatArray, Positions
 
-# The least diagonal of an item in a set that needs Woodbury's identity.
-DIAGONAL_FLOOR = 1e-5
+# What an item keeps of the diagonal for itself, so that rounding rules out no set; and what it
+# keeps if it is in a set that needs Woodbury's identity.
+LEAST_DIAGONAL, DIAGONAL_FLOOR = 1e-12, 1e-5
 # The odds that stand for an eigenvalue 1 of a start's K.
 LARGEST_ODDS = 1e6
 # The share of each item that a start gives to its links.
@@ -242,7 +243,7 @@ class _UnitRows(ABC):
         rows[:-1], rows[-1] = x / np.sqrt(np.vecdot(x, x))[:, None], np.log1p(strengths) / 2
         scales = np.empty(rows.shape)
         scales[:-1, :-1], scales[:-1, -1] = SCALE_OF_FEATURES, SCALE_OF_OWN
-        scales[:-1] /= (frequencies + self._link_weight)[:, None]
+        scales[:-1] /= (frequencies + self._link_weight + 1e-12)[:, None]
         # A column's scale has the curvature 4k(1 − k), for its eigenvalue k of K. The items' own
         # steps serve it until k is over a half.
         strengths = np.maximum(strengths, 1)
@@ -253,7 +254,7 @@ class _UnitRows(ABC):
 class FullSimilarity(_UnitRows):
     def __init__(self, samples: Samples, link_weight: float, threads: int | None) -> None:
         n_items = samples.n_items
-        super().__init__(n_items, n_items, link_weight, np.zeros(n_items))
+        super().__init__(n_items, n_items, link_weight, np.full(n_items, LEAST_DIAGONAL))
         self._sums = MatrixSums(samples, threads)
 
     def seconds(self, n_kernels: int) -> float:
@@ -300,7 +301,7 @@ class LowRankSimilarity(_UnitRows):
         self, samples: Samples, rank: int, link_weight: float, threads: int | None
     ) -> None:
         self._sums = FeatureSums(samples, rank, threads)
-        floors = DIAGONAL_FLOOR * self._sums.in_large_set
+        floors = np.where(self._sums.in_large_set, DIAGONAL_FLOOR, LEAST_DIAGONAL)
         super().__init__(samples.n_items, rank, link_weight, floors)
 
     def seconds(self, n_kernels: int) -> float:

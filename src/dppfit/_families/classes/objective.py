@@ -12,8 +12,10 @@ class's weight u Z, and those of S.
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dpp_ext.likelihood.observations import LEAST_NONEMPTY_CHANCE
 from dppfit._data import Samples
@@ -21,7 +23,7 @@ from dppfit._data.packed import sum_over_sets
 from dppfit._families.classes.moves import Classes
 from dppfit._families.classes.prior import ClassPrior
 from dppfit._fitting.problem import Problem
-from dppfit._fitting.protocols import Preconditioner
+from dppfit._fitting.protocols import Ensembles, Preconditioner
 from dppfit._fitting.similarity import similarity_for
 from dppfit._likelihood.class_sums import ClassSums
 from dppfit._models import Mixture
@@ -70,6 +72,17 @@ class _Roots:
         return np.copysign(0.5 * np.sqrt(odds / (1 + odds)), x)
 
 
+class _WithUnseen:
+    """Kernels with further independent items, all of the same fixed odds."""
+
+    def __init__(self, seen: Ensembles, n_items: int, odds: float) -> None:
+        self.n_items, self._seen, self._odds = n_items, seen, odds
+
+    def log_dets(self, nodes: NDArray[Any]) -> NDArray[Any]:
+        n_unseen = self.n_items - self._seen.n_items
+        return np.asarray(self._seen.log_dets(nodes) + n_unseen * np.log1p(self._odds * nodes))
+
+
 class ClassLikelihood:
     def __init__(self, problem: Problem, n_classes: int) -> None:
         self.problem, self.n_classes = problem, n_classes
@@ -86,6 +99,9 @@ class ClassLikelihood:
         self._least_odds = 2 * LEAST_NONEMPTY_CHANCE / len(problem.seen)
         self._floor = self._least_odds if self._prior is None else 0
         self._chart = _Roots() if self._prior is None else _Logs()
+        # An item that was never seen is rare, so its odds are its chance; without shrinkage, zero.
+        unseen = np.delete(problem.independent_chances, problem.seen) if problem.penalty else []
+        self._unseen_odds = float(max(unseen, default=0))
         self.seconds = SECONDS_IN_PYTHON + self._sums.seconds + self.similarity.seconds(n_classes)
 
     def pack(self, classes: Classes, links: FloatArray) -> FloatArray:
@@ -107,19 +123,16 @@ class ClassLikelihood:
         self._split(parameters)[2][:] += amount * self.similarity.start(rng)
 
     def model(self, parameters: FloatArray) -> Mixture:
-        """With the likeliest class first."""
+        """With the class that has the most sets first."""
         problem, ((_, odds), links) = self.problem, self.unpack(parameters)
         self.evaluate(parameters.copy())
-        log_dets = self.similarity.ensembles(odds).log_dets(np.ones((1, 1)))[:, 0]
-        weights = _softmax(self._log_factors + log_dets)[1]
+        log_dets = self._with_unseen(self.similarity.ensembles(odds)).log_dets(np.ones((1, 1)))
+        weights = _softmax(self._log_factors + log_dets[:, 0])[1]
         log_odds = np.full((len(odds), problem.samples.n_items), -np.inf)
-        if problem.penalty:
-            # An unseen item is rare, so its odds are its chance; less in an often empty class.
-            log_odds[:] = np.log(problem.independent_chances)
-            ratios = log_dets / -np.log1p(-problem.independent_chances[problem.seen]).sum()
-            log_odds += np.log(ratios.clip(max=1))[:, None]
+        if self._unseen_odds:
+            log_odds[:] = math.log(self._unseen_odds)
         log_odds[:, problem.seen] = np.log(odds)
-        order = np.argsort(-weights, kind="stable")
+        order = np.argsort(-self._shares, kind="stable")
         similarity = self.similarity.model(links, problem.seen, problem.samples._items)
         return Mixture._sharing(weights[order], similarity, log_odds[order])
 
@@ -142,6 +155,11 @@ class ClassLikelihood:
         sets = indptr, indices, counts * ratios
         return Samples._from_packed(sets, self.problem.seen_samples._items)
 
+    def _with_unseen(self, ensembles: Ensembles) -> Ensembles:
+        if not self._unseen_odds:
+            return ensembles
+        return _WithUnseen(ensembles, self.problem.samples.n_items, self._unseen_odds)
+
     def _split(self, flat: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
         size, stop = math.prod(self._shape), math.prod(self._shape) + self._shape[0]
         return flat[:size].reshape(self._shape), flat[size:stop], flat[stop:]
@@ -156,7 +174,9 @@ class ClassLikelihood:
         if not value > -math.inf:
             return -math.inf
         ensembles = self.similarity.ensembles(odds)
-        logs, pull_back = self.problem.condition.normalisers(ensembles, self._sizes)
+        logs, pull_back = self.problem.condition.normalisers(
+            self._with_unseen(ensembles), self._sizes
+        )
         if not np.isfinite(logs).all():
             return -math.inf
         # A class's weight is u times the sum of its normalisers over the sizes seen.
