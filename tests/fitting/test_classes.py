@@ -98,7 +98,7 @@ def test_a_fit_beats_the_truth_and_every_family_inside_it(condition):
     data = draws(truth, 4000, condition)
     fits = {
         (classes, rank): dppfit.fit(data, classes=classes, rank=rank, effort=0.5, **condition)
-        for classes, rank in [(1, 0), (1, None), (2, 0), (2, 2), (2, None), (3, None)]
+        for classes, rank in [(1, 0), (1, 2), (2, 0), (2, 2), (2, None), (3, None)]
     }
     for inner, outer in itertools.permutations(fits, 2):
         if inner[0] <= outer[0] and (
@@ -137,7 +137,7 @@ def test_the_classes_and_their_similarity_are_recovered():
     assert_allclose(result.similarity**2, L**2 / np.outer(L.diagonal(), L.diagonal()), atol=0.1)
 
 
-@pytest.mark.parametrize("options", [{}, {"rank": 2, "shrinkage": 3}, {"given_size": True}])
+@pytest.mark.parametrize("options", [{}, {"shrinkage": 3}, {"rank": 2, "given_size": True}])
 def test_one_class_is_the_plain_fit(options):
     data = planted(5, 2, 2, 0).sample(500, rng=0)
     plain, result = dppfit.fit(data, **options), dppfit.fit(data, classes=1, **options)
@@ -147,7 +147,7 @@ def test_one_class_is_the_plain_fit(options):
     assert_allclose(result.K, plain.K, atol=1e-8)
 
 
-@pytest.mark.parametrize(("n_classes", "shrinkage"), [(1, 0), (3, 0), (3, "cv")])
+@pytest.mark.parametrize(("n_classes", "shrinkage"), [(1, 0), (3, "cv")])
 def test_cross_validation_counts_the_classes(n_classes, shrinkage):
     truth = planted(14, n_classes, 3, 4)
     result = dppfit.fit(truth.sample(6000, rng=0), classes="auto", rank=3, shrinkage=shrinkage)

@@ -30,9 +30,9 @@ N_FOLDS = 5
 # Folds past those that hold out this many sets are not fitted.
 ENOUGH_HELD_OUT = 5000
 # A held-out score settles long before the fit does.
-STEPS_FOR_A_FOLD = 120
-# A difference between two scores that counts, in total nats.
-CLEAR = 3
+STEPS_FOR_A_FOLD, STEPS_WITH_CLASSES = 120, 70
+# A difference between two scores that counts: in total nats, and at least for each set.
+CLEAR, CLEAR_FOR_A_SET = 3, 1e-5
 # The count of classes rises until this many in a row bring no clear gain.
 PATIENCE = 2
 
@@ -61,6 +61,7 @@ def settle(
     if options.classes is None:
         best = folds.trial(local._replace(shrinkage=SHRINKAGES[0]))
         return options._replace(shrinkage=_best_shrinkage(folds, best).options.shrinkage)
+    local = local._replace(max_iter=STEPS_WITH_CLASSES)
     if shrinks or not options.shrinkage:
         local = local._replace(shrinkage=USUAL_SHRINKAGE if shrinks else LEAST_SHRINKAGE)
     best = _enough_classes(folds, local) if counts else folds.trial(local)
@@ -80,9 +81,9 @@ def _best_shrinkage(folds: _Folds, first: _Trial) -> _Trial:
     for values in SHRINKAGES[place + 1 :], SHRINKAGES[:place][::-1]:
         for trial in folds.path(first, "shrinkage", values):
             best = max(best, trial, key=lambda one: one.score)
-            if trial.score < best.score - CLEAR:
+            if trial.score < best.score - folds.clear:
                 break
-        if best.score > first.score + CLEAR:
+        if best.score > first.score + folds.clear:
             break
     return best
 
@@ -90,7 +91,7 @@ def _best_shrinkage(folds: _Folds, first: _Trial) -> _Trial:
 def _enough_classes(folds: _Folds, options: FitOptions) -> _Trial:
     best, idle = folds.trial(options._replace(classes=1)), 0
     for trial in folds.path(best, "classes", CLASS_COUNTS[1:]):
-        best, idle = (trial, 0) if trial.score > best.score + CLEAR else (best, idle + 1)
+        best, idle = (trial, 0) if trial.score > best.score + folds.clear else (best, idle + 1)
         if idle == PATIENCE:
             break
     return best
@@ -100,7 +101,7 @@ def _fewest_classes(folds: _Folds, best: _Trial) -> _Trial:
     """That score about as well. Merging can find a better maximum than splitting did."""
     top, fewer = best.score, CLASS_COUNTS[: CLASS_COUNTS.index(best.options.classes)]
     for trial in folds.path(best, "classes", fewer[::-1]):
-        if trial.score < top - CLEAR:
+        if trial.score < top - folds.clear:
             break
         best, top = trial, max(top, trial.score)
     return best
@@ -113,6 +114,10 @@ class _Folds(NamedTuple):
     held_out: FloatArray
     threads: int | None
     executor: Executor | None
+
+    @property
+    def clear(self) -> float:
+        return max(CLEAR, CLEAR_FOR_A_SET * float(self.held_out.sum()))
 
     def trial(self, options: FitOptions, starts: Sequence[Model | None] | None = None) -> _Trial:
         sets, n_folds = self.samples._counted(), len(self.held_out)
@@ -147,9 +152,8 @@ def _deal(samples: Samples, seed: int, asked: str) -> FloatArray:
         dealt = rng.multinomial(weights.astype(np.int64), np.full(N_FOLDS, 1 / N_FOLDS)).T
         dealt = dealt[dealt.any(axis=1)]
         if len(dealt) > 1:
-            return dealt[: dealt.sum(axis=1).cumsum().searchsorted(ENOUGH_HELD_OUT) + 1].astype(
-                float
-            )
+            n_folds = dealt.sum(axis=1).cumsum().searchsorted(ENOUGH_HELD_OUT) + 1
+            return dealt[:n_folds].astype(float)
 
 
 def _score_fold(
