@@ -25,12 +25,14 @@ cdef enum:
     STEPS_IN_A_CLIMB = 500
 
 # A climb stops once its steps gain less than this in the total log-likelihood.
-cdef double TOLERANCE = 2e-3
+cdef double TOLERANCE = 5e-3
 # The spring's stiffness, as a multiple of the profile's mean curvature.
-cdef double STIFFNESS = 4
+cdef double STIFFNESS = 2
+# Noise that takes a start off a saddle. On a walk it is kept well below the standard errors.
 cdef double SHAKE = 0.03
+cdef double SHARE_OF_ERROR = 0.3
 # Relative, in the root of the drop; the last Newton step removes most of what is left.
-cdef double CLOSE = 0.05
+cdef double CLOSE = 0.2
 
 # One end of one entry's interval. Its position is `side` times the entry of K, or times
 # asinh(entry / scale) for L, so that a walk outwards always increases it.
@@ -153,7 +155,8 @@ cdef double rise(Profile* profile, double* K, double shake, double bar) noexcept
 
 cdef bint settle(Profile* profile, double* K, Point* point) noexcept nogil:
     cdef const End* end = &profile.end
-    cdef double value = rise(profile, K, SHAKE, -INFINITY)
+    cdef double shake = min(SHAKE, SHARE_OF_ERROR / sqrt(profile.n_samples))
+    cdef double value = rise(profile, K, shake, -INFINITY)
     cdef const double* A = entries_of(profile, K)
     if A == NULL or not value > -INFINITY:
         return False
@@ -201,7 +204,7 @@ cdef double walk(Profile* profile, double* K, double guess) noexcept nogil:
 
         is_newton = root > 0.15 * goal and point.slope > 0
         aim = point.position + (goal - root) * root / point.slope if is_newton else INFINITY
-        if is_newton and fabs(root / goal - 1) < CLOSE and fabs(aim - point.position) < 0.2 * span:
+        if is_newton and fabs(root / goal - 1) < CLOSE and fabs(aim - point.position) < 0.3 * span:
             break
         slope = point.slope * min(goal / root, 2.0) if is_newton else 0
         if not inside < aim < outside and outside < INFINITY:
