@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from dppfit._typing import FloatArray
+from dppfit._typing import BoolArray, FloatArray
 
 # Rounds z up to 2 at the 95% level, since a climb that stops early leaves an interval short.
 MARGIN = 2 / 1.959964
@@ -62,6 +62,20 @@ def without_bias(kernels: FloatArray, squares: FloatArray) -> FloatArray:
         M = np.linalg.inv(identity * (1 + gains @ squares)[:, None] - kernels)
         gains = M.diagonal(axis1=1, axis2=2)
     return np.asarray(M - identity)
+
+
+def infinite_ends(K: FloatArray, n_ones: int, n_samples: float, z: float) -> BoolArray:
+    """2 by N by N: the lower and upper ends of L that K's eigenvalues 1 leave infinite.
+
+    L grows along the projection P onto their eigenvectors. Noise in K moves P by its size over the
+    gap to the next eigenvalue, so an entry can grow either way unless P's is larger than that.
+    """
+    if not n_ones:
+        return np.zeros((2, *K.shape), bool)
+    chances, vectors = np.linalg.eigh(K)
+    P, gap = vectors[:, -n_ones:] @ vectors[:, -n_ones:].T, 1 - chances[:-n_ones].max(initial=0)
+    noise = rough_half_widths(K, n_samples, z, "K")
+    return np.array([(P * gap < noise) & ~np.eye(len(K), dtype=bool), P * gap > -noise])
 
 
 def rough_half_widths(K: FloatArray, n_samples: float, z: float, kernel: str) -> FloatArray:

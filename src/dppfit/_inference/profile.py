@@ -14,6 +14,7 @@ from dppfit._diagnostics import count_empty, item_frequencies
 from dppfit._inference.allowances import (
     allowed_drops,
     chance_squares,
+    infinite_ends,
     rough_half_widths,
     without_bias,
 )
@@ -75,8 +76,9 @@ class Profiles:
             self.horizon = min(100 * max(n_samples, 100), 1e8)
             # So near 1 that the likelihood hardly falls, yet K times it has an L.
             self.inside = 1 - min(max(0.02 / n_samples, 1e-9), 1e-3)
-        self.is_unbounded = self.of_ensemble and subfit.n_ones > 0
-        self.drops = allowed_drops(K, n_samples, z, self.is_unbounded)
+        n_ones = subfit.n_ones * self.of_ensemble
+        self.is_infinite = infinite_ends(K, n_ones, n_samples, z)
+        self.drops = allowed_drops(K, n_samples, z, n_ones > 0)
         self.guesses = rough_half_widths(K, n_samples, z, kernel)
         self.squares = chance_squares(K, n_samples, z) * self.of_ensemble
 
@@ -116,7 +118,7 @@ class Profiles:
         """
         places, drop = side * self.places[:, i, j], float(self.drops[i, j])
         outer = places.argsort()[-1 - int(self.tail * len(places))]
-        if max(places[0], places[outer]) > self.horizon:
+        if self.is_infinite[int(side > 0), i, j] or max(places[0], places[outer]) > self.horizon:
             return side * math.inf
         end = self._walk(surface, self.maxima[0], i, j, side, drop)
         reach = end - places[0]
@@ -152,10 +154,6 @@ class Profiles:
         on_diagonal, K = entries[:, 0] == entries[:, 1], self.subfit.K
         if not self.of_ensemble:
             ends = ends.clip(-0.5, np.where(on_diagonal, 1, 0.5))
-        elif self.is_unbounded:
-            # Near a kernel with no L, the infinite direction can be tilted towards any item.
-            ends[1, on_diagonal] = np.inf
-            ends[:, np.isfinite(ends).all(axis=0)] = [[-np.inf], [np.inf]]
         # With two items, aligning always gives the link the estimate's sign.
         is_positive = on_diagonal | (len(K) == 2 and K[0, 1] >= 0)
         ends[0, is_positive] = ends[0, is_positive].clip(min=0)
