@@ -21,3 +21,6 @@ class MixtureSampler(Sampler):
 
 class PinnedSampler(Sampler):
     def __init__(self, inner: Sampler, free: ArrayLike, forced: ArrayLike) -> None: ...
+
+class CallbackSampler(Sampler):
+    def __init__(self, function: Callable[[list[int]], ArrayLike], room: int) -> None: ...

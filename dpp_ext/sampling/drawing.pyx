@@ -164,6 +164,33 @@ cdef class MixtureSampler(Sampler):
         return (<Sampler> <void*> self.addresses[chosen]).draw(rng, work, out, watch)
 
 
+@cython.final
+cdef class CallbackSampler(Sampler):
+    """Calls `function(seed)` for each draw's sorted items, of which there are at most `room`."""
+
+    cdef object function
+
+    def __cinit__(self, function, Py_ssize_t room):
+        if not 0 <= room <= INT_MAX:
+            raise ValueError("the room is out of range")
+        self.function, self.room = function, room
+
+    cdef Py_ssize_t draw(self, bitgen_t* rng, double* work, int* out, Watch* watch) noexcept nogil:
+        cdef int[::1] items
+        with gil:
+            try:
+                seed = [rng.next_uint64(rng.state), rng.next_uint64(rng.state)]
+                items = positions_below(self.function(seed), INT_MAX)
+                if items.shape[0] > self.room:
+                    raise ValueError("a draw has more items than there is room for")
+                if items.shape[0]:
+                    memcpy(out, &items[0], items.shape[0] * sizeof(int))
+                return items.shape[0]
+            except BaseException as error:
+                (<Watcher> watch.owner).error = error
+                return INTERRUPTED
+
+
 cdef positions_below(values, Py_ssize_t end):
     positions = np.array(values, np.int32)
     if positions.size and not 0 <= positions.min() <= positions.max() < end:

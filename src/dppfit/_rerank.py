@@ -11,6 +11,7 @@ from dpp_ext.sampling import greedy
 from dppfit._checks import finite_number, integer, real_array, require_finite
 from dppfit._data import Items
 from dppfit._data.frames import by_label, row_labels
+from dppfit._linalg import sparse_rows
 from dppfit._typing import FloatArray, Positions
 
 # So steep a preference for scores leaves similarity only the ties to break.
@@ -96,26 +97,6 @@ def _rows(embeddings: Any) -> Any:
 def _rerank_sparse(
     embeddings: Any, scores: FloatArray, slope: float, count: int, window: int | None
 ) -> Positions | None:
-    from scipy.sparse import csr_array
-
-    rows = csr_array(embeddings, copy=True)
-    rows.check_format()
-    rows.sum_duplicates()
-    rows.data = real_array(rows.data, "embeddings")[0]
-    if not np.isfinite(rows.data).all():
-        raise ValueError("embeddings must be finite")
-    owners = np.arange(len(scores)).repeat(np.diff(rows.indptr))
-    largest = np.full(len(scores), 1e-300)
-    np.maximum.at(largest, owners, np.abs(rows.data))
-    rows.data /= largest[owners]
-    squares = np.bincount(owners, rows.data**2, len(scores)).astype(float)
-    dense = np.zeros(rows.shape[1])
-
-    def column(row: int) -> FloatArray:
-        own = slice(*rows.indptr[row : row + 2])
-        dense[rows.indices[own]] = rows.data[own]
-        products: FloatArray = rows @ dense
-        dense[rows.indices[own]] = 0
-        return products
-
-    return greedy.rerank(column, scores, slope, count, window, squares)
+    rows = sparse_rows.unit_rows(sparse_rows.checked(embeddings, "embeddings"))
+    columns, squares = sparse_rows.gram_columns(rows), sparse_rows.squared_rows(rows)
+    return greedy.rerank(columns, scores, slope, count, window, squares)

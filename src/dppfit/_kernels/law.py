@@ -101,7 +101,7 @@ class Law(ABC):
 
     @lazy
     def plan(self) -> Plan:
-        return Plan(self.methods(), self.mean_size())
+        return Plan(self.methods(), self.typical_size())
 
     @lazy
     def completer(self) -> Completer | None:
@@ -133,6 +133,13 @@ class Law(ABC):
 
     def mean_size(self) -> float:
         return float(self.marginals.sum())
+
+    def typical_size(self) -> float:
+        """About the mean size, for a law that can draw sets where it cannot find that."""
+        return self.mean_size()
+
+    def is_always_empty(self) -> bool:
+        return not -math.expm1(self.log_empty()) > 0
 
     def log_prob(self, items: Iterable[int]) -> float:
         members = np.array(sorted(items), np.int32)

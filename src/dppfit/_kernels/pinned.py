@@ -56,7 +56,7 @@ class Pins:
     def methods(self, inner: Law, nonempty: bool) -> list[Method]:
         def pinned(method: Method) -> Method:
             return method._replace(
-                draw_seconds=method.draw_seconds + 2e-9 * (inner.mean_size() + len(self.forced)),
+                draw_seconds=method.draw_seconds + 2e-9 * (inner.typical_size() + len(self.forced)),
                 build=lambda: PinnedSampler(method.build(), self.free, self.forced),
             )
 
@@ -127,6 +127,12 @@ class PinnedKernel(Kernel):
 
     def mean_size(self) -> float:
         return self.inner.mean_size() + len(self.pins.forced)
+
+    def typical_size(self) -> float:
+        return self.inner.typical_size() + len(self.pins.forced)
+
+    def is_always_empty(self) -> bool:
+        return not len(self.pins.forced) and self.inner.is_always_empty()
 
     def size_distribution(self) -> FloatArray:
         chances, first = np.zeros(self.n_items + 1), len(self.pins.forced)

@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from collections.abc import Callable
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from dppfit._checks import check_kernel_name, finite_number, require_finite
+from dppfit._checks import check_kernel_name, dense_array, finite_number, require_finite
 from dppfit._kernels import validation
-from dppfit._kernels.dense import EnsembleKernel
-from dppfit._kernels.features import FeatureKernel
-from dppfit._kernels.kernel import Kernel
-from dppfit._kernels.limits import MAX_DENSE_ITEMS, check_trace
-from dppfit._linalg import decompose
+from dppfit._kernels.saved import loader, require
+from dppfit._kernels.similarities import (
+    Conditional,
+    Cosine,
+    Function,
+    Rbf,
+    Similarity,
+    SparseCosine,
+    SparseRbf,
+)
+from dppfit._kernels.unstored import UnstoredKernel
+from dppfit._linalg import decompose, sparse_rows
 from dppfit._linalg.real_form import complex_form
 from dppfit._typing import FloatArray
-
-ROWS_FOR_A_BANDWIDTH = 300
-# Squared distances from inner products lose this factor of accuracy at most.
-FARTHEST_SQUARED = 1e3
 
 
 def nearest_kernel(matrix: ArrayLike, kernel: Literal["L", "K"] = "L") -> FloatArray:
@@ -45,88 +49,83 @@ def nearest_kernel(matrix: ArrayLike, kernel: Literal["L", "K"] = "L") -> FloatA
 
 
 def from_points(
-    points: ArrayLike, similarity: str, bandwidth: float | None, quality: ArrayLike | None
-) -> Kernel:
-    if similarity not in ("rbf", "cosine"):
-        raise ValueError(f'similarity must be "rbf" or "cosine", not {similarity!r}')
-    X = validation.rows_of_items(points, "points")
-    require_finite(X, "points")
-    if not X.size:
-        raise ValueError(f"points must have a row and a column; got shape {X.shape}")
-    qualities = _qualities(quality, len(X))
-    if similarity == "rbf":
-        return EnsembleKernel(_weighted(_rbf(X, bandwidth), qualities))
+    points: ArrayLike,
+    similarity: str | Callable[[Any, Any], ArrayLike],
+    bandwidth: float | None,
+    quality: ArrayLike | None,
+) -> UnstoredKernel:
+    return _with_quality(_similarity(points, similarity, bandwidth), quality)
+
+
+def _similarity(points: Any, kind: Any, bandwidth: float | None) -> Similarity:
+    if not callable(kind) and not (isinstance(kind, str) and kind in ("rbf", "cosine")):
+        raise ValueError(
+            f'similarity must be "rbf" or "cosine", or a function of two blocks, not {kind!r}'
+        )
     if bandwidth is not None:
-        raise TypeError('bandwidth= goes with similarity="rbf"')
-    directions = decompose.unit_rows(X)
-    lengths = np.sqrt(decompose.squared_rows(directions))
-    if not lengths.all():
-        raise ValueError(
-            f"points[{lengths.argmin()}] is zero, so it has no cosine with any other; "
-            'drop it, or use similarity="rbf"'
-        )
-    directions *= (qualities / lengths)[:, None]
-    return FeatureKernel(directions, None)
+        if kind != "rbf":
+            raise TypeError('bandwidth= goes with similarity="rbf"')
+        if not (bandwidth := finite_number(bandwidth, "bandwidth")) > 0:
+            raise ValueError(f"bandwidth must be positive; got {bandwidth:g}")
+    is_sparse = hasattr(points, "tocsr")
+    X = sparse_rows.checked(points, "points") if is_sparse else _own_rows(points, callable(kind))
+    if X.ndim != 2 or 0 in X.shape:
+        raise ValueError(f"points must have a row and a column; got shape {X.shape}")
+    if callable(kind):
+        return Function(X, kind)
+    if not is_sparse:
+        return Rbf(X, bandwidth) if kind == "rbf" else Cosine(X)
+    X = sparse_rows.without_empty_columns(X)
+    return SparseRbf(X, bandwidth) if kind == "rbf" else SparseCosine(X)
 
 
-def _qualities(quality: ArrayLike | None, n_items: int) -> FloatArray:
-    qualities = validation.per_item(1 if quality is None else quality, "quality", n_items)
-    with np.errstate(over="ignore"):
-        check_trace(qualities**2)
-    return qualities
+def _own_rows(points: ArrayLike, is_for_function: bool) -> NDArray[Any]:
+    """A copy. A function gets integers as they are, since they may be codes, and else doubles."""
+    given = dense_array(points, "points")
+    is_kept = given.dtype.kind in "biu" if is_for_function else given.dtype == np.float32
+    if is_kept and given.ndim == 2:
+        return given.copy()
+    rows = validation.rows_of_items(given, "points")
+    if is_for_function:
+        require_finite(rows, "points")
+    return rows.copy() if np.may_share_memory(rows, given) else rows
 
 
-def _weighted(S: FloatArray, qualities: FloatArray) -> FloatArray:
-    if (qualities != 1).any():
-        for rows in decompose.row_chunks(S):
-            S[rows] *= np.outer(qualities[rows], qualities)
-    return S
+def _with_quality(similarity: Similarity, quality: ArrayLike | None) -> UnstoredKernel:
+    n_items = similarity.n_items
+    if quality is None:
+        return UnstoredKernel(similarity, np.broadcast_to(1.0, n_items))
+    count = 1 if np.isscalar(quality) else n_items
+    qualities = validation.per_item(quality, "quality", count)
+    return UnstoredKernel(similarity, np.broadcast_to(qualities, n_items)).checked()
 
 
-def _rbf(X: FloatArray, bandwidth: float | None) -> FloatArray:
-    if len(X) > MAX_DENSE_ITEMS:
-        raise ValueError(
-            f"an RBF kernel on {len(X):,} points is past the limit of {MAX_DENSE_ITEMS:,}; use "
-            'similarity="cosine", or DPP(features=...) with Nyström or random Fourier features'
-        )
-    if bandwidth is not None and not finite_number(bandwidth, "bandwidth") > 0:
-        raise ValueError(f"bandwidth must be positive; got {bandwidth}")
-    ordered = np.sort(X[_spread(len(X))], axis=0)
-    X = X / 2 - ordered[len(ordered) // 2] / 2
-    extent = float(np.abs(X).max()) or 1.0
-    X /= extent
-    width = _usual_bandwidth(X) if bandwidth is None else float(bandwidth) / 2 / extent
-    X /= max(width, 1e-100)
-    halves = decompose.squared_rows(X) / 2
-    if halves.max() > FARTHEST_SQUARED:
-        return _rbf_from_differences(X)
-    S = decompose.product(X, X.T)
-    halves = S.diagonal() / 2
-    for rows in decompose.row_chunks(S):
-        S[rows] -= halves[rows, None] + halves
-        np.exp(S[rows], out=S[rows])
-    return S
+@loader("points", singles="f4", indices="i8", indptr="i8", include="i8", free="i8")
+def _load(
+    *,
+    quality: FloatArray,
+    points: Any = None,
+    singles: Any = None,
+    indices: Any = None,
+    indptr: Any = None,
+    bandwidth: Any = None,
+    include: Any = None,
+    free: Any = None,
+) -> UnstoredKernel:
+    require((points is None) != (singles is None), "it needs one array of points")
+    if indices is not None:
+        from scipy.sparse import csr_array
 
-
-def _rbf_from_differences(X: FloatArray) -> FloatArray:
-    from scipy.spatial.distance import cdist
-
-    S = np.empty((len(X), len(X)))
-    for rows in decompose.row_chunks(S):
-        np.exp(-0.5 * cdist(X[rows], X, "sqeuclidean"), out=S[rows])
-    return S
-
-
-def _spread(n_items: int) -> slice:
-    return slice(None, None, -(-n_items // ROWS_FOR_A_BANDWIDTH))
-
-
-def _usual_bandwidth(X: FloatArray) -> float:
-    """The lowest decile of the distances. The usual median leaves points in one or two dimensions
-    a kernel of so low a rank that it cannot hold twenty of them."""
-    from scipy.spatial.distance import pdist
-
-    distances = pdist(X[_spread(len(X))])
-    distances = distances[distances > 0]
-    rank = len(distances) // 10
-    return float(np.partition(distances, rank)[rank]) if len(distances) else 1.0
+        require(indptr is not None and indices.max(initial=0) < 2**31, "its rows are broken")
+        points = csr_array((points, indices, indptr), (len(indptr) - 1, indices.max(initial=0) + 1))
+    rows = singles if points is None else points
+    if bandwidth is None:
+        similarity = _similarity(rows, "cosine", None)
+    else:
+        similarity = _similarity(rows, "rbf", bandwidth.item())
+    if include is not None or free is not None:
+        both = np.concatenate([include, free])
+        is_inside = both.ndim == 1 and ((both >= 0) & (both < similarity.n_items)).all()
+        require(is_inside and len(np.unique(both)) == len(both) > len(include), "its rows overlap")
+        similarity = Conditional(similarity, include, free)
+    return _with_quality(similarity, quality.item() if quality.ndim == 0 else quality)

@@ -69,9 +69,15 @@ class Restricted(Law):
 class Nonempty(Restricted):
     def __init__(self, base: Law, /) -> None:
         super().__init__(base)
-        self._chance = -math.expm1(base.log_empty())
-        if not self._chance > 0:
+        if base.is_always_empty():
             raise Impossible("this model always draws the empty set, so it has no nonempty part")
+
+    @lazy
+    def _chance(self) -> float:
+        return -math.expm1(self.base.log_empty())
+
+    def typical_size(self) -> float:
+        return max(self.base.typical_size(), 1)
 
     def log_weights(self, sizes: NDArray[Any]) -> FloatArray:
         return np.where(sizes > 0, -math.log(self._chance), -np.inf)

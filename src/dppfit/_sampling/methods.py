@@ -22,6 +22,8 @@ class Method(NamedTuple):
     setup_seconds: float
     draw_seconds: float
     build: Callable[[], Sampler]
+    # A call for a few draws is taken to be one of a loop that makes this many in all.
+    draws_in_a_loop: int = 1000
 
 
 def decomposition_seconds(n_items: int) -> float:

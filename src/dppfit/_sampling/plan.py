@@ -24,8 +24,6 @@ from dppfit._typing import Seed
 
 # Draws plus the items expected in them: 8 GB of results at most.
 MAX_BATCH_ENTRIES = 10**9
-# A call for a few draws is taken to be one of a loop that makes this many in all.
-DRAWS_IN_A_LOOP = 1000
 # Below this, a better method would save a loop less than the call itself costs.
 SECONDS_WORTH_SAVING = 1e-5
 
@@ -96,7 +94,7 @@ class Plan:
         if name == "auto":
             method = self._cheapest(n)
             is_quick = n * method.draw_seconds < SECONDS_WORTH_SAVING
-            return method if is_quick else self._cheapest(max(n, DRAWS_IN_A_LOOP))
+            return method if is_quick else self._cheapest(max(n, method.draws_in_a_loop))
         if not isinstance(name, str) or name not in self.methods:
             raise ValueError(
                 f"{option('method', name)} is not a way to sample this model; "

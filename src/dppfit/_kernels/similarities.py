@@ -1,0 +1,421 @@
+"""Semidefinite matrices S whose entries are computed from points as they are needed."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from dppfit._checks import needs_repair, real_array, require_finite, symmetric_matrix
+from dppfit._kernels.law import Impossible
+from dppfit._kernels.saved import Arrays
+from dppfit._linalg import decompose, sparse_rows
+from dppfit._runtime.lazy import lazy, read_only
+from dppfit._typing import FloatArray, Positions
+
+ROWS_FOR_A_BANDWIDTH = 300
+ROWS_FOR_A_CHECK = 64
+# A function's diagonal comes from square blocks, which balance its calls against wasted entries.
+ROWS_IN_A_DIAGONAL_BLOCK = 48
+# Squared distances from inner products lose this factor of accuracy at most.
+FARTHEST_SQUARED = 1e3
+# Products of smaller entries would be subnormal, and slow.
+LEAST_EXPONENT = -200.0
+# 2 GB of doubles.
+MOST_ENTRIES_TO_FILL = 250_000_000
+
+Column = Callable[[int], FloatArray]
+
+
+class Similarity(ABC):
+    n_items: int
+    # The rounding in an entry.
+    precision = decompose.EPSILON
+    # If `features` may be called, the number of its columns.
+    n_features: int | None = None
+
+    @abstractmethod
+    def block(self, rows: Positions, columns: Positions) -> FloatArray:
+        """A new array; neither side is empty."""
+
+    @abstractmethod
+    def square(self, rows: Positions) -> FloatArray:
+        """A new, exactly symmetric block on the diagonal. It raises if that is not semidefinite."""
+
+    @abstractmethod
+    def arrays(self) -> Arrays:
+        """What a file holds."""
+
+    @lazy
+    def diagonal(self) -> FloatArray:
+        return np.broadcast_to(1.0, self.n_items)
+
+    def features(self) -> FloatArray:
+        """A new B, where S = BBᵀ."""
+        raise NotImplementedError
+
+    def columns(self) -> Column:
+        """A function that gives a new array for each item."""
+        items = np.arange(self.n_items)
+        return lambda item: self.block(items, items[item : item + 1])[:, 0]
+
+    def for_greedy(self) -> tuple[NDArray[Any] | Column, FloatArray]:
+        """Features or columns, and the diagonal, of S scaled on both sides by any numbers."""
+        return self.columns(), self.diagonal
+
+    def check(self, rows: Positions) -> None:  # noqa: B027  (most are valid by construction)
+        """Raise if S is not semidefinite on these rows."""
+
+
+def spread(n_items: int, count: int) -> Positions:
+    return np.arange(0, n_items, -(-n_items // count))
+
+
+def point_arrays(points: Any) -> Arrays:
+    if isinstance(points, np.ndarray):
+        return {"singles" if points.dtype == np.float32 else "points": points}
+    return {
+        "points": points.data,
+        "indices": points.indices.astype(np.int64),
+        "indptr": points.indptr.astype(np.int64),
+    }
+
+
+class Rbf(Similarity):
+    """exp(−|x − y|² / 2 bandwidth²). Coordinates are halved first, so that none overflows."""
+
+    def __init__(self, points: Any, bandwidth: float | None) -> None:
+        self.n_items, self._points = points.shape[0], points
+        extent = max(float(points.max()), -float(points.min()))
+        if not math.isfinite(extent):
+            require_finite(points, "points")
+        sample = self._sample(spread(self.n_items, ROWS_FOR_A_BANDWIDTH)) / 2
+        self._centre = np.sort(sample, axis=0)[len(sample) // 2]
+        self._bandwidth = bandwidth or _usual_bandwidth(sample - self._centre) or extent or 1.0
+        self._half_width = max(self._bandwidth / 2, 1e-140 * extent, 5e-324)
+
+    def _sample(self, rows: Positions) -> FloatArray:
+        return np.asarray(self._points[rows], np.float64)
+
+    def arrays(self) -> Arrays:
+        return {**point_arrays(self._points), "bandwidth": np.array(self._bandwidth)}
+
+    def _placed(self, rows: Positions | slice) -> FloatArray:
+        """Rows (x, −|x|²/2, 1), with x in bandwidths from the centre."""
+        x = np.multiply(self._points[rows], 0.5, dtype=np.float64)
+        x -= self._centre
+        x /= self._half_width
+        placed = np.empty((len(x), x.shape[1] + 2))
+        placed[:, :-2], placed[:, -2], placed[:, -1] = x, decompose.squared_rows(x) / -2, 1
+        return placed
+
+    @staticmethod
+    def _between(first: FloatArray, second: FloatArray) -> FloatArray:
+        if all(side[:, -2].min() < -FARTHEST_SQUARED for side in (second, first)):
+            from scipy.spatial.distance import cdist
+
+            S = cdist(first[:, :-2], second[:, :-2], "sqeuclidean") / -2
+        else:
+            S = first @ np.concatenate([second[:, :-2], second[:, :-3:-1]], axis=1).T
+        return np.asarray(np.exp(np.maximum(S, LEAST_EXPONENT, out=S), out=S))
+
+    def block(self, rows: Positions, columns: Positions) -> FloatArray:
+        return self._between(self._placed(rows), self._placed(columns))
+
+    def columns(self) -> Column:
+        placed = self._placed(slice(None))
+        return lambda item: self._between(placed, placed[item : item + 1])[:, 0]
+
+    def square(self, rows: Positions) -> FloatArray:
+        placed = self._placed(rows)
+        x = np.ascontiguousarray(placed[:, :-2])
+        if placed[:, -2].min() >= -FARTHEST_SQUARED:
+            S = decompose.product(x, x.T)
+            halves = S.diagonal() / 2
+            for chunk in decompose.row_chunks(S):
+                S[chunk] -= halves[chunk, None] + halves
+                np.exp(S[chunk], out=S[chunk])
+            return S
+        from scipy.spatial.distance import cdist
+
+        S = np.empty((len(x), len(x)))
+        for chunk in decompose.row_chunks(S):
+            np.exp(-0.5 * cdist(x[chunk], x, "sqeuclidean"), out=S[chunk])
+        return S
+
+
+def _usual_bandwidth(halved: FloatArray) -> float:
+    """The lowest decile of the distances, or 0. The usual median leaves points in one or two
+    dimensions a kernel of so low a rank that it cannot hold twenty of them."""
+    from scipy.spatial.distance import pdist
+
+    extent = float(np.abs(halved).max()) or 1.0
+    distances = pdist(halved / extent)
+    distances = distances[distances > 0]
+    rank = len(distances) // 10
+    decile = float(np.partition(distances, rank)[rank]) if len(distances) else 0.0
+    return min(2 * decile * extent, 1.7e308)
+
+
+class SparseRbf(Rbf):
+    """Centring would fill the rows, so near pairs far from the origin are subtracted instead."""
+
+    def _sample(self, rows: Positions) -> FloatArray:
+        return np.asarray(sparse_rows.without_empty_columns(self._points[rows]).toarray())
+
+    @lazy
+    def _rows(self) -> Any:
+        rows = self._points.copy()
+        rows.data = rows.data / 2 / self._half_width
+        return rows
+
+    @lazy
+    def _halves(self) -> FloatArray:
+        return sparse_rows.squared_rows(self._rows) / 2
+
+    def _from_products(self, S: FloatArray, rows: Positions, columns: Positions) -> FloatArray:
+        for chunk in decompose.row_chunks(S):
+            part, sums = S[chunk], self._halves[rows[chunk], None] + self._halves[columns]
+            part -= sums
+            i, j = np.nonzero((sums > FARTHEST_SQUARED) & (part > -40 - 1e-13 * sums))
+            if len(i):
+                differences = self._rows[rows[chunk][i]] - self._rows[columns[j]]
+                part[i, j] = sparse_rows.squared_rows(differences) / -2
+            np.exp(np.clip(part, LEAST_EXPONENT, 0, out=part), out=part)
+        return S
+
+    def block(self, rows: Positions, columns: Positions) -> FloatArray:
+        products = (self._rows[rows] @ self._rows[columns].T).toarray()
+        return self._from_products(products, rows, columns)
+
+    def columns(self) -> Column:
+        products, items = sparse_rows.gram_columns(self._rows), np.arange(self.n_items)
+        return lambda i: self._from_products(products(i)[:, None], items, items[i : i + 1])[:, 0]
+
+    def square(self, rows: Positions) -> FloatArray:
+        return _with_diagonal(self.block(rows, rows), 1.0)
+
+
+def _with_diagonal(S: FloatArray, diagonal: FloatArray | float) -> FloatArray:
+    """Exactly symmetric."""
+    S = (S + S.T) / 2
+    np.fill_diagonal(S, diagonal)
+    return S
+
+
+def _refuse_zero_row(squares: FloatArray) -> None:
+    if not squares.all():
+        raise ValueError(
+            f"points[{squares.argmin()}] is zero, so it has no cosine with any other; "
+            'drop it, or use similarity="rbf"'
+        )
+
+
+class Cosine(Similarity):
+    """It keeps the rows in the precision they came in, which is all that `greedy_map` needs."""
+
+    def __init__(self, points: NDArray[Any]) -> None:
+        self.n_items, self.n_features = points.shape
+        with np.errstate(all="ignore"):
+            squares = np.vecdot(points, points)
+        limit = 1e25 if points.dtype == np.float32 else 1e250
+        if not 1 / limit < squares.min() <= squares.max() < limit:
+            require_finite(points, "points")
+            points = decompose.unit_rows(np.asarray(points, np.float64))
+            _refuse_zero_row(squares := decompose.squared_rows(points))
+        self._points, self._squares = points, np.asarray(squares, np.float64)
+
+    def arrays(self) -> Arrays:
+        return point_arrays(self._points)
+
+    def _directions(self, rows: Positions | slice) -> FloatArray:
+        directions = np.array(self._points[rows], np.float64)
+        directions /= np.sqrt(decompose.squared_rows(directions))[:, None]
+        return directions
+
+    def features(self) -> FloatArray:
+        return self._directions(slice(None))
+
+    def block(self, rows: Positions, columns: Positions) -> FloatArray:
+        return self._directions(rows) @ self._directions(columns).T
+
+    def square(self, rows: Positions) -> FloatArray:
+        directions = self._directions(rows)
+        return decompose.product(directions, directions.T)
+
+    def columns(self) -> Column:
+        directions = self.features()
+        return lambda item: directions @ directions[item]
+
+    def for_greedy(self) -> tuple[NDArray[Any], FloatArray]:
+        return self._points, self._squares
+
+
+class SparseCosine(Similarity):
+    def __init__(self, points: Any) -> None:
+        self.n_items, width = points.shape
+        if width <= self.n_items and self.n_items * width <= MOST_ENTRIES_TO_FILL:
+            self.n_features = width
+        self._points, self._rows = points, sparse_rows.unit_rows(points)
+        _refuse_zero_row(squares := sparse_rows.squared_rows(self._rows))
+        self._rows.data /= np.sqrt(squares)[sparse_rows.owners(points)]
+
+    def arrays(self) -> Arrays:
+        return point_arrays(self._points)
+
+    def features(self) -> FloatArray:
+        return np.asarray(self._rows.toarray())
+
+    def block(self, rows: Positions, columns: Positions) -> FloatArray:
+        return np.asarray((self._rows[rows] @ self._rows[columns].T).toarray())
+
+    def square(self, rows: Positions) -> FloatArray:
+        return _with_diagonal(self.block(rows, rows), 1.0)
+
+    def columns(self) -> Column:
+        return sparse_rows.gram_columns(self._rows)
+
+
+class Function(Similarity):
+    """The user's own. No test of all its entries is possible, so each square block is tested."""
+
+    def __init__(self, points: Any, function: Callable[[Any, Any], ArrayLike]) -> None:
+        self.n_items, self._points, self._function = points.shape[0], points, function
+        rows = spread(self.n_items, ROWS_FOR_A_CHECK)
+        self.precision = self._called(rows[:1], rows[:1])[1]
+        whole = self.square(rows)
+        some, others = slice(len(rows) // 3 + 1), slice(len(rows) // 2, None)
+        errors = np.abs(self.block(rows[some], rows[others]) - whole[some, others])
+        if errors.max() > math.sqrt(self.precision) * 100 * whole.max():
+            _refuse_function("the entry for two rows changes with the other rows in the call")
+
+    def arrays(self) -> Arrays:
+        raise TypeError(
+            "a model whose similarity is a function cannot be saved or pickled, since a file "
+            "holds no code; keep the points and call from_points again, or save DPP(L=model.L)"
+        )
+
+    def _called(self, rows: Positions, columns: Positions) -> tuple[FloatArray, float]:
+        found: Any = self._function(self._points[rows], self._points[columns])
+        name = "similarity(A, B)"
+        S, precision = real_array(found.toarray() if hasattr(found, "toarray") else found, name)
+        if S.shape != (len(rows), len(columns)):
+            raise ValueError(
+                f"{name} must have a row for each row of A and a column for each row of B, "
+                f"here {len(rows)} by {len(columns)}; got shape {S.shape}"
+            )
+        if not np.isfinite(S).all():
+            i, j = np.argwhere(~np.isfinite(S))[0]
+            _refuse_function(f"it gives {S[i, j]} for points {rows[i]} and {columns[j]}")
+        return S, precision
+
+    def block(self, rows: Positions, columns: Positions) -> FloatArray:
+        S = np.empty((len(rows), len(columns)))
+        # A function may broadcast over pairs and coordinates, so it gets few rows at a time.
+        for chunk in decompose.row_chunks(S):
+            S[chunk] = self._called(rows[chunk], columns)[0]
+        return S
+
+    def square(self, rows: Positions) -> FloatArray:
+        S = self.block(rows, rows)
+        try:
+            S = symmetric_matrix(S.astype(np.float32) if self.precision > 1e-10 else S, "S")[0]
+            needs_repair(S, self.precision, "S")
+        except ValueError as error:
+            _refuse_function(f"for its matrix S on {len(rows):,} of the points, {error}")
+        return S
+
+    def check(self, rows: Positions) -> None:
+        found = self.square(rows).diagonal()
+        if (np.abs(found - self.diagonal[rows]) > 100 * math.sqrt(self.precision) * found).any():
+            _refuse_function("its diagonal changes from one call to another")
+
+    @lazy
+    def diagonal(self) -> FloatArray:
+        """scikit-learn's kernels for Gaussian processes give theirs by a method."""
+        if callable(quick := getattr(self._function, "diag", None)):
+            diagonal = real_array(quick(read_only(self._points)), "similarity.diag(A)")[0].copy()
+            if diagonal.shape != (self.n_items,):
+                _refuse_function(f"its diag gives the shape {diagonal.shape}")
+        else:
+            diagonal, items = np.empty(self.n_items), np.arange(self.n_items)
+            for first in range(0, self.n_items, ROWS_IN_A_DIAGONAL_BLOCK):
+                rows = items[first : first + ROWS_IN_A_DIAGONAL_BLOCK]
+                diagonal[rows] = self._called(rows, rows)[0].diagonal()
+        if not 0 <= diagonal.min() <= diagonal.max() < np.inf:
+            item = int(np.argmin((diagonal >= 0) & (diagonal < np.inf)))
+            _refuse_function(f"it gives {diagonal[item]} for point {item} with itself")
+        return diagonal
+
+
+def _refuse_function(problem: str) -> NoReturn:
+    raise ValueError(
+        f"similarity is not a valid kernel, which is symmetric and positive semidefinite: {problem}"
+    ) from None
+
+
+class Conditional(Similarity):
+    """The Schur complement on the `free` items, once those to `include` are eliminated."""
+
+    def __init__(self, base: Similarity, include: Positions, free: Positions) -> None:
+        self.n_items, self.precision = len(free), base.precision
+        self._base, self._include, self._free = base, include, free
+        self._factor = np.empty((len(free), len(include)))
+        own = base.diagonal[free]
+        self._noise = np.zeros(len(free))
+        if len(include):
+            values, vectors, roots = self._corner()
+            whitener = vectors / np.sqrt(values) / roots[:, None]
+            for chunk in decompose.row_chunks(self._factor):
+                self._factor[chunk] = base.block(free[chunk], include) @ whitener
+            self._noise = own * (64 * len(include) * base.precision / math.sqrt(values[0]))
+        self._remaining = own - decompose.squared_rows(self._factor)
+        if (self._remaining < -self._noise).any():
+            self.check(np.array([np.argmin(self._remaining + self._noise)]))
+        self._is_live = self._remaining > self._noise
+
+    def _corner(self) -> tuple[FloatArray, FloatArray, FloatArray]:
+        corner = self._base.square(self._include)
+        if not (roots := np.sqrt(corner.diagonal())).all():
+            raise Impossible
+        values, vectors = decompose.eigh(corner / roots / roots[:, None])
+        if values[0] <= 4 * decompose.rounding_level(len(values), self.precision) * values[-1]:
+            raise Impossible
+        return values, vectors, roots
+
+    def given(self, include: Positions, free: Positions) -> Conditional:
+        return Conditional(
+            self._base, np.append(self._include, self._free[include]), self._free[free]
+        )
+
+    def arrays(self) -> Arrays:
+        rows = {"include": self._include.astype(np.int64), "free": self._free.astype(np.int64)}
+        return {**self._base.arrays(), **rows}
+
+    @lazy
+    def diagonal(self) -> FloatArray:
+        return self._remaining * self._is_live
+
+    def _less_explained(self, S: FloatArray, rows: Positions, columns: Positions) -> FloatArray:
+        S -= self._factor[rows] @ self._factor[columns].T
+        S[~self._is_live[rows]] = S[:, ~self._is_live[columns]] = 0
+        return S
+
+    def block(self, rows: Positions, columns: Positions) -> FloatArray:
+        S = self._base.block(self._free[rows], self._free[columns])
+        return self._less_explained(S, rows, columns)
+
+    def square(self, rows: Positions) -> FloatArray:
+        S = self._less_explained(self._base.square(self._free[rows]), rows, rows)
+        return _with_diagonal(S, self.diagonal[rows])
+
+    def columns(self) -> Column:
+        whole, factor = self._base.columns(), self._factor
+        return lambda i: (whole(self._free[i])[self._free] - factor @ factor[i]) * self._is_live
+
+    def check(self, rows: Positions) -> None:
+        self._base.check(np.append(self._include, self._free[rows]))

@@ -1,0 +1,305 @@
+"""A Nyström approximation of L, found without reading all the items where that can be avoided.
+
+Write L = ΦΦᵀ, with a row φ_i for each item, and A = ΦᵀΦ. A sketch holds landmarks, whose rows span
+a subspace, and an estimate Â of A within it. The rest of L is the residual R. The scale c is raised
+in steps, and at each the items are sampled by their leverage φᵀ(I/c + Â)⁻¹φ under the sketch of the
+step before (Rudi, Calandriello, Carratino and Rosasco 2018).
+
+The sampler is exact with any sketch; a poor one only makes it slow.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import lapack
+
+from dppfit._kernels.similarities import Similarity
+from dppfit._linalg import decompose
+from dppfit._runtime.lazy import lazy
+from dppfit._typing import FloatArray, Positions
+
+# Of a draw, or its mean. The work grows about as the fifth power.
+MAX_SIZE = 250
+MAX_LANDMARKS = 3000
+# Rounding in the entries, times the trace of cL, must be far below the 1 that is added to cL.
+LARGEST_SCALE = 1e12
+LARGEST_SCALED_ROUNDING = 1e-2
+SCALE_STEP = 4.0
+# The items sampled for each unit of leverage, and the fewest in all.
+OVERSAMPLING = 4.0
+FEWEST_SAMPLED = 64
+MOST_ROWS_FOR_PAIRS = 1500
+# A landmark must explain this much of the residual of cL.
+LEAST_EXPLAINED = 1e-3
+# No scale makes the rank the mean size, so the mean is put this far below a size.
+MEAN_BELOW_SIZE = 0.3
+MOST_STEPS = 60
+ENTRIES_IN_A_CHUNK = 2**17
+FEWEST_ROWS_IN_A_CHUNK = 512
+
+
+class NoSketch(ValueError):
+    """The draws are too large for a sketch."""
+
+
+class PastRounding(NoSketch):
+    """At the scale that the draws need, rounding in the entries would decide them."""
+
+
+class Weights:
+    """Items drawn in proportion to weights, which cost nothing if they are one number broadcast."""
+
+    def __init__(self, values: FloatArray) -> None:
+        self.values = values
+        self._sums = np.cumsum(values) if values.strides[0] else None
+        self.total = float(values[0] * len(values) if self._sums is None else self._sums[-1])
+
+    def draw(self, count: int, rng: np.random.Generator) -> Positions:
+        if self._sums is None:
+            return rng.integers(len(self.values), size=count)
+        return self._sums.searchsorted((1 - rng.random(count)) * self.total)
+
+
+class Entries:
+    """L_ij = quality_i S_ij quality_j, over its trace, which is positive."""
+
+    def __init__(self, similarity: Similarity, quality: FloatArray, diagonal: FloatArray) -> None:
+        self.n_items, self.similarity = similarity.n_items, similarity
+        self.trace = float(diagonal.sum() if diagonal.strides[0] else diagonal[0] * len(diagonal))
+        self._quality = divided(quality, math.sqrt(self.trace))
+        self.diagonal = Weights(divided(diagonal, self.trace))
+
+    def block(self, rows: Positions, columns: Positions) -> FloatArray:
+        if not len(rows) or not len(columns):
+            return np.empty((len(rows), len(columns)))
+        block = self.similarity.block(rows, columns)
+        block *= self._quality[columns]
+        block *= self._quality[rows, None]
+        return block
+
+    def square(self, rows: Positions, weights: FloatArray) -> FloatArray:
+        """With each row and column times the root of its weight."""
+        return weighted(self.similarity.square(rows), self._quality[rows] * np.sqrt(weights))
+
+
+def divided(values: FloatArray, divisor: float) -> FloatArray:
+    """One number that is broadcast stays so."""
+    if values.strides[0]:
+        return values / divisor
+    return np.broadcast_to(values[0] / divisor, values.shape)
+
+
+def weighted(S: FloatArray, factors: FloatArray) -> FloatArray:
+    """In place, and exactly symmetric."""
+    if (factors != 1).any():
+        for rows in decompose.row_chunks(S):
+            S[rows] *= factors[rows, None] * factors
+    return S
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """`whitener` is triangular, and takes an item's entries with the landmarks to its coordinates
+    in their span. There Â has these `values` and `vectors`; `dust` estimates the trace of R."""
+
+    entries: Entries
+    landmarks: Positions
+    whitener: FloatArray
+    values: FloatArray
+    vectors: FloatArray
+    dust: float
+
+    @staticmethod
+    def empty(entries: Entries) -> Sketch:
+        return Sketch(entries, np.arange(0), np.eye(0), np.empty(0), np.eye(0), 1.0)
+
+    @lazy
+    def _height(self) -> int:
+        return max(ENTRIES_IN_A_CHUNK // max(len(self.landmarks), 1), FEWEST_ROWS_IN_A_CHUNK)
+
+    def _chunks(self, count: int) -> list[slice]:
+        return [slice(first, first + self._height) for first in range(0, count, self._height)]
+
+    def coordinates(self, rows: Positions) -> tuple[FloatArray, FloatArray]:
+        """In the span of the landmarks, and the diagonal of R."""
+        inside = self.entries.block(rows, self.landmarks) @ self.whitener
+        own = self.entries.diagonal.values[rows]
+        residuals = own - np.vecdot(inside, inside)
+        slack = residuals + math.sqrt(self.entries.similarity.precision) * own
+        if slack.min(initial=0) < 0:
+            self.entries.similarity.check(np.union1d(self.landmarks, rows[slack.argmin()]))
+        return inside, np.maximum(residuals, 0)
+
+    def scores(self, rows: Positions, shrinkage: FloatArray) -> FloatArray:
+        """φᵀGφ, where G has `shrinkage` on Â's eigenvectors, and is the identity elsewhere."""
+        scores = np.empty(len(rows))
+        for chunk in self._chunks(len(rows)):
+            scores[chunk] = self.scores_of(*self.coordinates(rows[chunk]), shrinkage)
+        return scores
+
+    def scores_of(
+        self, inside: FloatArray, residuals: FloatArray, shrinkage: FloatArray
+    ) -> FloatArray:
+        return residuals + decompose.squared_rows(inside @ self.vectors, shrinkage)
+
+    def mean_size(self, scale: float) -> float:
+        odds = scale * self.values
+        return float((odds / (1 + odds)).sum()) + scale * self.dust
+
+    def scale_for(self, mean_size: float, most: float) -> float:
+        """Newton's steps from below stay below, since the mean size is concave."""
+        scale = 0.0
+        while scale < most and (short := mean_size - self.mean_size(scale)) > 1e-6 * mean_size:
+            slope = float((self.values / (1 + scale * self.values) ** 2).sum()) + self.dust
+            scale += short / max(slope, 1e-300)
+        return min(scale, most)
+
+    def surveyed(self, rows: Positions, weights: FloatArray) -> Sketch:
+        """With Â and the dust from these items, each of which stands for `weights` of all."""
+        gram, dust = np.zeros_like(self.whitener), 0.0
+        for chunk in self._chunks(len(rows)):
+            inside, residuals = self.coordinates(rows[chunk])
+            inside *= np.sqrt(weights[chunk])[:, None]
+            gram += inside.T @ inside
+            dust += float(residuals @ weights[chunk])
+        values, vectors = decompose.eigh(gram) if len(gram) else (self.values, self.vectors)
+        return replace(self, values=np.maximum(values, 0), vectors=vectors, dust=dust)
+
+    def extended(
+        self, rows: Positions, weights: FloatArray, fewest: float, rng: np.random.Generator
+    ) -> Sketch:
+        """With about a new landmark for each unit of weighted residual. It needs a new survey."""
+        inside, residuals = self.coordinates(rows)
+        residuals[
+            residuals < 100 * self.entries.similarity.precision * np.vecdot(inside, inside)
+        ] = 0
+        masses = residuals * weights
+        rate = max(1.0, fewest / max(float(masses.sum()), LEAST_EXPLAINED))
+        new = np.flatnonzero((rng.random(len(rows)) < rate * masses) & (masses > 0))
+        if not len(new):
+            return self
+        roots = np.sqrt(weights[new])
+        known = inside[new] * roots[:, None]
+        remaining = self.entries.square(rows[new], weights[new]) - known @ known.T
+        least = min(LEAST_EXPLAINED, remaining.diagonal().max() / 2)
+        upper, order, rank, _ = lapack.dpstrf(remaining, tol=max(least, 1e-300))
+        if not rank:
+            return self
+        order, m = order[:rank] - 1, len(self.landmarks)
+        inverse = np.triu(lapack.dtrtri(upper[:rank, :rank])[0])
+        whitener = np.zeros((m + rank, m + rank))
+        whitener[:m, :m], whitener[m:, m:] = self.whitener, roots[order, None] * inverse
+        whitener[:m, m:] = -self.whitener @ (known[order].T @ inverse)
+        return replace(
+            self, landmarks=np.append(self.landmarks, rows[new[order]]), whitener=whitener
+        )
+
+    def excess(self, rows: Positions, weights: FloatArray, scale: float) -> float:
+        """By how much `mean_size` overstates that of cL, to second order in R, from pairs of rows.
+
+        It is tr R(2K̂ − K̂²) + tr R², and the sampler's trials grow about as its exponential.
+        """
+        step = -(-len(rows) // MOST_ROWS_FOR_PAIRS)
+        if not step:
+            return 0.0
+        rows, weights = rows[::step], weights[::step] * step
+        turned = self.coordinates(rows)[0] @ self.vectors * np.sqrt(scale * weights)[:, None]
+        R, odds = (
+            self.entries.square(rows, scale * weights) - turned @ turned.T,
+            scale * self.values,
+        )
+        terms = R * (R + turned * ((2 + odds) / (1 + odds) ** 2) @ turned.T)
+        return float(terms.sum() - terms.diagonal() @ (1 - 1 / weights))
+
+
+class Search:
+    """Its random numbers are its own and always the same, so a sketch depends on the model alone.
+
+    It ends at the scale of L itself, or else at the one that gives a `mean_size`.
+    """
+
+    def __init__(self, entries: Entries, mean_size: float | None, most: float = MAX_SIZE) -> None:
+        self._entries, self._aim, self._most = entries, mean_size, most
+        self._rng = np.random.default_rng(0)
+        self._bounds: FloatArray | None = None
+        self._largest = min(LARGEST_SCALE, LARGEST_SCALED_ROUNDING / entries.similarity.precision)
+        self.sketch = Sketch.empty(entries)
+        self.scale = self._next_scale(8.0) if mean_size is None else max(2 * mean_size, 1)
+
+    def _next_scale(self, most: float) -> float:
+        if self._aim is None:
+            return min(max(self._entries.trace, 1), most)
+        return max(self.sketch.scale_for(self._aim, most), 1)
+
+    def sample(self, oversampling: float) -> tuple[Positions, FloatArray]:
+        """Items by their leverage, and one over the chance of each."""
+        rng, diagonal, rate = self._rng, self._entries.diagonal, oversampling * self.scale
+        if rate < self._entries.n_items / 8:
+            rows = np.unique(diagonal.draw(rng.poisson(rate), rng))
+            first = -np.expm1(-rate * diagonal.values[rows])
+        else:
+            # Leverage over the scale falls as the scale rises, so old scores spare most items.
+            self._bounds = diagonal.values.copy() if self._bounds is None else self._bounds
+            rows = np.flatnonzero(rng.random(len(self._bounds)) < rate * self._bounds)
+            first = np.minimum(rate * self._bounds[rows], 1)
+        scores = self.sketch.scores(rows, 1 / (1 + self.scale * self.sketch.values))
+        if self._bounds is not None:
+            self._bounds[rows] = scores
+        chances = np.minimum(rate * scores, first)
+        kept = rng.random(len(rows)) * first < chances
+        return rows[kept], 1 / chances[kept]
+
+    def settle(self, excess: float) -> None:
+        """Reach the scale, and add landmarks until the sketch's excess is about this at most."""
+        has_arrived, size = False, self.scale
+        for _ in range(MOST_STEPS):
+            m = len(self.sketch.landmarks)
+            if self.scale > self._largest:
+                raise PastRounding("rounding in the similarities would decide them")
+            if m > MAX_LANDMARKS or (self._aim is None and m and size > self._most):
+                break
+            rows, weights = self.sample(
+                max(OVERSAMPLING, FEWEST_SAMPLED / max(size, 1), 2 * m / size)
+            )
+            # Landmarks cost more as they grow in number, so more trials are then a better bargain.
+            if has_arrived and self.sketch.excess(rows, weights, self.scale) < excess * (
+                1 + m / 600
+            ):
+                return
+            fewest = has_arrived * (m / 2 + 4)
+            extended = self.sketch.extended(rows, self.scale * weights, fewest, self._rng)
+            self.sketch = extended.surveyed(rows, weights)
+            size, most = max(self.sketch.mean_size(self.scale), 0.5), SCALE_STEP * self.scale
+            self.scale = self._next_scale(most)
+            has_arrived = self.scale < most
+        if self._aim is None and size > self._most:
+            raise NoSketch(f"they have over {self._most:.0f} items on average, which is the limit")
+        raise NoSketch(f"they need over {MAX_LANDMARKS:,} landmarks, which is the limit")
+
+
+def for_draws(entries: Entries, size: int | None, most: float = MAX_SIZE) -> tuple[Sketch, float]:
+    """A sketch for draws of this size or of any, and the scale at which to use it."""
+    if size is not None and size > most:
+        raise NoSketch(f"they have {size:,} items, and the limit is {most:.0f}")
+    search = Search(entries, None if size is None else size - MEAN_BELOW_SIZE, most)
+    search.settle(1.0)
+    # With n items in the survey, its noise multiplies the trials by exp(size² / 2n).
+    oversampling = max(2 * search.sketch.mean_size(search.scale), 16)
+    sketch = search.sketch.surveyed(*search.sample(oversampling))
+    return sketch, entries.trace if size is None else search.scale
+
+
+def log_scale_for(entries: Entries, mean_size: float) -> float:
+    """An estimate of the log c that gives cL this mean size, from one pass over all the items."""
+    if mean_size > MAX_SIZE:
+        raise NoSketch(f"they have {mean_size:g} items on average, and the limit is {MAX_SIZE}")
+    search = Search(entries, mean_size)
+    search.settle(0.015 * max(mean_size, 1))
+    search.sketch = search.sketch.surveyed(np.arange(entries.n_items), np.ones(entries.n_items))
+    scale = search.sketch.scale_for(mean_size, LARGEST_SCALE)
+    pairs = search.sample(MOST_ROWS_FOR_PAIRS / 1.2 / max(mean_size, 1))
+    excess = search.sketch.excess(*pairs, scale)
+    return math.log(search.sketch.scale_for(mean_size + excess, LARGEST_SCALE) / entries.trace)

@@ -1,0 +1,374 @@
+"""L_ij = quality_i S_ij quality_j, with entries computed as they are needed.
+
+Draws, greedy choice, completion and conditions need few of them. Other questions go to the `stored`
+kernel, which is built on first use if it fits.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpp_ext.sampling import greedy
+from dpp_ext.sampling.drawing import Sampler
+from dppfit._kernels import intermediate, sketch, validation
+from dppfit._kernels.completer import Completer
+from dppfit._kernels.dense import EnsembleKernel
+from dppfit._kernels.features import FeatureKernel
+from dppfit._kernels.kernel import Kernel
+from dppfit._kernels.law import Impossible, Law
+from dppfit._kernels.limits import MAX_DENSE_ITEMS, check_trace
+from dppfit._kernels.restricted import FixedSize
+from dppfit._kernels.saved import Saved
+from dppfit._kernels.similarities import Conditional, Function, Similarity
+from dppfit._kernels.sketch import Entries, NoSketch, PastRounding, Sketch
+from dppfit._linalg.largest import Links
+from dppfit._runtime.lazy import lazy
+from dppfit._sampling import Method, methods
+from dppfit._typing import Ends, FloatArray, Members, Positions
+
+# A kernel that decomposes in this time answers everything but draws and `greedy` itself.
+SECONDS_TO_STORE = 1.0
+# Up to this time, 5,000 items, `rescale` finds its factor from the eigenvalues.
+SECONDS_TO_RESCALE_EXACTLY = 22.0
+# These draws are slow enough that a call for one is seldom part of a long loop.
+DRAWS_IN_A_LOOP = 100
+FIRST_GREEDY_PICKS = 64
+
+
+class UnstoredKernel(Kernel):
+    def __init__(self, similarity: Similarity, quality: FloatArray) -> None:
+        self.n_items, self.similarity, self.quality = similarity.n_items, similarity, quality
+
+    def checked(self) -> UnstoredKernel:
+        with np.errstate(over="ignore"):
+            check_trace(np.ascontiguousarray(self.quality**2))
+        return self
+
+    @lazy
+    def _diagonal(self) -> FloatArray:
+        quality, own = self.quality, self.similarity.diagonal
+        if not quality.strides[0] and not own.strides[0]:
+            return np.broadcast_to(quality[0] ** 2 * own[0], self.n_items)
+        with np.errstate(over="ignore"):
+            check_trace(diagonal := quality**2 * own)
+        return diagonal
+
+    @lazy
+    def n_possible(self) -> int:
+        """A bound on the rank."""
+        diagonal = self._diagonal
+        count = (
+            np.count_nonzero(diagonal) if diagonal.strides[0] else len(diagonal) * (diagonal[0] > 0)
+        )
+        return min(int(count), self.similarity.n_features or self.n_items)
+
+    @lazy
+    def entries(self) -> Entries:
+        return Entries(self.similarity, self.quality, self._diagonal)
+
+    @lazy
+    def stored_seconds(self) -> float:
+        """To build and decompose the stored kernel; infinite if it does not fit."""
+        if (width := self.similarity.n_features) is not None:
+            rank = min(width, self.n_items)
+            return self.n_items * width * (1e-8 + 1e-10 * rank) + methods.decomposition_seconds(
+                rank
+            )
+        if self.n_items > MAX_DENSE_ITEMS:
+            return math.inf
+        return methods.decomposition_seconds(self.n_items)
+
+    @property
+    def is_small(self) -> bool:
+        return self.stored_seconds < SECONDS_TO_STORE
+
+    @lazy
+    def _stored(self) -> Kernel:
+        if self.similarity.n_features is not None:
+            features = self.similarity.features()
+            features *= self.quality[:, None]
+            return FeatureKernel(features, None)
+        L = self.L_on(np.arange(self.n_items))
+        is_trusted = not isinstance(self.similarity, Function | Conditional)
+        return EnsembleKernel(L) if is_trusted else validation.from_ensemble(L)
+
+    def stored(self, what: str = "this") -> Kernel:
+        if self.stored_seconds == math.inf:
+            raise ValueError(
+                f"{what} needs the whole kernel of {self.n_items:,} points, and the limit is "
+                f"{MAX_DENSE_ITEMS:,}. Past it, a model from points has sample, greedy_map, "
+                "complete, rescale and the conditions; for the rest, use fewer points, or "
+                "DPP(features=...) with Nyström or random Fourier features"
+            )
+        return self._stored
+
+    def saved(self) -> Saved:
+        quality = self.quality if self.quality.strides[0] else np.array(self.quality[0])
+        return Saved("points", {**self.similarity.arrays(), "quality": quality})
+
+    @lazy
+    def K(self) -> FloatArray:
+        return self.stored("K").K
+
+    @lazy
+    def L(self) -> FloatArray:
+        return self.stored("L").L
+
+    def L_on(self, rows: Positions) -> FloatArray:
+        if not len(rows):
+            return np.eye(0)
+        return sketch.weighted(self.similarity.square(rows), self.quality[rows])
+
+    def K_on(self, rows: Positions) -> FloatArray:
+        return self.stored("K").K_on(rows)
+
+    def as_features(self) -> tuple[FloatArray, FloatArray] | None:
+        return None if self.similarity.n_features is None else self._stored.as_features()
+
+    def log_probs(self, indptr: Ends, indices: Members, threads: int | None) -> FloatArray:
+        return self.stored("log_prob").log_probs(indptr, indices, threads)
+
+    def log_empty(self) -> float:
+        return self.stored("the chance of the empty set").log_empty()
+
+    def is_always_empty(self) -> bool:
+        return not self.n_possible
+
+    def table(self) -> FloatArray:
+        return self._stored.table()
+
+    def find_marginals(self) -> FloatArray:
+        return self.stored("marginals").marginals
+
+    def mean_size(self) -> float:
+        return self.stored("expected_size").mean_size()
+
+    def inclusion(self, items: Positions) -> float:
+        return self.stored("inclusion_probability").inclusion(items)
+
+    def size_distribution(self) -> FloatArray:
+        return self.stored("size_distribution").size_distribution()
+
+    def strong_links(self, scales: FloatArray, count: int) -> Links:
+        return self.stored("K").strong_links(scales, count)
+
+    def components(self, tolerance: float) -> NDArray[Any]:
+        return self.stored("blocks").components(tolerance)
+
+    def has_ensemble(self) -> bool:
+        return True
+
+    def size_range(self) -> tuple[int, int]:
+        """For a large kernel, the most is only a bound."""
+        return self._stored.size_range() if self.is_small else (0, self.n_possible)
+
+    def impossible_size(self, size: int) -> Impossible:
+        if self.is_small or size > self.n_possible:
+            return super().impossible_size(size)
+        return Impossible(
+            f"no draw has {size} items, since to rounding the kernel has a lower rank; "
+            "a narrower bandwidth raises it"
+        )
+
+    def with_quality(self, quality: FloatArray) -> Kernel:
+        return UnstoredKernel(self.similarity, self.quality * quality).checked()
+
+    def scaled(self, log_scale: float) -> Kernel:
+        if self.is_small:
+            return self._stored.scaled(log_scale)
+        quality = sketch.divided(self.quality, math.exp(-log_scale / 2))
+        return UnstoredKernel(self.similarity, quality).checked()
+
+    def rescaled(self, mean_size: float) -> Any:
+        if self.stored_seconds < SECONDS_TO_RESCALE_EXACTLY:
+            return self._stored.rescaled(mean_size)
+        return super().rescaled(mean_size)
+
+    def log_scale_for(self, mean_size: float) -> float:
+        if self.stored_seconds >= SECONDS_TO_RESCALE_EXACTLY:
+            try:
+                return sketch.log_scale_for(self.entries, mean_size)
+            except NoSketch as error:
+                self.require_stored(error)
+        return self._stored.log_scale_for(mean_size)
+
+    def require_stored(self, error: NoSketch) -> None:
+        if self.stored_seconds == math.inf:
+            raise type(error)(
+                f"these draws from {self.n_items:,} points are too large to make without storing "
+                f"the kernel: {error}. Ask for fewer items with given_size or rescale, use "
+                f"greedy_map, or use at most {MAX_DENSE_ITEMS:,} points"
+            ) from None
+
+    def conditioned(self, include: Positions, free: Positions) -> Kernel:
+        if self.is_small or self.similarity.n_features is not None:
+            return self._stored.conditioned(include, free)
+        similarity = self._given(include, free)
+        if not len(free):
+            return EnsembleKernel(np.eye(0))
+        return UnstoredKernel(similarity, self.quality[free])
+
+    def _given(self, include: Positions, free: Positions) -> Conditional:
+        if not self._diagonal[include].all():
+            raise Impossible
+        if isinstance(self.similarity, Conditional):
+            return self.similarity.given(include, free)
+        return Conditional(self.similarity, include, free)
+
+    def gains(self, include: Positions) -> FloatArray:
+        if self.is_small:
+            return self._stored.gains(include)
+        gains, others = np.zeros(self.n_items), np.delete(np.arange(self.n_items), include)
+        gains[others] = self._given(include, others).diagonal * self.quality[others] ** 2
+        return gains
+
+    def find_completer(self) -> Completer | None:
+        is_cheap = self.is_small or self.similarity.n_features is not None
+        return self._stored.completer if is_cheap else None
+
+    def greedy(self, k: int | None, window: int | None) -> list[int]:
+        """Where rounding would decide a pick, a kernel that can be stored soon decides it."""
+        source, diagonal = self.similarity.for_greedy()
+        is_wary = self.is_small or self.similarity.n_features is not None
+        most, floor = (min(FIRST_GREEDY_PICKS, self.n_items), 1) if k is None else (k, 0)
+        while True:
+            chosen = greedy.choose(
+                source, True, diagonal, most, floor, window, self._diagonal, is_wary
+            )
+            if chosen is None:
+                return self._stored.greedy(k, window)
+            if k is not None or len(chosen) < most or most == self.n_items:
+                break
+            most = min(2 * most, self.n_items)
+        if chosen:
+            self.similarity.check(np.array(chosen[: window or len(chosen)]))
+        return chosen
+
+    @lazy
+    def _draws(self) -> Draws:
+        return Draws(self, None)
+
+    def typical_size(self) -> float:
+        return self._draws.typical_size() if self._draws.is_sketched else self.mean_size()
+
+    def methods(self, nonempty: bool = False) -> list[Method]:
+        return self._draws.methods(self.stored, nonempty)
+
+    def at_sizes(self, sizes: Sequence[int]) -> dict[int, FixedSize]:
+        laws = (UnstoredSize(self, k) for k in sizes if k <= self.n_possible)
+        return {law.size: law for law in laws if law.is_possible()}
+
+
+class Draws:
+    """Chooses between intermediate samples and the stored kernel, for one size or for any."""
+
+    def __init__(self, kernel: UnstoredKernel, size: int | None) -> None:
+        self._kernel, self._size = kernel, size
+
+    def _is_quicker(self, size: float) -> bool:
+        setup, draw = intermediate.estimated_seconds(size)
+        return setup + DRAWS_IN_A_LOOP * draw < self._kernel.stored_seconds
+
+    @lazy
+    def _found(self) -> tuple[Sketch, float] | NoSketch:
+        kernel = self._kernel
+        if self._size == 0 or not kernel.n_possible:
+            nothing = Entries(kernel.similarity, kernel.quality, np.ones(kernel.n_items))
+            return Sketch.empty(nothing), 0.0
+        try:
+            return sketch.for_draws(kernel.entries, self._size)
+        except NoSketch as error:
+            return error.with_traceback(None)
+
+    @lazy
+    def is_sketched(self) -> bool:
+        """Whether intermediate samples are the way for a few draws. It raises if there is none."""
+        if not self._is_quicker(self._size or 0):
+            return False
+        if isinstance(self._found, NoSketch):
+            self._kernel.require_stored(self._found)
+            return False
+        return self._is_quicker(self.typical_size())
+
+    def _sketch(self) -> tuple[Sketch, float]:
+        if isinstance(self._found, NoSketch):
+            raise NoSketch(f'method="intermediate" cannot make these draws: {self._found}')
+        return self._found
+
+    def typical_size(self) -> float:
+        return Sketch.mean_size(*self._sketch()) if self._size is None else self._size
+
+    def _sampler(self, nonempty: bool) -> Sampler:
+        if self._size:
+            return intermediate.OneSize(*self._sketch(), self._size).sampler()
+        return intermediate.AnySize(*self._sketch(), nonempty).sampler()
+
+    def methods(self, stored: Callable[[], Law], nonempty: bool) -> list[Method]:
+        own = Method("intermediate", math.inf, 1, lambda: self._sampler(nonempty), DRAWS_IN_A_LOOP)
+        if not self.is_sketched:
+            return [*stored().methods(nonempty), own]
+        size, n_items = self.typical_size(), self._kernel.n_items
+        setup, draw = intermediate.estimated_seconds(size)
+        found = [own._replace(setup_seconds=setup, draw_seconds=draw)]
+        if (seconds := self._kernel.stored_seconds) == math.inf:
+            return found
+
+        def built(name: str) -> Callable[[], Sampler]:
+            return lambda: {way.name: way for way in stored().methods(nonempty)}[name].build()
+
+        found.append(methods.by_spectrum((n_items, n_items, 1), size, seconds, built("spectral")))
+        if self._size is None and not nonempty and self._kernel.similarity.n_features is None:
+            pivots = methods.by_pivots(n_items, 1, built("sequential"))
+            found.append(pivots._replace(setup_seconds=seconds / 4))
+        return found
+
+
+class UnstoredSize(FixedSize):
+    base: UnstoredKernel
+
+    def __init__(self, base: UnstoredKernel, size: int) -> None:
+        super().__init__(base, size)
+        self._draws = Draws(base, size)
+
+    def is_possible(self) -> bool:
+        """Draws that are too large are refused when asked for, since `greedy` still works."""
+        try:
+            return self._draws.is_sketched or self._stored is not None
+        except NoSketch as error:
+            return not isinstance(error, PastRounding)
+
+    @lazy
+    def _stored(self) -> FixedSize | None:
+        return self.base.stored().at_sizes([self.size]).get(self.size)
+
+    def stored(self, what: str = "this") -> FixedSize:
+        self.base.stored(what)
+        if self._stored is None:
+            raise self.base.impossible_size(self.size)
+        return self._stored
+
+    def find_log_chance(self) -> float:
+        return self.stored("the chance of a size").log_chance
+
+    def table_parts(self) -> Iterator[FloatArray]:
+        return self.stored().table_parts()
+
+    def find_marginals(self) -> FloatArray:
+        return self.stored("marginals").marginals
+
+    def methods(self, nonempty: bool = False) -> list[Method]:
+        return self._draws.methods(self.stored, False)
+
+    def gains(self, include: Positions) -> FloatArray:
+        return self.base.gains(include) if len(include) + 1 == self.size else np.zeros(self.n_items)
+
+    def find_completer(self) -> Completer | None:
+        return super().find_completer() if self.base.is_small else None
+
+    def gains_of_sets(self, indptr: Ends, indices: Members) -> FloatArray:
+        return Law.gains_of_sets(self, indptr, indices)
