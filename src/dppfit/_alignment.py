@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from dpp_ext.linalg.symmetric import components
 from dpp_ext.paper.alignment import MAX_ITEMS as MAX_SEARCHED_ITEMS
 from dpp_ext.paper.alignment import best_signs
-from dppfit._checks import real_array, require_finite, symmetric_matrix
+from dppfit._checks import only_symmetric, real_array, require_finite, symmetric_matrix
 from dppfit._data import Items
 from dppfit._data.frames import by_label, is_frame, kernel_items
 from dppfit._linalg.cholesky import is_definite
@@ -87,12 +87,12 @@ def _checked(L: ArrayLike, reference: ArrayLike) -> tuple[FloatArray, FloatArray
         raise TypeError("L and reference must be matrices; pass a model's or a result's .L or .K")
     if not (type(L) is type(reference) is np.ndarray):
         L, reference = _in_one_order(L, reference)
-    target = symmetric_matrix(reference, "reference")[0]
+    target = symmetric_matrix(reference, "reference", advice=only_symmetric("alignment"))[0]
     kernels = real_array(L, "L")[0]
     if not len(target):
         raise ValueError("reference must have at least one row")
     if kernels.ndim <= 2:
-        return symmetric_matrix(L, "L", len(target))[0], target
+        return symmetric_matrix(L, "L", len(target), only_symmetric("alignment"))[0], target
     if kernels.shape[-2:] != target.shape:
         raise ValueError(f"L must be a stack of {target.shape} matrices; got {kernels.shape}")
     if np.isinf(kernels).any():

@@ -12,10 +12,16 @@ from numpy.typing import ArrayLike, NDArray
 
 from dpp_ext.linalg import symmetric
 from dppfit._runtime.threads import interruptible
+from dppfit._runtime.wording import option
 from dppfit._typing import FloatArray, Seed
 
 # By chance, rounding may move one eigenvalue this much further than it moves any out of bounds.
 ROUNDING_OVER_ITS_SHOWING = 100
+
+
+def only_symmetric(what: str) -> str:
+    """Advice for `symmetric_matrix`."""
+    return f"; {what} does not apply to kernels with {option('symmetric', False)}"
 
 
 def integer(value: object, name: str, minimum: int = 0) -> int:
@@ -84,7 +90,7 @@ def require_finite(array: FloatArray, name: str) -> None:
 
 
 def symmetric_matrix(
-    value: ArrayLike, name: str, size: int | None = None
+    value: ArrayLike, name: str, size: int | None = None, advice: str = ""
 ) -> tuple[FloatArray, float]:
     """A new, finite, exactly symmetric matrix, and the precision it came in.
 
@@ -103,7 +109,7 @@ def symmetric_matrix(
         i, j = fault
         raise ValueError(
             f"{name} must be symmetric, but {name}[{i}, {j}] is {matrix[i, j]:.10g} "
-            f"and {name}[{j}, {i}] is {matrix[j, i]:.10g}"
+            f"and {name}[{j}, {i}] is {matrix[j, i]:.10g}{advice}"
         )
     return average, precision
 

@@ -85,13 +85,23 @@ class Classes(Mixed):
 
     def gains(self, include: Positions) -> FloatArray:
         if self.completer is None:
-            return super().gains(include)
+            members = np.sort(include).astype(np.int32)
+            return self.gains_of_sets(np.array([0, len(include)]), members).ravel()
         shares = self.completer.shares(np.array([0, len(include)]), include.astype(np.int32))
         factors = np.zeros(self.n_items)
         factors[self.completer.items] = shares[0] @ self.completer.odds
         gains = self.similarity.gains(include)
         gains[include] = 0
         return gains * factors
+
+    def gains_of_sets(self, indptr: Ends, indices: Members) -> FloatArray:
+        if self.completer is not None:
+            return super().gains_of_sets(indptr, indices)
+        peaks = self.log_odds.max(axis=1, initial=-1e300)
+        logs = self._log_factors(indptr, indices) + peaks
+        shares = np.exp(logs - logs.max(axis=1, keepdims=True, initial=-1e300))
+        factors = shares @ np.exp(self.log_odds - peaks[:, None])
+        return np.asarray(self.similarity.gains_of_sets(indptr, indices) * factors)
 
     def saved(self) -> Saved:
         arrays = {"weights": self.weights, "log_odds": self.log_odds}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from dppfit._kernels.eigenvalues import Eigenvalues
 from dppfit._kernels.kernel import Kernel
 from dppfit._kernels.limits import MAX_TRACE, check_trace
 from dppfit._kernels.saved import Saved
+from dppfit._kernels.size_transform import SizeTransform
 from dppfit._kernels.spectral import MOST_ITEMS_TO_DECOMPOSE, HasSpectrum
 from dppfit._kernels.spectrum import Spectrum
 from dppfit._kernels.union import Union
@@ -86,7 +87,7 @@ class FeatureKernel(HasSpectrum):
     def size_distribution(self) -> FloatArray:
         if not self.avoids_spectrum:
             return super().size_distribution()
-        return transformed_sizes(self, self.union)
+        return transformed_sizes(self, self.union.sizes)
 
     def has_ensemble(self) -> bool:
         return True
@@ -197,15 +198,16 @@ class FeatureKernel(HasSpectrum):
         return [method, *(self.dense_methods(nonempty) if self.is_small else [])]
 
 
-def transformed_sizes(kernel: HasSpectrum, union: Union) -> FloatArray:
+def transformed_sizes(kernel: Kernel, transform: Callable[[], SizeTransform]) -> FloatArray:
     """The kernel's size distribution, without its eigenvalues."""
     if 0 < kernel.mean_size() < LEAST_TRANSFORMED_MEAN:
         log_scale = kernel.log_scale_for(0.5)
         larger, sizes = kernel.scaled(log_scale), np.arange(kernel.n_items + 1)
         shifts = kernel.log_empty() - larger.log_empty() - log_scale * sizes
         return np.asarray(larger.size_distribution() * np.exp(shifts))
-    chances = union.sizes().distribution()
-    return kernel.without_impossible(chances, np.arange(len(chances)), 0)
+    chances, (fewest, most) = transform().distribution(), kernel.size_range()
+    chances[:fewest] = chances[most + 1 :] = 0
+    return chances
 
 
 def _log_dets(

@@ -106,7 +106,7 @@ class HermitianKernel(HasSpectrum):
     def size_distribution(self) -> FloatArray:
         if not self.avoids_spectrum:
             return super().size_distribution()
-        return transformed_sizes(self, self._union)
+        return transformed_sizes(self, self._union.sizes)
 
     def joint_marginals(self, size: int) -> FloatArray:
         return self._union.sizes().joint_marginals(size)

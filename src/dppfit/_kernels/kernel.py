@@ -78,6 +78,11 @@ class Kernel(Scalable):
         """B and d, if the kernel is held as L = BBᵀ + diag(d)."""
         return None
 
+    def as_factors(self) -> tuple[FloatArray, FloatArray, FloatArray] | None:
+        """B, C and d, if the kernel is held as L = BCBᵀ + diag(d)."""
+        found = self.as_features()
+        return found and (found[0], np.eye(found[0].shape[1]), found[1])
+
     def with_quality(self, quality: FloatArray) -> Kernel:
         """The DPP of diag(quality) L diag(quality). A kernel that is held in less than N², or is
         not real and symmetric, overrides this to serve as the similarity of `Classes`."""
@@ -143,7 +148,7 @@ class Kernel(Scalable):
                 f"no draw has {size} items: every draw has at least {fewest}, "
                 "since that many eigenvalues of K are 1"
             )
-        return Impossible(f"the chance of {size} items is zero to rounding")
+        return Impossible(f"a size of {size} has probability zero, to rounding")
 
     def joint_marginals(self, size: int) -> FloatArray:
         """P(i ∈ Y and |Y| = size), for a positive size near the mean, by N conditionings."""

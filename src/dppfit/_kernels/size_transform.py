@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dppfit._linalg.decompose import product, row_chunks, squared_rows
+from dppfit._linalg.decompose import product, row_chunks
 from dppfit._typing import FloatArray
 
 # Chances below exp(-NEGLIGIBLE) are dropped.
@@ -33,16 +33,25 @@ class Point(NamedTuple):
 
 
 class SizeTransform:
-    def __init__(self, rows: FloatArray, chances: FloatArray) -> None:
-        self._rows, self._chances = rows, chances
-        shared = squared_rows(rows)
+    """With `columns` E, K is diag(p) + CEᵀ instead. The size is a sum of independent counts of up
+    to `step`: 1 if K's eigenvalues are real, and 2 if L's have no negative real part."""
+
+    def __init__(
+        self,
+        rows: FloatArray,
+        chances: FloatArray,
+        columns: FloatArray | None = None,
+        step: int = 1,
+    ) -> None:
+        self._rows, self._chances, self._step = rows, chances, step
+        self._columns = rows if columns is None else columns
+        shared, gram = np.vecdot(self._columns, rows).real, product(self._columns.conj().T, rows)
         mean = float(chances.sum() + shared.sum())
-        squares = (
-            chances @ (chances + 2 * shared) + squared_rows(product(rows.conj().T, rows)).sum()
-        )
-        self._variance = max(mean - float(squares), 0)
+        self.trace_of_square = float(chances @ (chances + 2 * shared) + (gram * gram.T).real.sum())
+        self._variance = max(mean - self.trace_of_square, 0)
         # Bernstein's inequality. An odd count of points avoids z = −1, where D may be singular.
-        reach = NEGLIGIBLE / 3 + math.sqrt(NEGLIGIBLE * (NEGLIGIBLE / 9 + 2 * self._variance))
+        least = NEGLIGIBLE * step / 3
+        reach = least + math.sqrt(least**2 + 2 * NEGLIGIBLE * self._variance)
         self._sizes = np.arange(max(int(mean - reach), 0), min(int(mean + reach), len(rows)) + 1)
         self._n_points = len(self._sizes) | 1
 
@@ -51,11 +60,12 @@ class SizeTransform:
         for step in range(self._n_points // 2 + 1):
             angle = 2 * math.pi * step / self._n_points
             drop, rise = 2 * math.sin(angle / 2) ** 2, math.sin(angle)
-            if self._variance * drop > NEGLIGIBLE:
-                return
+            decay = min((1 - math.cos(j * angle)) / j**2 for j in range(1, self._step + 1))
+            if self._variance * decay > NEGLIGIBLE:
+                continue
             real, imaginary = 1 - drop * p, rise * p
             inverse = np.asarray(1 / (real + 1j * imaginary), np.complex128)
-            parts = [_weighted_gram(rows, part) for part in (inverse.real, inverse.imag)]
+            parts = [_weighted_gram(rows, self._columns, w) for w in (inverse.real, inverse.imag)]
             core = np.eye(rows.shape[1]) + complex(-drop, rise) * (parts[0] + 1j * parts[1])
             phase, log_size = np.linalg.slogdet(core)
             log_size += np.log1p(-2 * drop * p * (1 - p)).sum() / 2
@@ -77,21 +87,22 @@ class SizeTransform:
         rows, total = self._rows, np.zeros(len(self._rows))
         for angle, value, inverse, core in self._points():
             mixer = np.linalg.inv(core)
-            forms = _quadratic_forms(rows, mixer.real) + 1j * _quadratic_forms(rows, mixer.imag)
+            parts = [_forms(rows, part, self._columns) for part in (mixer.real, mixer.imag)]
+            forms = parts[0] + 1j * parts[1]
             diagonal = inverse * (self._chances + inverse * forms)
             total += (value * np.exp(1j * angle * (1 - size)) * diagonal).real
         return total
 
 
-def _weighted_gram(rows: FloatArray, weights: FloatArray) -> FloatArray:
+def _weighted_gram(rows: FloatArray, columns: FloatArray, weights: FloatArray) -> FloatArray:
     gram = np.zeros((rows.shape[1], rows.shape[1]), rows.dtype)
     for chunk in row_chunks(rows):
-        gram += rows[chunk].conj().T @ (rows[chunk] * weights[chunk, None])
+        gram += columns[chunk].conj().T @ (rows[chunk] * weights[chunk, None])
     return gram
 
 
-def _quadratic_forms(rows: FloatArray, matrix: ArrayLike) -> FloatArray:
+def _forms(rows: FloatArray, matrix: ArrayLike, columns: FloatArray) -> FloatArray:
     mixer, forms = np.array(matrix, np.float64), np.zeros(len(rows), rows.dtype)
     for chunk in row_chunks(rows):
-        forms[chunk] = np.einsum("ij,ij->i", rows[chunk] @ mixer, rows[chunk].conj())
+        forms[chunk] = np.einsum("ij,ij->i", rows[chunk] @ mixer, columns[chunk].conj())
     return forms

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from dpp_ext.linalg.decompositions import is_definite
 from dpp_ext.linalg.symmetric import components
-from dppfit._checks import semidefinite_matrix, symmetric_matrix
+from dppfit._checks import only_symmetric, semidefinite_matrix, symmetric_matrix
 from dppfit._data import Samples
 from dppfit._likelihood.likelihood import MAX_HESSIAN_ITEMS, Likelihood
 from dppfit._likelihood.tables import principal_minors
@@ -36,7 +36,7 @@ def asymptotic_covariance(L: ArrayLike) -> FloatArray:
     between the blocks of a reducible L, and for entries in a singular block. The other blocks get
     the covariance of a fit that is told the blocks.
     """
-    L = symmetric_matrix(L, "L")[0]
+    L = symmetric_matrix(L, "L", advice=only_symmetric("the limit covariance"))[0]
     check_size(len(L))
     L = semidefinite_matrix(L, "L", len(L))
     labels = components(L, np.sqrt(np.maximum(L.diagonal(), 0.0)), NEGLIGIBLE)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from dppfit._checks import finite_number
 from dppfit._data import Items, ItemsLike
 from dppfit._data.frames import by_label, column_labels, is_frame, is_series, row_labels
-from dppfit._kernels import validation
+from dppfit._kernels import nonsymmetric, validation
 from dppfit._kernels.blocks import BlockKernel
 from dppfit._kernels.decomposed import SpectralKernel
 from dppfit._kernels.eigenvalues import Eigenvalues
@@ -42,6 +42,12 @@ class DPP(Distribution, law=Kernel):
         transpose. Nothing N by N is formed unless it is asked for.
     diagonal : float or array_like, shape (N,), optional
         Not negative; only with `features`. A Series is matched by label.
+    symmetric : bool
+        With False, a real L or K need not be symmetric, so that items may attract. L must have a
+        semidefinite symmetric part, or with up to 20 items, just no negative principal minor.
+    core : array_like, shape (r, r), optional
+        With `features` and ``symmetric=False``: C, where L = BCBᵀ + diag(diagonal). Its symmetric
+        part must be semidefinite.
     items : sequence, optional
         The labels of the rows. By default, the index of a DataFrame, or else ``range(N)``.
 
@@ -63,21 +69,31 @@ class DPP(Distribution, law=Kernel):
         K: ArrayLike | None = None,
         features: ArrayLike | None = None,
         diagonal: ArrayLike | None = None,
+        symmetric: bool = True,
+        core: ArrayLike | None = None,
         items: ItemsLike = None,
     ) -> None:
         if (L is None) + (K is None) + (features is None) != 2:
             raise TypeError("give exactly one of L=, K= and features=")
+        if not isinstance(symmetric, bool | np.bool_):
+            raise TypeError(f"symmetric must be True or False, not {symmetric!r}")
+        if core is not None and (symmetric or features is None):
+            raise TypeError("core= goes with features= and symmetric=False")
+        kind = validation if symmetric else nonsymmetric
         if features is not None:
             items, features, diagonal = _labelled_rows(items, features, diagonal, "diagonal")
-            self._law = validation.from_features(features, diagonal)
+            if core is None:
+                self._law = validation.from_features(features, diagonal)
+            else:
+                self._law = nonsymmetric.from_features(features, core, diagonal)
         elif diagonal is not None:
             raise TypeError("diagonal= goes with features=; add it to the matrix yourself")
         elif L is not None:
             items, matrix = _labelled_kernel(items, L, "L")
-            self._law = validation.from_ensemble(matrix)
+            self._law = kind.from_ensemble(matrix)
         else:
             items, matrix = _labelled_kernel(items, K, "K")
-            self._law = validation.from_marginal(matrix)
+            self._law = kind.from_marginal(matrix)
         if not self._law.n_items:
             raise ValueError("a DPP needs at least one item")
         self._items = Items.coerce(items, self._law.n_items)
@@ -181,19 +197,24 @@ class DPP(Distribution, law=Kernel):
 
     @property
     def features(self) -> FloatArray:
-        """B, of a model that is held as L = BBᵀ + diag(d). Other models have no such attribute.
+        """B, of a model that is held as L = BCBᵀ + diag(d). Other models have no such attribute.
 
         Examples
         --------
         >>> dppfit.DPP(features=[[1, 2]], diagonal=3).features
         array([[1., 2.]])
         """
-        return self._as_features("features")[0]
+        return self._as_factors("features")[0]
+
+    @property
+    def core(self) -> FloatArray:
+        """C, of a model that has `features`. It is the identity if the kernel is symmetric."""
+        return self._as_factors("core")[1]
 
     @property
     def diagonal(self) -> FloatArray:
-        """d, of a model that is held as L = BBᵀ + diag(d). Other models have no such attribute."""
-        return self._as_features("diagonal")[1]
+        """d, of a model that has `features`."""
+        return self._as_factors("diagonal")[2]
 
     @property
     def _has_features(self) -> bool:
@@ -203,8 +224,8 @@ class DPP(Distribution, law=Kernel):
         if np.iscomplexobj(self._law.K_on(np.arange(1))):
             raise TypeError(f"{name} has a complex kernel, and only real kernels can be fitted")
 
-    def _as_features(self, name: str) -> tuple[FloatArray, FloatArray]:
-        if (found := self._law.as_features()) is None:
+    def _as_factors(self, name: str) -> tuple[FloatArray, FloatArray, FloatArray]:
+        if (found := self._law.as_factors()) is None:
             raise AttributeError(
                 f"this DPP has no {name}, since it is not held as features and a diagonal; "
                 "DPP(features=...) and a fit with a rank are. Use .L or .K"
