@@ -137,7 +137,7 @@ def test_the_classes_and_their_similarity_are_recovered():
     assert_allclose(result.similarity**2, L**2 / np.outer(L.diagonal(), L.diagonal()), atol=0.1)
 
 
-@pytest.mark.parametrize("options", [{}, {"shrinkage": 3}, {"rank": 2, "given_size": True}])
+@pytest.mark.parametrize("options", [{}, {"shrinkage": 3}, {"rank": 0, "given_size": True}])
 def test_one_class_is_the_plain_fit(options):
     data = planted(5, 2, 2, 0).sample(500, rng=0)
     plain, result = dppfit.fit(data, **options), dppfit.fit(data, classes=1, **options)

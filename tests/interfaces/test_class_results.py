@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import dppfit
-from dppfit import DPP, Mixture, Samples
+from dppfit import DPP, Mixture
 from dppfit._cli.program import main
 
 ITEMS = ["tea", "coffee", "milk", "bread", "jam", "beer", "wine", "nuts", "olives", "soap"]
