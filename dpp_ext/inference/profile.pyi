@@ -11,7 +11,7 @@ class Surface:
         prepared: Prepared,
         condition: int,
         frequencies: NDArray[np.float64],
-        groups: NDArray[np.intc],
+        held: NDArray[np.bool_],
         report: Callable[[int, float], object] | None = None,
     ) -> None: ...
     def climb(self, K: NDArray[np.float64], seed: int, least: float = ...) -> float: ...

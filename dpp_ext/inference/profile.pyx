@@ -59,7 +59,8 @@ cdef struct Profile:
     Factor factor
     uint64_t random
     Watch* watch
-    const int* groups
+    # NULL, or N by N: the links that are held at zero.
+    const unsigned char* held
     bint of_ensemble
     double n_samples
     # An entry of L beyond this counts as infinite.
@@ -101,18 +102,18 @@ cdef double entry_at(const End* end, double position) noexcept nogil:
 cdef double springs(void* context, int n, const double* K, double* gradient) noexcept nogil:
     """A `Term`."""
     cdef Profile* profile = <Profile*> context
-    cdef double value = hold_groups_apart(profile, K, gradient) if profile.groups != NULL else 0
+    cdef double value = hold_links(profile, K, gradient) if profile.held != NULL else 0
     return value + pull_entry(profile, K, gradient) if profile.end.weight else value
 
 
-cdef double hold_groups_apart(Profile* profile, const double* K, double* gradient) noexcept nogil:
-    """The likelihood is even in the links between groups, so a finite spring keeps them at zero."""
+cdef double hold_links(Profile* profile, const double* K, double* gradient) noexcept nogil:
+    """A link gains about its square at most, so a finite spring keeps it at zero, or nearly."""
     cdef const double* seen = profile.factor.frequencies
     cdef double stiffness, value = 0, floor = 1 / (profile.n_samples + 1)
     cdef int i, j, n = profile.n
     for i in range(n):
         for j in range(n):
-            if profile.groups[i] != profile.groups[j]:
+            if profile.held[i * n + j]:
                 stiffness = 1 / sqrt(
                     (seen[i] * (1 - seen[i]) + floor) * (seen[j] * (1 - seen[j]) + floor)
                 )
@@ -146,7 +147,7 @@ cdef double pull_entry(Profile* profile, const double* K, double* gradient) noex
 cdef double rise(Profile* profile, double* K, double shake, double bar) noexcept nogil:
     """Climb in place, giving up if the value will stay below `bar`; returns the value."""
     profile.objective.term = NULL
-    if profile.end.weight or profile.groups != NULL:
+    if profile.end.weight or profile.held != NULL:
         profile.objective.term = springs
     profile.factor.ascent.bar = bar
     climb(&profile.factor, K, shake, &profile.random, profile.watch)
@@ -226,9 +227,9 @@ cdef double scale_of(const Profile* profile, const double* K, int i, int j) noex
 
 
 cdef class Surface:
-    """The likelihood of one data set, over kernels with no links between groups. For one thread.
+    """The likelihood of one data set, over kernels in which some links are zero. For one thread.
 
-    `frequencies` says how often each item is seen, and `groups` holds a number for each item.
+    `frequencies` says how often each item is seen, and the symmetric `held` marks those links.
     """
 
     cdef Profile profile
@@ -237,22 +238,22 @@ cdef class Surface:
 
     def __cinit__(
         self, Prepared prepared not None, int condition, const double[::1] frequencies not None,
-        const int[::1] groups not None, report=None,
+        const unsigned char[:, ::1] held not None, report=None,
     ):
         cdef Profile* profile = &self.profile
         cdef int i, n = prepared.data.n_items
         cdef double* cursor = NULL
-        if not frequencies.shape[0] == groups.shape[0] == n:
-            raise ValueError(f"frequencies and groups must have {n} entries")
+        if not frequencies.shape[0] == held.shape[0] == held.shape[1] == n:
+            raise ValueError(f"frequencies and held must have {n} rows")
         self.watcher = Watcher(report)
         profile.n, profile.n_samples, profile.watch = n, prepared.data.total, &self.watcher.watch
         profile.objective = Objective(&prepared.data, condition, NULL, profile)
-        profile.groups = &groups[0] if np.ptp(groups) else NULL
+        profile.held = &held[0, 0] if np.any(held) else NULL
         carve_profile(profile, &cursor)
         cdef double[::1] work = np.empty(carved(cursor))
         cursor = &work[0]
         carve_profile(profile, &cursor)
-        self.kept = prepared, groups, work
+        self.kept = prepared, held, work
         # The factor would keep an item that was never seen at zero.
         for i in range(n):
             profile.factor.frequencies[i] = frequencies[i] or 1 / (profile.n_samples + 1)

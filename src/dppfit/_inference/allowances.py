@@ -50,18 +50,17 @@ def chance_squares(K: FloatArray, n_samples: float, z: float) -> FloatArray:
     return np.where((evidence < z * z) & (correlations > 0), K * K, 0)
 
 
-def without_bias(kernels: FloatArray, squares: FloatArray) -> FloatArray:
-    """For a stack of K, the L that is left without the bias from links with these chance squares.
+def without_bias(K: FloatArray, squares: FloatArray) -> FloatArray:
+    """The L that is left without the bias from links with these chance squares.
 
     With M = L + I, noise E in K adds about M E M E M to M. The mean of E M E is the diagonal
     matrix of `squares` times M's diagonal, so adding that to I − K takes the bias out.
     """
-    identity = np.eye(len(squares))
-    gains = 1 / (1 - kernels.diagonal(axis1=1, axis2=2)).clip(1e-12)
+    gains = 1 / (1 - K.diagonal()).clip(1e-12)
     for _ in range(3):
-        M = np.linalg.inv(identity * (1 + gains @ squares)[:, None] - kernels)
-        gains = M.diagonal(axis1=1, axis2=2)
-    return np.asarray(M - identity)
+        M = np.linalg.inv(np.diag(1 + squares @ gains) - K)
+        gains = M.diagonal()
+    return np.asarray(M - np.eye(len(K)))
 
 
 def infinite_ends(K: FloatArray, n_ones: int, n_samples: float, z: float) -> BoolArray:

@@ -11,6 +11,7 @@ from dpp_ext.inference.profile import Surface
 from dpp_ext.likelihood.observations import ORDERS
 from dppfit._alignment import aligning_signs, apply_signs
 from dppfit._diagnostics import count_empty, item_frequencies
+from dppfit._fitting.conditions import ANY_SET
 from dppfit._inference.allowances import (
     allowed_drops,
     chance_squares,
@@ -19,11 +20,11 @@ from dppfit._inference.allowances import (
     without_bias,
 )
 from dppfit._inference.fitted import Entries
-from dppfit._inference.rivals import PROPOSALS, Maximum, find_rivals
+from dppfit._inference.rivals import PROPOSALS, Maximum, find_rivals, prune
 from dppfit._inference.subfits import Subfit
 from dppfit._likelihood import prepare
 from dppfit._runtime.threads import blas_for, map_chunks, raise_if_abandoned, thread_count
-from dppfit._typing import FloatArray
+from dppfit._typing import BoolArray, FloatArray
 
 # With more, the drop at an interval's end is lost in the likelihood's rounding.
 MOST_SAMPLES = 1e12
@@ -84,12 +85,18 @@ class Profiles:
 
         surface = self._surface()
         top = Maximum(K, surface.climb(K.copy(), 0))
-        self.maxima = self._aligned(top, find_rivals(surface, top, n_samples, z), z)
+        rivals = find_rivals(surface, top, n_samples, z)
+        self.maxima = self._aligned(top, rivals, z)
         self.places = self._in_form(np.array([one.K for one in self.maxima]), 1 - 1e-12)
+        self.pruned = None
+        if subfit.condition is not ANY_SET:
+            # Chance links then move the scale too, which `without_bias` does not see.
+            self.pruned = prune(self._surface, top, n_samples, z)
 
-    def _surface(self) -> Surface:
+    def _surface(self, absent: BoolArray | None = None) -> Surface:
         code, groups = self.subfit.condition.code, self.subfit.groups
-        return Surface(self.prepared, code, self.frequencies, groups, raise_if_abandoned)
+        held = (groups != groups[:, None]) | (False if absent is None else absent)
+        return Surface(self.prepared, code, self.frequencies, held, raise_if_abandoned)
 
     def _in_form(self, kernels: FloatArray, shrink: float) -> FloatArray:
         return ensemble_kernels(kernels * shrink) if self.of_ensemble else kernels
@@ -115,18 +122,26 @@ class Profiles:
         """Each maximum spreads the entry about as the estimate does; this is where all together
         leave the level's tail. If that is far beyond the estimate's own end, the spread may differ
         there, so the last stretch is walked from a rival.
+
+        Within this class an end is kept times its side, so that further is always greater.
         """
-        places, drop = side * self.places[:, i, j], float(self.drops[i, j])
+        places = side * self.places[:, i, j]
         outer = places.argsort()[-1 - int(self.tail * len(places))]
         if self.is_infinite[int(side > 0), i, j] or max(places[0], places[outer]) > self.horizon:
             return side * math.inf
-        end = self._walk(surface, self.maxima[0], i, j, side, drop)
+        end = self._walk(surface, self.maxima[0], i, j, side)
         reach = end - places[0]
         if len(places) > 1 and 0 < reach < math.inf:
             share = self._share_beyond((places - places[outer]) / reach)
             beyond = places[outer] + share * reach
             if share > SHORT_WALK and beyond > end + SHORT_WALK * reach:
-                beyond = self._walk(surface, self.maxima[outer], i, j, side, drop * share**2)
+                beyond = self._walk(surface, self.maxima[outer], i, j, side, share)
+            end = max(end, beyond)
+        if self.pruned is not None:
+            start, absent = self.pruned
+            beyond = side * self._in_form(start.K[None], self.inside)[0, i, j]
+            if beyond > places[0] + SHORT_WALK * reach and not absent[i, j]:
+                beyond = self._walk(self._surface(absent), start, i, j, side, is_biased=False)
             end = max(end, beyond)
         return side * float(end)
 
@@ -138,15 +153,30 @@ class Profiles:
         return float(np.interp(self.tail, tails, SHARES))
 
     def _walk(
-        self, surface: Surface, start: Maximum, i: int, j: int, side: int, drop: float
+        self,
+        surface: Surface,
+        start: Maximum,
+        i: int,
+        j: int,
+        side: int,
+        share: float = 1,
+        is_biased: bool = True,
     ) -> float:
-        """The end times `side`."""
-        K, guess = start.K * self.inside, self.guesses[i, j] * math.sqrt(drop / self.drops[i, j])
+        """This share of the way from a maximum to its own end."""
+        K, drop, guess = start.K * self.inside, self.drops[i, j], self.guesses[i, j]
         end = side * surface.walk(
-            K, start.value, i, j, side, drop, guess, self.of_ensemble, self.horizon
+            K,
+            start.value,
+            i,
+            j,
+            side,
+            drop * share**2,
+            guess * share,
+            self.of_ensemble,
+            self.horizon,
         )
-        if math.isfinite(end) and self.squares.any():
-            end = max(end, side * without_bias(K[None], self.squares)[0, i, j])
+        if is_biased and math.isfinite(end) and self.squares.any():
+            end = max(end, side * without_bias(K, self.squares)[i, j])
         return end
 
     def tidy(self, ends: FloatArray, entries: Entries) -> FloatArray:

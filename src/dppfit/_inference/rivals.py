@@ -4,11 +4,15 @@ A wrong sign that costs μ nats on average gains −μ + Z √(2μ) in one sampl
 μ is, that is at most Z²/2: a wrong sign gains no more than a free parameter does. So a maximum that
 differs from the estimate in k signs is a rival if the likelihood ratio test on k + 1 degrees of
 freedom, the last for the entry itself, does not reject it.
+
+Chance repulsion is fitted and chance attraction cannot be, so links that are there by chance bias
+the other entries. The kernel without them is a rival too, each counting for its size and its sign.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +21,7 @@ from dpp_ext.inference.flips import flip_signs
 from dpp_ext.inference.profile import Surface
 from dppfit._alignment import aligning_signs, apply_signs
 from dppfit._inference.allowances import correlations_of, rough_half_widths
-from dppfit._typing import FloatArray
+from dppfit._typing import BoolArray, FloatArray
 
 PROPOSALS = 64
 # In a proposal at full length, the updates of each link.
@@ -26,6 +30,8 @@ SWEEPS = 10
 WARMING = 1.2
 # In nats; a climb ends about this near to its maximum.
 SAME_VALUE = 0.05
+# Each try at pruning drops this share of the links that the last one did.
+FEWER_LINKS = 0.75
 
 
 class Maximum(NamedTuple):
@@ -49,15 +55,14 @@ def find_rivals(surface: Surface, top: Maximum, n_samples: float, z: float) -> l
     for seed in range(1, PROPOSALS + 1):
         if len(holds) == n_patterns:
             break
-        n_updates = SWEEPS * math.comb(n_items, 2) * min(heat, 1) ** 3
-        signs = flip_signs(weights / np.cbrt(max(heat, 1)), math.ceil(n_updates), seed)
+        signs = flip_signs(weights / np.cbrt(max(heat, 1)), SWEEPS * min(heat, 1) ** 3, seed)
         pattern = ((signs * np.outer(signs[0], signs[0]) < 0) & (top.K != 0)).tobytes()
         if pattern not in holds:
             K = top.K * signs
-            least = top.value - window(_aligned(K, top.K), top.K, z)
+            least = top.value - _window(_count_flips(_aligned(K, top.K), top.K), z)
             found = Maximum(K, surface.climb(K, seed, least))
             K = _aligned(K, top.K)
-            holds[pattern] = top.value - found.value < window(K, top.K, z)
+            holds[pattern] = top.value - found.value < _window(_count_flips(K, top.K), z)
             if abs(top.value - found.value) < SAME_VALUE and (abs(K - top.K) < nearby).all():
                 rivals.append(top)
             elif holds[pattern]:
@@ -66,12 +71,31 @@ def find_rivals(surface: Surface, top: Maximum, n_samples: float, z: float) -> l
     return [] if all(one is top for one in rivals) else rivals
 
 
-def window(K: FloatArray, estimate: FloatArray, z: float) -> float:
-    """How far below the top a rival with these signs may lie."""
+def prune(
+    surface_without: Callable[[BoolArray], Surface], top: Maximum, n_samples: float, z: float
+) -> tuple[Maximum, BoolArray] | None:
+    """The rival that lacks the most of the weakest links, and which those are."""
+    correlations = correlations_of(top.K, n_samples)
+    strengths = np.sort(correlations[np.triu(correlations) > 0])
+    count = len(strengths)
+    while count:
+        held = (correlations <= strengths[count - 1]) & ~np.eye(len(top.K), dtype=bool)
+        K, least = top.K * ~held, top.value - _window(2 * count, z)
+        if (value := surface_without(held).climb(K, 1, least)) > least:
+            return Maximum(_aligned(K, top.K), value), held
+        count = int(count * FEWER_LINKS)
+    return None
+
+
+def _window(n_changes: int, z: float) -> float:
+    """How far below the top a rival may lie."""
     from scipy.special import chdtri
 
-    n_flips = np.count_nonzero(K * estimate < 0) // 2
-    return float(chdtri(n_flips + 1, math.erfc(z / math.sqrt(2)))) / 2
+    return float(chdtri(n_changes + 1, math.erfc(z / math.sqrt(2)))) / 2
+
+
+def _count_flips(K: FloatArray, estimate: FloatArray) -> int:
+    return int(np.count_nonzero(K * estimate < 0)) // 2
 
 
 def _aligned(K: FloatArray, estimate: FloatArray) -> FloatArray:
