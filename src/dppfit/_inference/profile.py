@@ -89,7 +89,7 @@ class Profiles:
         self.maxima = self._aligned(top, rivals, z)
         self.places = self._in_form(np.array([one.K for one in self.maxima]), 1 - 1e-12)
         self.pruned = None
-        if subfit.condition is not ANY_SET:
+        if rivals and subfit.condition is not ANY_SET:
             # Chance links then move the scale too, which `without_bias` does not see.
             self.pruned = prune(self._surface, top, n_samples, z)
 
