@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -31,8 +32,10 @@ N_FOLDS = 5
 ENOUGH_HELD_OUT = 5000
 # A held-out score settles long before the fit does.
 STEPS_FOR_A_FOLD, STEPS_WITH_CLASSES = 120, 70
-# A difference between two scores that counts: in total nats, and at least for each set.
-CLEAR, CLEAR_FOR_A_SET = 3, 1e-5
+# A difference between two scores that counts, in total nats.
+CLEAR = 3
+# About the standard deviation of what a needless class adds to one set's score.
+NOISE_OF_A_CLASS = 0.125
 # The count of classes rises until this many in a row bring no clear gain.
 PATIENCE = 2
 
@@ -67,9 +70,10 @@ def settle(
     best = _enough_classes(folds, local) if counts else folds.trial(local)
     if shrinks:
         best = _best_shrinkage(folds, best)
-        options = options._replace(shrinkage=best.options.shrinkage)
     if counts:
-        best = _fewest_classes(folds, best)
+        best = _fewest_classes(folds, best, shrinks)
+    if shrinks:
+        options = options._replace(shrinkage=best.options.shrinkage)
     # Classes have many local maxima, and the path has been climbing towards a good one.
     options = options.starting_at(best.models[0]) if options.start_model is None else options
     return options._replace(classes=best.options.classes)
@@ -81,9 +85,9 @@ def _best_shrinkage(folds: _Folds, first: _Trial) -> _Trial:
     for values in SHRINKAGES[place + 1 :], SHRINKAGES[:place][::-1]:
         for trial in folds.path(first, "shrinkage", values):
             best = max(best, trial, key=lambda one: one.score)
-            if trial.score < best.score - folds.clear:
+            if trial.score < best.score - CLEAR:
                 break
-        if best.score > first.score + folds.clear:
+        if best.score > first.score + CLEAR:
             break
     return best
 
@@ -97,10 +101,18 @@ def _enough_classes(folds: _Folds, options: FitOptions) -> _Trial:
     return best
 
 
-def _fewest_classes(folds: _Folds, best: _Trial) -> _Trial:
+def _fewest_classes(folds: _Folds, best: _Trial, shrinks: bool) -> _Trial:
     """That score about as well. Merging can find a better maximum than splitting did."""
-    top, fewer = best.score, CLASS_COUNTS[: CLASS_COUNTS.index(best.options.classes)]
-    for trial in folds.path(best, "classes", fewer[::-1]):
+    top = best.score
+    for count in reversed(CLASS_COUNTS[: CLASS_COUNTS.index(best.options.classes)]):
+        trial = folds.trial(best.options._replace(classes=count), best.models)
+        if shrinks and trial.score < top - folds.clear:
+            # A class can stand in for a link that the shrinkage holds back.
+            lighter = SHRINKAGES[SHRINKAGES.index(trial.options.shrinkage) + 1 :]
+            for other in folds.path(trial, "shrinkage", lighter):
+                if other.score < trial.score:
+                    break
+                trial = other
         if trial.score < top - folds.clear:
             break
         best, top = trial, max(top, trial.score)
@@ -117,7 +129,8 @@ class _Folds(NamedTuple):
 
     @property
     def clear(self) -> float:
-        return max(CLEAR, CLEAR_FOR_A_SET * float(self.held_out.sum()))
+        """The gain that justifies more classes."""
+        return max(CLEAR, NOISE_OF_A_CLASS * math.sqrt(self.held_out.sum()))
 
     def trial(self, options: FitOptions, starts: Sequence[Model | None] | None = None) -> _Trial:
         sets, n_folds = self.samples._counted(), len(self.held_out)
