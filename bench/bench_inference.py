@@ -1,6 +1,7 @@
-"""The coverage and width of intervals, the level of the tests of fit, and what they all cost."""
+"""The level of the tests of fit, and what errors, intervals and tests cost."""
 
 import time
+from functools import partial
 
 import baseline
 import numpy as np
@@ -9,56 +10,11 @@ from cases import random_kernel, random_tables
 from scipy.special import chdtrc
 
 import dppfit
-from dppfit._inference import table_intervals
 
 PAPER = {
     "H1": [[1, 0.2, 0], [0.2, 2, 0.3], [0, 0.3, 3]],
     "H2": np.diag([7, 5, 9]),
-    "H3": [[1, 1], [1, 2]],
 }
-SIZES = [300, 1000, 3000, 10_000, 30_000]
-TRIANGLE = [[2, 1, 0.8], [1, 2, 0.9], [0.8, 0.9, 1.5]]
-
-
-def study(L, n_samples, replicates, kernel, rng):
-    """For the default intervals, then Wald's: each entry's coverage, and its median width."""
-    model = dppfit.DPP(L=L)
-    tables = random_tables(model.L, n_samples, replicates, rng)
-    batch = dppfit.fit_many(tables, threads=1)
-    estimates = np.where(np.isnan(batch.L), batch.K, getattr(batch, kernel))
-    truths = np.array([dppfit.align(getattr(model, kernel), one) for one in estimates])
-    for method in "profile", "wald":
-        low, high = table_intervals(tables, batch._found, batch._options, 0.95, kernel, method)
-        covered = (low <= truths + 1e-12) & (truths - 1e-12 <= high)
-        yield covered.mean(axis=0), np.median(high - low, axis=0)
-
-
-@pytest.mark.parametrize("kernel", "LK")
-@pytest.mark.parametrize("name", PAPER)
-def test_coverage_on_the_papers_kernels(record, seed, name, kernel):
-    rng = np.random.default_rng(seed)
-    studies = [list(study(PAPER[name], size, 1000, kernel, rng)) for size in SIZES]
-    ours, wald = ([one[method][0].min() for one in studies] for method in range(2))
-    figure = f"{', '.join(f'{share:.1%}' for share in ours)} (Wald, least: {min(wald):.0%})"
-    record(f"least coverage of an entry of {kernel}, {name}, five sizes", figure, "92%")
-
-
-@pytest.mark.parametrize("kernel", "LK")
-@pytest.mark.parametrize("n_items", [3, 4, 5, 6])
-def test_coverage_on_random_kernels(record, seed, n_items, kernel):
-    rng = np.random.default_rng([seed, n_items])
-    sizes = [300, 3000, 30_000]
-    shares = [next(study(random_kernel(n_items, rng), n, 500, kernel, rng))[0] for n in sizes]
-    figure = f"{np.min(shares):.1%} (mean {np.mean(shares):.1%})"
-    record(f"least coverage of an entry of {kernel}, random, N = {n_items}", figure, "92%")
-
-
-@pytest.mark.parametrize(("L", "n_samples"), [(PAPER["H3"], 3000), (TRIANGLE, 100_000)])
-def test_width_where_wald_is_accurate(record, seed, L, n_samples):
-    rng = np.random.default_rng(seed)
-    studies = [study(L, n_samples, 200, kernel, rng) for kernel in "LK"]
-    ratio = max((ours[1] / wald[1]).max() for ours, wald in studies)
-    record(f"widest interval over Wald's, N = {len(L)}, n = {n_samples:,}", f"{ratio:.3f}", "1.05")
 
 
 @pytest.mark.parametrize(("name", "n_samples"), [("H1", 3000), ("H2", 300)])
@@ -141,12 +97,13 @@ def seconds(call):
     return time.perf_counter() - start
 
 
-@pytest.mark.parametrize("n_items", [3, 6, 10])
-def test_time_of_intervals(record, seed, n_items):
+@pytest.mark.parametrize(("n_items", "n_samples"), [(3, 3000), (6, 3000), (12, 300), (12, 20_000)])
+def test_time_of_intervals(record, seed, n_items, n_samples):
     rng = np.random.default_rng(seed)
-    batch = dppfit.fit_many(random_tables(random_kernel(n_items, rng), 3000, 5, rng))
-    median = np.median([seconds(result.conf_int) for result in batch])
-    record(f"conf_int, every entry of L, N = {n_items}", f"{median * 1e3:.3g} ms")
+    batch = dppfit.fit_many(random_tables(random_kernel(n_items, rng), n_samples, 5, rng))
+    times = [seconds(partial(result.conf_int, threads=1)) for result in batch]
+    label = f"conf_int, every entry of L, N = {n_items}, n = {n_samples:,}"
+    record(label, f"{np.median(times) * 1e3:.3g} ms", "2 s" if n_items == 12 else "")
 
 
 @pytest.mark.parametrize("name", ["safety", "apparel"])

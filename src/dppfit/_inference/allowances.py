@@ -50,8 +50,8 @@ def chance_squares(K: FloatArray, n_samples: float, z: float) -> FloatArray:
     return np.where((evidence < z * z) & (correlations > 0), K * K, 0)
 
 
-def without_bias(K: FloatArray, squares: FloatArray) -> FloatArray:
-    """The L that is left without the bias from links with these chance squares.
+def bias_of_ensemble(K: FloatArray, squares: FloatArray) -> FloatArray:
+    """How much of L is owed to links with these chance squares.
 
     With M = L + I, noise E in K adds about M E M E M to M. The mean of E M E is the diagonal
     matrix of `squares` times M's diagonal, so adding that to I − K takes the bias out.
@@ -60,7 +60,7 @@ def without_bias(K: FloatArray, squares: FloatArray) -> FloatArray:
     for _ in range(3):
         M = np.linalg.inv(np.diag(1 + squares @ gains) - K)
         gains = M.diagonal()
-    return np.asarray(M - np.eye(len(K)))
+    return np.asarray(np.linalg.inv((1 + 1e-12) * np.eye(len(K)) - K) - M)
 
 
 def infinite_ends(K: FloatArray, n_ones: int, n_samples: float, z: float) -> BoolArray:

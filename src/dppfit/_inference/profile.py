@@ -14,10 +14,10 @@ from dppfit._diagnostics import count_empty, item_frequencies
 from dppfit._fitting.conditions import ANY_SET
 from dppfit._inference.allowances import (
     allowed_drops,
+    bias_of_ensemble,
     chance_squares,
     infinite_ends,
     rough_half_widths,
-    without_bias,
 )
 from dppfit._inference.fitted import Entries
 from dppfit._inference.rivals import PROPOSALS, Maximum, find_rivals, prune
@@ -90,7 +90,7 @@ class Profiles:
         self.places = self._in_form(np.array([one.K for one in self.maxima]), 1 - 1e-12)
         self.pruned = None
         if rivals and subfit.condition is not ANY_SET:
-            # Chance links then move the scale too, which `without_bias` does not see.
+            # Chance links then move the scale too, which `bias_of_ensemble` does not see.
             self.pruned = prune(self._surface, top, n_samples, z)
 
     def _surface(self, absent: BoolArray | None = None) -> Surface:
@@ -176,7 +176,7 @@ class Profiles:
             self.horizon,
         )
         if is_biased and math.isfinite(end) and self.squares.any():
-            end = max(end, side * without_bias(K, self.squares)[i, j])
+            end += max(-side * bias_of_ensemble(K, self.squares)[i, j], 0)
         return end
 
     def tidy(self, ends: FloatArray, entries: Entries) -> FloatArray:

@@ -63,7 +63,8 @@ def find_rivals(surface: Surface, top: Maximum, n_samples: float, z: float) -> l
             found = Maximum(K, surface.climb(K, seed, least))
             K = _aligned(K, top.K)
             holds[pattern] = top.value - found.value < _window(_count_flips(K, top.K), z)
-            if abs(top.value - found.value) < SAME_VALUE and (abs(K - top.K) < nearby).all():
+            is_alike = ((K * top.K >= 0) | (abs(K - top.K) < nearby)).all()
+            if is_alike and abs(top.value - found.value) < SAME_VALUE:
                 rivals.append(top)
             elif holds[pattern]:
                 rivals.append(found)
