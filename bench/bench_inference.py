@@ -74,9 +74,9 @@ def test_one_fit(race, seed, name, n_items):
         deviance = 2 * table @ np.log(table / table.sum() * minors.sum() / minors)
         # The same two checks: that the counts are thick, and that the sizes show no attraction.
         assert table.sum() * minors.min() / minors.sum() >= 10
-        members = np.arange(len(table))[:, None] >> np.arange(n_items) & 1
-        chances = table @ members / table.sum()
-        squares = (members.sum(axis=1) - chances.sum()) ** 2
+        chances = np.array([table.reshape(-1, 2, 2**i)[:, 1].sum() for i in range(n_items)])
+        chances /= table.sum()
+        squares = (np.bitwise_count(np.arange(len(table))) - chances.sum()) ** 2
         assert table @ squares / table.sum() < chances @ (1 - chances)
         return chdtrc(len(table) - 1 - len(upper[0]), deviance)
 
