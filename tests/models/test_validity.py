@@ -76,3 +76,17 @@ def test_every_impossible_set_has_minus_infinity():
         K = H * eigenvalues @ H.T
         is_impossible = brute_force.probabilities(K) < 1e-12
         assert np.array_equal(DPP(K=K).log_prob(subsets) == -np.inf, is_impossible), eigenvalues
+
+
+def test_rounding_that_outgrows_a_pivot_does_not_make_a_set_possible():
+    H, subsets = hadamard(8), brute_force.subsets(8)
+    outside = np.array([np.diag([i not in subset for i in range(8)]) for subset in subsets])
+    for quarters in np.random.default_rng(0).choice([0, 0, 1, 2, 4, 4], (30, 8)):
+        K = H * quarters @ H.T / 32
+        is_impossible = np.linalg.matrix_rank(K - outside, tol=1e-9) < 8
+        assert np.array_equal(DPP(K=K).log_prob(subsets) == -np.inf, is_impossible), quarters
+
+
+def test_a_set_that_is_merely_rare_stays_possible():
+    logs = DPP(K=np.diag([1e-40, 1, 0, 0.5])).log_prob([[0, 1], [0], [1, 2]])
+    assert logs.tolist() == pytest.approx([np.log(5e-41), -np.inf, -np.inf])

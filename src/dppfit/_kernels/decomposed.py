@@ -26,6 +26,8 @@ from dppfit._typing import Ends, FloatArray, Members, Positions
 
 # An eigenvalue of L this far above the least would swamp it in a sum, so it is kept apart.
 WIDEST_SUMMED_ODDS = 1e5
+# A determinant that is mere rounding is at least this far below its neighbours.
+NATS_OF_ROUNDING = 22
 
 
 class DenseKernel(HasSpectrum):
@@ -66,7 +68,18 @@ class DenseKernel(HasSpectrum):
     def log_probs(self, indptr: Ends, indices: Members, threads: int | None) -> FloatArray:
         matrix, log_factor = self._bordered
         logs = set_log_dets(matrix, indptr, indices, len(matrix) - self.n_items, threads)
-        return self.without_impossible(logs + log_factor, np.diff(indptr), -np.inf)
+        logs = self.without_impossible(logs + log_factor, np.diff(indptr), -np.inf)
+        return self.without_dependent(logs, indptr, indices)
+
+    def without_dependent(self, logs: FloatArray, indptr: Ends, indices: Members) -> FloatArray:
+        """Rounding can outgrow a pivot's floor, so sets far less likely than a draw are tested."""
+        chances = np.clip(self.marginals, 1e-300, 1 - 1e-16)
+        # Minus the entropy of independent items, which is at least that of a draw.
+        usual = chances @ np.log(chances) + (1 - chances) @ np.log1p(-chances)
+        for i in np.flatnonzero((logs < usual - NATS_OF_ROUNDING) & (logs > -np.inf)):
+            if not self.spectrum.allows(indices[indptr[i] : indptr[i + 1]]):
+                logs[i] = -np.inf
+        return logs
 
     @lazy
     def _bordered(self) -> tuple[FloatArray, float]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from dppfit._kernels.eigenvalues import Eigenvalues
 from dppfit._linalg import decompose
-from dppfit._typing import FloatArray
+from dppfit._typing import FloatArray, Members
 
 
 class Spectrum(NamedTuple):
@@ -43,6 +43,14 @@ class Spectrum(NamedTuple):
     def shape(self) -> tuple[int, int, int]:
         """The items, the rank, and the doubles in an entry."""
         return len(self.vectors), self.vectors.shape[1], self.vectors.itemsize // 8
+
+    def allows(self, items: Members) -> bool:
+        """Whether these rows are independent, and the certain eigenvectors are so on them."""
+        rows = self.vectors[items]
+        rows /= np.maximum(np.abs(rows).max(axis=1, keepdims=True, initial=0), 1e-300)
+        parts = [rows] * (rows.shape[1] < len(self.vectors))
+        parts.append(rows[:, self.eigenvalues.complements == 0])
+        return all(np.linalg.svd(part, compute_uv=False)[-1] > 1e-12 for part in parts if part.size)
 
     def weighted(self, weights: FloatArray) -> FloatArray:
         """V diag(weights) Vᵀ, exactly symmetric."""
