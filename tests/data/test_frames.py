@@ -199,3 +199,17 @@ def test_plain_data_imports_no_library_of_frames():
         "assert not {'pandas', 'narwhals'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_lists_of_one_length_are_sets():
+    rows = [[1, 2], [2, 3]]
+    columns = pa.array(rows, pa.list_(pa.int32(), 2)), pl.Series(rows, dtype=pl.Array(pl.Int32, 2))
+    for column in columns:
+        assert as_samples(column).to_sets() == [{1, 2}, {2, 3}]
+
+
+def test_counts_in_another_order_than_their_sets_are_refused():
+    frame = pd.DataFrame({"sets": [[0], [1]], "n": [1, 5]})
+    assert Samples.from_sets(frame["sets"], counts=frame["n"]).to_table().tolist() == [0, 1, 5, 0]
+    with pytest.raises(ValueError, match="sets and counts have different indexes"):
+        Samples.from_sets(frame["sets"], counts=frame["n"].sort_values(ascending=False))

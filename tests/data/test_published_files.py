@@ -201,3 +201,94 @@ def test_another_format_is_refused_with_what_is_read(read, content):
 def test_what_cannot_be_read_is_refused_by_its_cause(read, text, options, message):
     with pytest.raises(ValueError, match=message):
         read(text, **options)
+
+
+def lines(rows, separator=","):
+    return "".join(separator.join(map(str, row)) + "\n" for row in rows)
+
+
+PRESENT = np.random.default_rng(3).random((14, 6)) < 0.2
+PRESENT[np.arange(14), np.arange(14) % 6] = True
+WORDS, CODES = FRUIT[:6], ["851", "710", "844", "227", "217", "226"]
+SETS = [np.array(WORDS)[row].tolist() for row in PRESENT]
+WIDTH = max(map(len, SETS))
+PAIRS = [(101 + i, item) for i, row in enumerate(SETS) for item in row]
+NUMBERED = [f"Item{j + 1:02}" for j in range(WIDTH)]
+COUNTS = PRESENT * np.arange(2, 8)
+
+
+def padded(filler=""):
+    return [row + [filler] * (WIDTH - len(row)) for row in SETS]
+
+
+def beside(first, rows):
+    return [[name, *row] for name, row in zip(first, rows, strict=True)]
+
+
+def marked(yes, no):
+    return lines([["site", *WORDS], *beside(range(1, 15), np.where(PRESENT, yes, no))])
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        (lines(SETS) + "\x1a", {}),
+        (lines([NUMBERED, *padded()]), {}),
+        (lines([["customer", *NUMBERED], *beside("uvwuvwuvwuvwuv", padded())]), {}),
+        (
+            lines([["day", *NUMBERED], *beside("uvwuvwuvwuvwuv", padded())]),
+            {"header": True, "row_names": True},
+        ),
+        (lines([["V1", "V2"], *PAIRS]), {"layout": "long"}),
+        (lines([WORDS, *np.where(PRESENT, WORDS, "")]), {"header": True}),
+        (marked("present", "absent"), {}),
+        (marked("✓", ""), {}),
+        (lines([CODES, *beside(range(1, 15), PRESENT * 1)], " "), {}),
+        (lines([["", *CODES], *beside(range(1, 15), COUNTS)]), {"threshold": 0}),
+        (lines([CODES, *COUNTS]), {"header": True, "threshold": 0}),
+    ],
+    ids=range(11),
+)
+def test_headers_and_marks_are_not_items(read, text, options):
+    for n_given, name in enumerate(options):
+        with pytest.raises(ValueError, match=name):
+            read(text, **dict(list(options.items())[:n_given]))
+    labels = np.array(CODES if CODES[0] in text else WORDS)
+    assert read(text, **options).to_sets() == [set(labels[row]) for row in PRESENT]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        *((lines(padded(filler)), {}, "fills many cells") for filler in ("-", "?", "\\N")),
+        *((marked(*marks), {}, "fills many cells") for marks in ("t?", "+-", "1.", ("*", ""))),
+        *((lines(SETS) + last, {}, "line 15 .*syntax") for last in ("(14 rows)", "# the end")),
+        ("items\n\"[np.str_('a'), np.str_('b')]\"\n[np.str_('a')]\n", {}, "line 2 .*syntax"),
+        ("1::31::5\n1::47::3\n2::31::4\n", {}, "line 1 .*syntax"),
+        ("1 5 -1 -2\n3 -1 -2\n1 3 4 -1 -2\n", {}, "line 1 .*negative"),
+        ("order,item\n1,fig\n,jam\n2,fig\n,rye\n,tea\n", {}, "line 3 .*id of a set"),
+        ("filmId,title,tags\n1,Up,a|b\n4,Go,b|c\n9,It,a\n", {"separator": ","}, "item_column"),
+        (
+            "site,species,seen\nN,fig,1\nN,rye,0\nS,fig,0\nS,rye,1\n",
+            {"set_column": 0, "item_column": 1},
+            "every item for every set",
+        ),
+        *(
+            (f"site,a,{name},b\nN,0,7,2\nS,3,9,0\n", {"threshold": 0}, f"'{name}', which is no")
+            for name in ("year", "Sum", "richness", "lat")
+        ),
+    ],
+    ids=range(19),
+)
+def test_what_would_become_false_items_is_refused(read, text, options, message):
+    with pytest.raises(ValueError, match=message):
+        read(text, **options)
+
+
+def test_sorted_pairs_of_words_are_not_records(read):
+    rows = [pair.split() for pair in ("a c", "a d", "b f", "a f", "c g", "b g", "a g", "b d")]
+    assert read(lines(rows)).to_sets() == list(map(set, rows))
+
+
+def test_two_codes_may_head_a_table(read):
+    assert read("851,710\n0,1\n1,1\n").to_sets() == [{"710"}, {"851", "710"}]

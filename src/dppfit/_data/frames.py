@@ -64,6 +64,14 @@ def names_along(value: object, axis: int) -> list[Any] | None:
     return list(nw.from_native(eager).columns) if axis == 1 else None
 
 
+def require_same_index(**columns: object) -> None:
+    """Columns that are paired row by row must not be labelled differently."""
+    first, second = (names_along(column, 0) for column in columns.values())
+    if first is not None and second is not None and first != second:
+        names = " and ".join(columns)
+        raise ValueError(f"{names} have different indexes; take both from one DataFrame")
+
+
 def row_labels(value: object) -> list[Any] | None:
     """The index of a frame or series; None if there is none, or it only counts the rows."""
     return _unless_default(names_along(value, 0))
@@ -163,7 +171,7 @@ def listed_sets(value: object) -> list[Any] | None:
     column = nw.from_native(eager, allow_series=True)
     if isinstance(column, nw.DataFrame):
         column = next(column.iter_columns())
-    holds_lists = column.dtype == nw.List or (
+    holds_lists = column.dtype in (nw.List, nw.Array) or (
         column.dtype == nw.Object
         and len(column)
         and isinstance(column[0], list | tuple | set | frozenset | np.ndarray)

@@ -86,9 +86,7 @@ def pack_sets(sets: Any, items: ItemsLike) -> tuple[PackedSets, Items]:
 
 
 def pack_long(set_ids: Any, items: Any) -> tuple[PackedSets, Items]:
-    indexes = [frames.names_along(column, 0) for column in (set_ids, items)]
-    if None not in indexes and indexes[0] != indexes[1]:
-        raise ValueError("set_ids and items have different indexes; take both from one DataFrame")
+    frames.require_same_index(set_ids=set_ids, items=items)
     if frames.is_frame(set_ids):
         parts = [plain_labels(column, "set_ids") for column in frames.columns_of(set_ids)]
         keys: list[Any] = list(zip(*parts, strict=True))

@@ -83,6 +83,7 @@ class Samples:
             items = sets._items
         (indptr, indices, weights), known = inputs.pack_sets(sets, items)
         if counts is not None:
+            frames.require_same_index(sets=sets, counts=counts)
             weights, _ = inputs.checked_weights(counts)
             if len(weights) != len(indptr) - 1:
                 raise ValueError(f"there are {len(indptr) - 1} sets but {len(weights)} counts")

@@ -26,8 +26,8 @@ EMPTY_SET = "{}"
 MISSING = frozenset({"NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "<NA>", "#N/A"})
 # The kinds of cell: 0 and 1 in any spelling, another number, a word, one of MISSING, and a blank.
 NO, YES, AMOUNT, WORD, ABSENT, NOTHING = range(6)
-_ANSWERS = {"false": 0.0, "no": 0.0, "true": 1.0, "yes": 1.0}
-_LETTERS = {"f": 0.0, "n": 0.0, "t": 1.0, "y": 1.0, "x": 1.0}
+_ANSWERS = {"false": 0.0, "no": 0.0, "true": 1.0, "yes": 1.0, "absent": 0.0, "present": 1.0}
+_LETTERS = {"f": 0.0, "n": 0.0, "t": 1.0, "y": 1.0, "x": 1.0, "✓": 1.0}
 # Before three digits, a comma may be a decimal one or not.
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*|,(?!\d{3}$)\d+)?|\.\d+)([eE][-+]?\d+)?")
 _JUDGED_ROWS = 2000
@@ -119,12 +119,9 @@ class Grid:
     def with_marks(self, is_table: bool) -> Grid:
         """Letters such as x are labels too, so they mean 0 and 1 only where rows repeat them."""
         top = self.top()
-        marks = [
-            top.codes == code
-            for code in np.flatnonzero(top.texts_that(lambda t: t.lower() in _LETTERS))
-        ]
-        repeats = np.any([top.per_row(cells) > 1 for cells in marks], axis=0)
-        if np.mean(repeats) <= 0.2 and not (is_table and sum(map(np.sum, marks)) > len(top) / 2):
+        marks = np.flatnonzero(top.texts_that(lambda text: text.lower() in _LETTERS))
+        repeats = np.any([top.repeats(mark) for mark in marks], axis=0)
+        if np.mean(repeats) <= 0.2 and not (is_table and top.uses[marks].sum() > len(top) / 2):
             return self
         texts = Texts(self.texts)
         texts.answers = _ANSWERS | _LETTERS
@@ -172,6 +169,10 @@ class Grid:
     def per_row(self, cells: BoolArray) -> NDArray[np.int64]:
         """How many of each row's cells are marked."""
         return count_marks(self.indptr, cells.view(np.uint8))
+
+    def repeats(self, code: int | np.integer[Any]) -> BoolArray:
+        """Which rows hold this text more than once."""
+        return self.per_row(self.codes == code) > 1
 
     def row(self, index: int) -> NDArray[np.int32]:
         return self.codes[self.indptr[index] : self.indptr[index + 1]]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from string import digits
 from typing import NamedTuple
 
 import numpy as np
@@ -18,9 +19,9 @@ _JUDGED_COLUMNS = 10
 
 names_ids = re.compile(
     r"(?i)(set|basket|transaction|order|invoice|receipt|sample|site|plot|session|customer|user"
-    r"|row)[ _.-]?(id|no\.?|number|name)?|t?id|index|.*[ _.]id|unnamed: 0"
+    r"|row)[ _.-]?(id|no\.?|number|name)?|t?id|index|.*[ _.]id|unnamed: 0|(?-i:.*[a-z]I[dD])"
 ).fullmatch
-names_total = re.compile(r"(?i)(grand )?totals?:?|sum").fullmatch
+names_total = re.compile(r"(?i)(grand )?totals?:?|sums?|(?-i:All)").fullmatch
 names_items = re.compile(r"(?i)(item|product|basket|set|itemset|transaction)s?|species").fullmatch
 
 
@@ -42,16 +43,17 @@ class Table(NamedTuple):
 
 def stem(text: str) -> str | None:
     """What comes before the number that ends a text, if one does."""
-    start = text.rstrip("0123456789")
+    start = text.rstrip(digits)
     return None if start == text else start
 
 
 def is_numbering(words: list[str]) -> bool:
     """Whether the words count, as "item 1", "item 2" or 0, 1, 2 do."""
     start = stem(words[0]) if len(words) > 1 else None
-    return start is not None and any(
-        all(word == f"{start}{i}" for i, word in enumerate(words, first)) for first in (0, 1)
-    )
+    if start is None:
+        return False
+    width = len(words[0]) - len(start)
+    return any(all(w == f"{start}{i:0{width}}" for i, w in enumerate(words, n)) for n in (0, 1))
 
 
 def table_of(whole: Grid, options: Options) -> Table:
@@ -137,15 +139,21 @@ def _is_worded_as_header(grid: Grid, is_apart: bool) -> bool:
 def _is_numbers_above_table(grid: Grid, _: bool) -> bool:
     """Numbers may name the columns of a table of 0 and 1, or of amounts if they count."""
     words, below = grid.words(0), grid.from_row(1)
-    if AMOUNT not in grid.kinds[grid.row(0)[1:]] or (below.widths != grid.widths[0]).any():
+    # R writes no cell above the row names.
+    extra = set((below.widths - grid.widths[0]).tolist())
+    if AMOUNT not in grid.kinds[grid.row(0)[1:]] or extra not in ({0}, {1}):
         return False
     if len(set(words)) < len(words) or grid.kinds[below.row(0)].min() > AMOUNT:
         return False
     cells = grid.kinds[below.without_first_column().codes]
     repeats_no = below.per_row(grid.kinds[below.codes] == NO).max() > 1
     if AMOUNT in cells:
-        return bool(repeats_no and len(words) > 4 and is_numbering(words[1:]))
-    return bool(repeats_no or (cells <= YES).sum() > 1.5 * len(below))
+        has_corner = 1 in extra or (not grid.row(0)[0] and below.column(0).all())
+        return bool(repeats_no and (has_corner or (len(words) > 4 and is_numbering(words[1:]))))
+    is_yes = grid.kinds[below.codes] == YES
+    if repeats_no or (grid.kinds[below.codes].max() <= YES and below.per_row(is_yes).max() > 1):
+        return True
+    return bool(0 in extra and (cells <= YES).sum() > 1.5 * len(below))
 
 
 def _is_words_above_values(grid: Grid, is_apart: bool) -> bool:
@@ -177,11 +185,18 @@ def _is_suspect(grid: Grid) -> bool:
         return False
     if all(map(str.isdecimal, words[1:] or "x")) and (grid.widths == grid.widths[0]).all():
         cells, rises = grid.kinds[grid.codes], (np.diff(list(map(float, words[1:]))) > 0).all()
-        if len(words) > 3 and rises and (grid.per_row(cells == NO) > 1).any():
+        repeats_no = grid.per_row(cells == NO) > 1
+        stands_out = len(set(words)) == len(words) and repeats_no[1:].mean() > 0.8
+        if len(words) > 3 and (stands_out or (rises and repeats_no.any())):
             return True
         if words[0] == "0" and is_numbering(words) and len(grid) >= FEWEST_ROWS:
             is_padded = (grid.per_row(cells < ABSENT) < len(words)).any()
             return bool(len(words) == grid.filled.max() and (is_padded or "0" not in below.used))
+    # A survey's export repeats a column's name wherever it was chosen.
+    if len(words) == np.count_nonzero(grid.uses[1:]) > 2 and not below.column(0).all():
+        rows = [below.row(i) for i in range(min(len(below), 50))]
+        if all(row.size == len(words) and (row == grid.row(0) * (row > 0)).all() for row in rows):
+            return True
     stems = set(map(stem, words)) - {None}
     if not _is_apart(grid, 0) or (stems and not stems.isdisjoint(map(stem, below.used))):
         return False
@@ -196,12 +211,19 @@ def _is_suspect(grid: Grid) -> bool:
     return bool(len(grid) >= fewest and n_alone <= len(grid) // 20)
 
 
-def has_row_names(body: Grid, corner: str | None, options: Options) -> bool:
-    """Whether a first column with no repeats names the rows. `corner` is its header."""
+def has_row_names(body: Grid, header: list[str], options: Options) -> bool:
+    """Whether the first column names the rows: it has no repeats, or its header stands apart."""
     if options.row_names is not None:
         return options.row_names
     body = body.without_blank_rows()
-    column = body.column(0)
+    column, corner = body.column(0), next(iter(header), None)
+    # pandas and R number a repeated name, as "item", "item.1".
+    if corner and is_numbering(header[1:]) and not header[1].startswith(corner.rstrip(digits)):
+        if names_ids(corner):
+            return True
+        if (np.bincount(column)[column] == body.uses[column]).all():
+            problem = f"starts with a {corner!r}, which may name the row"
+            raise body.error(0, problem + either("row_names", "if it is an item"))
     if body.filled.max(initial=0) < 2 or not column.all() or np.bincount(column).max() > 1:
         return False
     if corner is not None and (not corner or names_ids(corner)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +19,9 @@ from dppfit._data.packed import PackedSets
 from dppfit._runtime.wording import option
 
 _JUDGED_ROWS = 1000
+_names_measure = re.compile(
+    "(?i)counts?|weights?|freq(uency)?|richness|year|lat(itude)?|lon(g|gitude)?"
+).fullmatch
 
 
 def is_meant(table: Table) -> bool | None:
@@ -85,7 +89,7 @@ def read(table: Table, options: Options) -> tuple[PackedSets, Items]:
             raise body.error(row, f"has {found} for item {columns[j]!r}, {why}")
     is_present = (values > (options.threshold or 0)).take(codes)
     # In a grid of their own, the labels are respelled as in any other layout.
-    legend = Grid.of([name] for name in (rows if options.transpose else columns))
+    legend = Grid.of([str(name)] for name in (rows if options.transpose else columns))
     lines = body.lines if options.transpose else np.full(len(legend), table.line)
     legend = replace(legend, lines=lines)
     legend.refuse(
@@ -98,20 +102,24 @@ def read(table: Table, options: Options) -> tuple[PackedSets, Items]:
 
 def _cells(
     grid: Grid, header: list[str], options: Options
-) -> tuple[NDArray[np.int32], list[str], list[str]]:
+) -> tuple[NDArray[np.int32], Sequence[object], list[str]]:
     """The cells that are not padding or row names, and the names of their rows and columns."""
     expected = max(usual(grid.widths[grid.filled > 0]), len(header))
     width = max(expected, int(grid.widths.max()))
     is_sparse = len(grid) * width > 64 * len(grid.codes) + 2**20
     for row in np.flatnonzero((grid.filled > expected) | (is_sparse & (grid.widths < width)))[:1]:
         raise grid.error(row, f"has {grid.widths[row]} cells, not {expected}")
-    codes = np.zeros((len(grid), width), dtype=np.int32)
-    codes[np.arange(width) < grid.widths[:, None]] = grid.codes
+    codes = grid.codes
+    if len(codes) < len(grid) * width:
+        codes = np.zeros(len(grid) * width, dtype=np.int32)
+        codes[(np.arange(width) < grid.widths[:, None]).ravel()] = grid.codes
+    codes = codes.reshape(-1, width)
     names = header + [""] * (width - len(header))
     columns = np.flatnonzero(codes.any(axis=0) | np.array(list(map(bool, names)))).tolist()
-    for j in (columns[0], columns[-1]):
-        is_count = re.fullmatch("(?i)counts?|n|weights?|freq(uency)?|totals?", names[j])
-        if is_count and AMOUNT in grid.kinds[codes[:, j]] and options.row_names is None:
+    for j in columns[options.row_names is not None :]:
+        is_measure = _names_measure(names[j]) or headings.names_total(names[j])
+        is_measure = is_measure or (names[j] in ("n", "N") and j in (columns[0], columns[-1]))
+        if is_measure and AMOUNT in grid.kinds[codes[:, j]]:
             raise grid.error(0, f"has a {names[j]!r}, which is no item; remove that column")
     naming = _naming_columns(
         grid, codes, {j: names[j] if header else None for j in columns}, options
@@ -119,10 +127,11 @@ def _cells(
     columns = [j for j in columns if j not in naming]
     if not columns:
         raise grid.error(0, f"has no column of 0 and 1; check the {option('separator')}")
-    rows = grid.texts_of(codes[:, naming[0]]) if naming else list(map(str, range(len(grid))))
-    if headings.names_total(rows[-1]):
+    rows = grid.texts_of(codes[:, naming[0]]) if naming else range(len(grid))
+    if headings.names_total(str(rows[-1])):
         raise grid.error(-1, f"is a {rows[-1]!r}, which is no set; remove it")
-    return codes[:, columns], rows, [names[j] if header else str(i) for i, j in enumerate(columns)]
+    names = [names[j] if header else str(i) for i, j in enumerate(columns)]
+    return codes.take(columns, axis=1), rows, names
 
 
 def _naming_columns(
@@ -145,4 +154,4 @@ def _naming_columns(
         is_text = is_varied and (cells[:, j] == WORD).mean() > 0.5 and NO not in cells[:, j]
         if is_text or names[first] == "":
             return [*headed, j]
-    return headed or [first] * headings.has_row_names(grid, None, options)
+    return headed or [first] * headings.has_row_names(grid, [], options)

@@ -60,13 +60,13 @@ def respelled(grid: Grid, case: str | None) -> Grid:
 def as_sets(grid: Grid) -> tuple[PackedSets, Items]:
     """Each row as the set of its texts, with the labels in natural order."""
     grid = grid.drop_cells((grid.kinds == NOTHING).take(grid.codes))
-    items = Items(_in_natural_order(grid.used))
+    items = Items(in_natural_order(grid.used))
     rows = np.zeros(len(grid.texts), dtype=np.int32)
     rows[grid.uses > 0] = items.positions(grid.used, "the file")
     return packed.renumbered(PackedSets(grid.indptr, grid.codes), rows), items
 
 
-def _in_natural_order(labels: list[str]) -> list[str]:
+def in_natural_order(labels: list[str]) -> list[str]:
     if all(label.isdecimal() and (label[0] != "0" or label == "0") for label in labels):
         return sorted(sorted(labels), key=len)
     return sorted(labels, key=_natural_key)

@@ -9,7 +9,7 @@ import numpy as np
 
 from dppfit._data import packed
 from dppfit._data.files import headings, labels, lists
-from dppfit._data.files.grid import ABSENT, BLANK, MISSING, WORD, usual
+from dppfit._data.files.grid import ABSENT, BLANK, MISSING, NO, WORD, usual
 from dppfit._data.files.headings import Table
 from dppfit._data.files.options import Options
 from dppfit._data.items import Items
@@ -28,13 +28,21 @@ def is_meant(table: Table, options: Options) -> bool:
         else list(filter(None, table.names))
     )
     width = min(int(np.median(body.widths)), _JUDGED_COLUMNS)
+    if headings.is_numbering(names) or headings.is_numbering(names[1:]):
+        # Numbered columns hold sets, but R's V1 and V2 say no more than no header does.
+        if len(names) > 3 or (body.filled < len(names)).any():
+            return False
+        names = []
+    # A spreadsheet may show an id only on the first line of its set.
+    if len(names) == 2 and headings.names_ids(names[0]) and not body.column(0).all():
+        return True
     columns = [body.column(j) for j in range(bool(options.row_names), width)]
     columns = [np.where(body.kinds[column] < ABSENT, column, BLANK) for column in columns]
     columns = [c for c in columns if np.count_nonzero(c) > len(c) * (0.5 if names else 0.9)]
     # A first column with no repeats numbers the rows, or names sets that have a line each.
     is_numbered = bool(columns and np.bincount(columns[0]).max() == 1)
     columns = columns[is_numbered:]
-    if len(columns) < 2 or headings.is_numbering(names) or headings.is_numbering(names[1:]):
+    if len(columns) < 2:
         return False
     counts = np.array([np.bincount(column, minlength=len(body.texts)) for column in columns])
     counts[:, BLANK] = 0
@@ -58,6 +66,10 @@ def is_meant(table: Table, options: Options) -> bool:
     # A few sets show such patterns by chance.
     is_enough = is_pair or names or len(body) > (7 if is_elsewhere[0].any() else 4)
     is_hinted = is_enough and (keeps_apart.any() or (is_even and are_ids))
+    # Sorted sets of one size keep their first and last words to one column too.
+    if is_hinted and not names and is_elsewhere.any() and not numeric.any():
+        rows = map(body.words, range(min(len(body), 200)))
+        is_hinted = any(row != labels.in_natural_order(row) for row in rows)
     if kinds_differ or is_hinted or (is_even and is_worded):
         advice = f"; for an id and then an item, {option('layout', 'long')}" if is_pair else ""
         if len(columns) > 2 and numeric[1:].min() > 0.9:
@@ -137,4 +149,8 @@ def read(table: Table, options: Options) -> tuple[PackedSets, Items]:
         members = lists.split_cells(members)
     members = labels.respelled(members, options.case)
     sets = packed.grouped(groups.repeat(members.widths), members.codes, groups.max() + 1)
-    return labels.as_sets(replace(members, indptr=sets.indptr, codes=sets.indices))
+    found, items = labels.as_sets(replace(members, indptr=sets.indptr, codes=sets.indices))
+    is_melted = len(found.indices) == (groups.max() + 1) * len(items) > len(items) > 1
+    if is_melted and any(NO in grid.kinds[grid.column(j)] for j in {*range(width)} - {*columns}):
+        raise grid.error(0, "and the rest list every item for every set; remove the absent ones")
+    return found, items

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
+from itertools import chain
 
 import numpy as np
 
@@ -14,18 +16,26 @@ from dppfit._data.items import Items
 from dppfit._data.packed import PackedSets
 from dppfit._runtime.wording import option
 
+# Quotes, brackets, rules, fences, comments, SQL's footer, Python's reprs, SPMF and MovieLens.
+_SYNTAX = re.compile(
+    r"""(['"]).*\1|[{\[].+[]}]|[-=:.]{3,}|```.*|#( .*)?|\(\d+ rows?.*\)|np\.\w+\(.*|\w+\(['{].*"""
+    r"|@\w+=.*|\d+::.*"
+)
+_FILLER = ", which fills many cells. Padding must be empty, and a table must hold 0 and 1"
+
 
 def read(table: Table, options: Options) -> tuple[PackedSets, Items]:
     body = _without_padding(table.settled().without_blank_rows(options.blank))
     has_sizes = options.row_names is None and starts_with_sizes(body)
-    if not has_sizes and headings.has_row_names(body, next(iter(table.names), None), options):
+    if not has_sizes and headings.has_row_names(body, table.names, options):
         body = body.without_first_column()
         has_sizes = starts_with_sizes(body)
     if has_sizes:
         body = _without_sizes(body)
     if options.layout is None:
         body = lists.split_cells(body)
-        _refuse_strays(body)
+        if body.filled.any():
+            _refuse_strays(body)
     return labels.as_sets(labels.respelled(body, options.case))
 
 
@@ -59,25 +69,33 @@ def _without_sizes(grid: Grid) -> Grid:
 def is_stray(text: str) -> bool:
     """Whether a label is a piece of some other syntax."""
     is_unbalanced = any(text.count(a) != text.count(b) for a, b in ("()", "[]", "{}"))
-    return is_unbalanced or bool(re.fullmatch(r"""(['"]).*\1|[{\[].+[]}]|[-=:.]{3,}|```.*""", text))
+    return is_unbalanced or bool(_SYNTAX.fullmatch(text))
 
 
 def _refuse_strays(grid: Grid) -> None:
     advice = f"; correct the line, or pass {option('layout', 'sets')} if it is an item"
     is_word = ~grid.numeric & (grid.uses > 0) & (grid.kinds != NOTHING)
     words = set(grid.texts_of(np.flatnonzero(is_word)))
-    joined = (word for word in words if re.search("[;|\t]", word))
+    joined = {word: re.split(r"\s*[;|\t]\s*", word) for word in words if re.search("[;|\t]", word)}
+    parts = Counter([*grid.used, *chain(*joined.values())] if joined else ())
+    top = grid.top()
+    usual = top.uses[1:].argmax() + 1
+    is_filler = len(top) > 2 and top.widths.min() == top.widths.max() > 2
+    is_filler = is_filler and top.repeats(usual).mean() > 0.3
     are_few = (
         20 * len(words) < grid.filled.sum() and grid.uses[grid.kinds == WORD].max(initial=0) < 2
     )
-    are_errors = all(word[-1] == "!" or word in MISSING for word in words)
+    are_errors = all(re.search(r"!$|^\d+:\d+:\d$", word) or word in MISSING for word in words)
     is_numeric = grid.uses[grid.numeric].sum() > 2 * len(words)
+    ends_lines = (grid.texts.values < 0) & (grid.uses >= max(len(grid), 3))
     for strays, problem in (
-        (set(filter(is_stray, words)), ", with stray brackets or quotes"),
+        (set(filter(is_stray, words)), ", with stray brackets, quotes or other syntax"),
         (
-            {w for w in joined if {*re.split(r"\s*[;|\t]\s*", w)} <= {*grid.used}},
-            ", with another separator",
+            {w for w in joined if min(map(parts.__getitem__, joined[w])) > 1},
+            f", with another separator. For a column of such lists, pass {option('item_column')}",
         ),
+        ([grid.texts[usual]] * bool(is_filler), _FILLER),
+        (grid.texts_of(np.flatnonzero(ends_lines)), ", a negative number in every line"),
         (words if is_numeric and (are_few or are_errors) else (), " among numbers"),
     ):
         if strays:

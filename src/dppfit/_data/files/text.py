@@ -18,13 +18,12 @@ WHAT_IS_READ = (
 )
 _SEPARATORS = "\t;|,"
 _FIRST_BYTES = 2**26
-_SAMPLED_CHARACTERS = 2**15
 
 
 def read_text(path: str, encoding: str | None) -> str:
     content = _read_bytes(path)
     try:
-        return content.decode(encoding or "utf-8").removeprefix("\ufeff")
+        return content.decode(encoding or "utf-8").removeprefix("\ufeff").removesuffix("\x1a")
     except LookupError:
         raise ValueError(f"{option('encoding', encoding)} is not a known text encoding") from None
     except UnicodeDecodeError as error:
@@ -70,14 +69,14 @@ def lines_of(text: str) -> io.TextIOWrapper:
 
 def infer_separator(text: str) -> str:
     """`csv.Sniffer` looks for rows of one length, which sets do not have."""
-    size = _SAMPLED_CHARACTERS
+    size = 2**12 if text.count("\n", 0, 2**12) > 200 else 2**15
     starts = [0, *(start for mark in _SEPARATORS if (start := text.find(mark)) >= size)]
     sample = re.sub(r'"[^"\r\n]*"', '""', "\n".join(text[at : at + size] for at in starts))
     lines = [line for line in re.split(r"[\r\n]", sample) if line.strip()]
     holding = Counter({mark: sum(mark in line for line in lines) for mark in _SEPARATORS})
     (best, most), (rival, next_most) = holding.most_common(2)
     spaced = [line for line in lines if " " in line.strip() and best not in line]
-    if sum(bool(re.fullmatch(r"[\d ]+", line)) for line in spaced) > most:
+    if sum(line.replace(" ", "").isdecimal() for line in spaced) > most:
         return " "
     if not most:
         # A writer that quotes some cells would have quoted those with spaces, if spaces separated.
