@@ -30,3 +30,18 @@ def test_rerank(race, seed, n, d, k, scored_by):
         seconds=0.1,
     )
     assert ours.tolist() == theirs.tolist()
+
+
+@pytest.mark.parametrize("has_quality", [False, True])
+@pytest.mark.parametrize(("n", "d", "k"), SHAPES)
+def test_greedy_map_by_cosine(race, seed, n, d, k, has_quality):
+    X, scores = candidates(n, d, "chance", seed)
+    quality = np.exp((scores - scores.mean()) / scores.std() / 2) if has_quality else None
+    ours, theirs = race(
+        f"`from_points` and `greedy_map`, {k} of {n:,} in {d:,} dimensions, "
+        f"{'with' if has_quality else 'without'} qualities, against pyversity",
+        lambda: dppfit.DPP.from_points(X, "cosine", quality=quality).greedy_map(k),
+        lambda: pyversity.dpp(X, scores, k, diversity=0.5 if has_quality else 1).indices,
+        seconds=0.1,
+    )
+    assert ours.tolist() == theirs.tolist()

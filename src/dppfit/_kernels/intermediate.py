@@ -15,13 +15,14 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from dpp_ext.linalg import decompositions
 from dpp_ext.sampling import counts
 from dpp_ext.sampling.drawing import CallbackSampler, Sampler
+from dpp_ext.sampling.samplers import SequentialSampler
 from dppfit._kernels.dense import EnsembleKernel
-from dppfit._kernels.law import Law
 from dppfit._kernels.sketch import Sketch, Weights
 from dppfit._linalg import cholesky, decompose
-from dppfit._runtime.threads import raise_if_abandoned, single_blas_thread
+from dppfit._runtime.threads import blas_for, raise_if_abandoned
 from dppfit._typing import FloatArray, Positions
 
 # The kernel of an intermediate sample takes 500 MB at most.
@@ -34,7 +35,12 @@ SHARE_TO_SCORE_ALL = 0.25
 
 def estimated_seconds(size: float) -> tuple[float, float]:
     """To set up, and for a draw. They are typical, and serve only to choose among methods."""
-    return 3e-3 + 5e-5 * size**2, 1e-3 + 1e-5 * size**2 + 1e-10 * size**5
+    return 3e-3 + 5e-5 * size**2, 5e-4 + 1.5e-5 * size**2 + 3e-10 * size**5
+
+
+def _trials(length: float, size: float) -> float:
+    """For a draw, with a perfect sketch. The bound is loose as two items are apt to be alike."""
+    return math.exp(size**2 / (2 * length - size))
 
 
 class Proposal(ABC):
@@ -47,7 +53,8 @@ class Proposal(ABC):
 
     def __init__(self, sketch: Sketch, scale: float, size: float) -> None:
         self.sketch, self.scale, self._entries = sketch, scale, sketch.entries
-        self._envelope = self._entries.diagonal
+        self._envelope, self._scorer = self._entries.diagonal, sketch.scorer(self.shrinkage)
+        self._rounding = 1e-4 + 100 * self._entries.similarity.precision * scale
         # The scores that are known, or 0. Keeping them saves time and changes no draw.
         self._scores = np.zeros(self._entries.n_items)
         total = float(self.shrinkage @ sketch.values) + sketch.dust
@@ -55,11 +62,15 @@ class Proposal(ABC):
         size = max(size, 1)
         lengths = np.minimum(size * np.geomspace(2.5, size + 4, 12), MOST_ROWS)
         self.length = min(lengths.tolist(), key=lambda length: self._seconds(length, size))
-        trials = math.exp(size**2 / (2 * self.length - size))
+        trials = _trials(self.length, size)
         self._most_trials = int(PATIENCE * trials * (4 + len(sketch.landmarks) / 100))
-        if trials * self.length / self._share_kept > SHARE_TO_SCORE_ALL * self._entries.n_items:
-            self._scores = sketch.scores(np.arange(self._entries.n_items), self.shrinkage)
+        if self._scores_all(self.length, size):
+            self._scores = self._scorer(np.arange(self._entries.n_items))
             self._envelope, self._share_kept = Weights(self._scores), 1.0
+
+    def _scores_all(self, length: float, size: float) -> bool:
+        n_scored = _trials(length, size) * length / self._share_kept
+        return n_scored > SHARE_TO_SCORE_ALL * self._entries.n_items
 
     def _is_screened(self, length: float) -> bool:
         return length > 1.5 * len(self.sketch.landmarks) + 50
@@ -68,15 +79,17 @@ class Proposal(ABC):
         """Of a draw, from intermediate samples of this length. Longer ones are more often kept."""
 
         def total(rows: float) -> float:
-            return 1e-4 + 1.5e-8 * rows**2 + self.cubic_seconds * rows**3
+            return 5e-5 + 1e-8 * rows**2 + self.cubic_seconds * rows**3
 
-        m, loss = len(self.sketch.landmarks), size**2 / (2 * length - size)
-        trial = 1e-4 + length * (m * (5e-9 + 1e-10 * m) + 5e-8 * min(1 / self._share_kept, 100))
+        m, trials = len(self.sketch.landmarks), _trials(length, size)
+        row = 5e-8 + m * (3e-9 + 4e-11 * m)
+        is_thinned = not self._scores_all(length, size)
+        trial = 5e-5 + is_thinned * row * length / self._share_kept
         if self._is_screened(length):
-            trial += total(m)
+            trial += 1.5 * row * length + total(m)
         share_unscreened = min(2 * self.scale * self.sketch.dust / size, 1)
-        wholes = math.exp(loss * (share_unscreened if self._is_screened(length) else 1))
-        return math.exp(loss) * trial + wholes * total(length) + 1e-10 * length**3
+        wholes = trials**share_unscreened if self._is_screened(length) else trials
+        return float(trials * trial + (wholes + 2) * total(length))
 
     @abstractmethod
     def sample(self, rng: np.random.Generator) -> Positions:
@@ -91,7 +104,8 @@ class Proposal(ABC):
         """log f, with further eigenvalues that are vanishingly small and sum to `dust`."""
 
     @abstractmethod
-    def law(self, kernel: EnsembleKernel) -> Law: ...
+    def inner_sampler(self, matrix: FloatArray, rows: Positions, weights: FloatArray) -> Sampler:
+        """For L̃, which is the `matrix`: L on the rows, times the weights over the scores."""
 
     def thinned(self, count: int, rng: np.random.Generator) -> Positions:
         """From `count` items drawn by a bound on their scores, so that only those are scored."""
@@ -99,37 +113,36 @@ class Proposal(ABC):
         if self._envelope.values is self._scores:
             return rows
         unknown = rows[self._scores[rows] == 0]
-        self._scores[unknown] = self.sketch.scores(unknown, self.shrinkage)
+        self._scores[unknown] = self._scorer(unknown)
         return rows[rng.random(count) * self._envelope.values[rows] < self._scores[rows]]
 
     def trial(self, rng: np.random.Generator) -> Positions | None:
-        rows, repeats = np.unique(self.sample(rng), return_counts=True)
-        weight, bound = self.tangent(int(repeats.sum()))
+        rows = np.sort(self.sample(rng))
+        repeats, (weight, bound) = np.ones(len(rows)), self.tangent(len(rows))
         level = bound - rng.standard_exponential()
         if not len(rows):
             return rows if level < 0 else None
-        # The kept scores are not used here: their rounding depends on the draws made before.
-        inside, residuals = self.sketch.coordinates(rows)
-        weights = weight * repeats / self.sketch.scores_of(inside, residuals, self.shrinkage)
-        if self._is_screened(len(rows)) and inside.size:
+        if np.count_nonzero(rows[1:] == rows[:-1]):
+            rows, repeats = np.unique(rows, return_counts=True)
+        weights = weight * repeats / self._scores[rows]
+        if self._is_screened(len(rows)) and len(self.sketch.landmarks):
             # Dropping the blocks off the diagonal can only raise f, as can grinding one to dust.
+            inside, residuals = self.sketch.coordinates(rows)
             inside *= np.sqrt(weights)[:, None]
             if self.log_total(inside.T @ inside, float(residuals @ weights)) < level:
                 return None
         matrix = self._entries.square(rows, weights)
         log_total = self.log_total(matrix, 0.0)
-        if log_total > bound + 1e-6 + 100 * self._entries.similarity.precision * matrix.trace():
+        if not log_total < bound + self._rounding:
             self._entries.similarity.check(np.union1d(rows, self.sketch.landmarks))
             raise ValueError("the similarity is too far from semidefinite for an exact draw")
         if log_total < level:
             return None
-        methods = self.law(EnsembleKernel(matrix)).methods()
-        quickest = min(methods, key=lambda way: way.setup_seconds + way.draw_seconds)
-        return rows[quickest.build().draw_one(rng.bit_generator)]
+        return rows[self.inner_sampler(matrix, rows, weight * repeats).draw_one(rng.bit_generator)]
 
     def draw(self, seed: list[int], fewest: int) -> Positions:
         rng = np.random.default_rng(seed)
-        with single_blas_thread:
+        with blas_for(max(int(self.length), len(self.sketch.landmarks))):
             for _ in range(self._most_trials):
                 raise_if_abandoned()
                 if (drawn := self.trial(rng)) is not None and len(drawn) >= fewest:
@@ -167,10 +180,11 @@ class AnySize(Proposal):
         return 1 / self._rate, self._intercept + length / self._rate
 
     def log_total(self, matrix: FloatArray, dust: float) -> float:
-        return cholesky.Resolvent(matrix).log_det + dust
+        lower = decompositions.cholesky(matrix, 1)
+        return math.nan if lower is None else 2 * float(np.log(lower.diagonal()).sum()) + dust
 
-    def law(self, kernel: EnsembleKernel) -> Law:
-        return kernel
+    def inner_sampler(self, matrix: FloatArray, rows: Positions, weights: FloatArray) -> Sampler:
+        return SequentialSampler(cholesky.Resolvent(matrix).ratio())
 
     def sampler(self) -> Sampler:
         return self.as_sampler(self._nonempty, min(self._entries.n_items, MOST_ROWS))
@@ -223,8 +237,10 @@ class OneSize(Proposal):
     def log_total(self, matrix: FloatArray, dust: float) -> float:
         return self._log_polynomial(np.maximum(decompose.eigenvalues(matrix), 0), dust)
 
-    def law(self, kernel: EnsembleKernel) -> Law:
-        return kernel.given_size(self._size)
+    def inner_sampler(self, matrix: FloatArray, rows: Positions, weights: FloatArray) -> Sampler:
+        # The rounding in kept scores depends on earlier draws, and could turn the eigenvectors.
+        kernel = EnsembleKernel(self._entries.square(rows, weights / self._scorer(rows)))
+        return kernel.given_size(self._size).methods()[0].build()
 
     def sampler(self) -> Sampler:
         return self.as_sampler(self._size, self._size)

@@ -58,6 +58,10 @@ class Similarity(ABC):
         """A new B, where S = BBᵀ."""
         raise NotImplementedError
 
+    def against(self, columns: Positions) -> Callable[[Positions], FloatArray]:
+        """`block`, for many calls with the same columns."""
+        return lambda rows: self.block(rows, columns)
+
     def columns(self) -> Column:
         """A function that gives a new array for each item."""
         items = np.arange(self.n_items)
@@ -104,48 +108,50 @@ class Rbf(Similarity):
     def arrays(self) -> Arrays:
         return {**point_arrays(self._points), "bandwidth": np.array(self._bandwidth)}
 
-    def _placed(self, rows: Positions | slice) -> FloatArray:
-        """Rows (x, −|x|²/2, 1), with x in bandwidths from the centre."""
-        x = np.multiply(self._points[rows], 0.5, dtype=np.float64)
+    def _scaled(self, rows: Positions | None) -> FloatArray:
+        """In bandwidths from the centre."""
+        points = self._points if rows is None else self._points.take(rows, axis=0)
+        x: FloatArray = np.multiply(points, 0.5, dtype=np.float64)
         x -= self._centre
         x /= self._half_width
-        placed = np.empty((len(x), x.shape[1] + 2))
-        placed[:, :-2], placed[:, -2], placed[:, -1] = x, decompose.squared_rows(x) / -2, 1
-        return placed
-
-    @staticmethod
-    def _between(first: FloatArray, second: FloatArray) -> FloatArray:
-        if all(side[:, -2].min() < -FARTHEST_SQUARED for side in (second, first)):
-            from scipy.spatial.distance import cdist
-
-            S = cdist(first[:, :-2], second[:, :-2], "sqeuclidean") / -2
-        else:
-            S = first @ np.concatenate([second[:, :-2], second[:, :-3:-1]], axis=1).T
-        return np.asarray(np.exp(np.maximum(S, LEAST_EXPONENT, out=S), out=S))
+        return x
 
     def block(self, rows: Positions, columns: Positions) -> FloatArray:
-        return self._between(self._placed(rows), self._placed(columns))
+        return self.against(columns)(rows)
+
+    def against(self, columns: Positions) -> Callable[[Positions], FloatArray]:
+        y = self._scaled(columns)
+        halves = decompose.squared_rows(y) / 2
+        return lambda rows: _gaussians(self._scaled(rows), y, halves)
 
     def columns(self) -> Column:
-        placed = self._placed(slice(None))
-        return lambda item: self._between(placed, placed[item : item + 1])[:, 0]
+        y = self._scaled(None)
+        halves = decompose.squared_rows(y) / 2
+        return lambda item: _gaussians(y[item : item + 1], y, halves)[0]
 
     def square(self, rows: Positions) -> FloatArray:
-        placed = self._placed(rows)
-        x = np.ascontiguousarray(placed[:, :-2])
-        if placed[:, -2].min() >= -FARTHEST_SQUARED:
-            S = decompose.product(x, x.T)
-            halves = S.diagonal() / 2
-            for chunk in decompose.row_chunks(S):
-                S[chunk] -= halves[chunk, None] + halves
-                np.exp(S[chunk], out=S[chunk])
-            return S
-        from scipy.spatial.distance import cdist
+        x = self._scaled(rows)
+        return _gaussians(x, x, None)
 
-        S = np.empty((len(x), len(x)))
-        for chunk in decompose.row_chunks(S):
-            np.exp(-0.5 * cdist(x[chunk], x, "sqeuclidean"), out=S[chunk])
-        return S
+
+def _gaussians(x: FloatArray, y: FloatArray, y_halves: FloatArray | None) -> FloatArray:
+    """exp(−|x − y|² / 2) for all pairs of rows, given |y|² / 2; or without it, when y is x."""
+    S = decompose.product(x, y.T)
+    x_halves = (S.diagonal() if y_halves is None else decompose.squared_rows(x)) / 2
+    y_halves = x_halves if y_halves is None else y_halves
+    reaches = x_halves.max(), y_halves.max()
+    for chunk in decompose.row_chunks(S):
+        part = S[chunk]
+        if min(reaches) > FARTHEST_SQUARED:
+            from scipy.spatial.distance import cdist
+
+            part[:] = cdist(x[chunk], y, "sqeuclidean") / -2
+        else:
+            part -= x_halves[chunk, None] + y_halves
+        if 2 * sum(reaches) > -LEAST_EXPONENT and y is not x:
+            np.maximum(part, LEAST_EXPONENT, out=part)
+        np.exp(part, out=part)
+    return S
 
 
 def _usual_bandwidth(halved: FloatArray) -> float:
@@ -191,6 +197,8 @@ class SparseRbf(Rbf):
     def block(self, rows: Positions, columns: Positions) -> FloatArray:
         products = (self._rows[rows] @ self._rows[columns].T).toarray()
         return self._from_products(products, rows, columns)
+
+    against = Similarity.against
 
     def columns(self) -> Column:
         products, items = sparse_rows.gram_columns(self._rows), np.arange(self.n_items)
@@ -241,7 +249,11 @@ class Cosine(Similarity):
         return self._directions(slice(None))
 
     def block(self, rows: Positions, columns: Positions) -> FloatArray:
-        return self._directions(rows) @ self._directions(columns).T
+        return self.against(columns)(rows)
+
+    def against(self, columns: Positions) -> Callable[[Positions], FloatArray]:
+        directions = self._directions(columns)
+        return lambda rows: self._directions(rows) @ directions.T
 
     def square(self, rows: Positions) -> FloatArray:
         directions = self._directions(rows)
@@ -346,10 +358,12 @@ class Function(Similarity):
             for first in range(0, self.n_items, ROWS_IN_A_DIAGONAL_BLOCK):
                 rows = items[first : first + ROWS_IN_A_DIAGONAL_BLOCK]
                 diagonal[rows] = self._called(rows, rows)[0].diagonal()
-        if not 0 <= diagonal.min() <= diagonal.max() < np.inf:
+        least, most = diagonal.min(), diagonal.max()
+        if not 0 <= least <= most < np.inf:
             item = int(np.argmin((diagonal >= 0) & (diagonal < np.inf)))
             _refuse_function(f"it gives {diagonal[item]} for point {item} with itself")
-        return diagonal
+        # Items with one diagonal entry, to rounding, are quicker to draw.
+        return np.broadcast_to(most, self.n_items) if least > (1 - 1e-13) * most else diagonal
 
 
 def _refuse_function(problem: str) -> NoReturn:

@@ -11,6 +11,7 @@ The sampler is exact with any sketch; a poor one only makes it slow.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,7 +23,7 @@ from dppfit._runtime.lazy import lazy
 from dppfit._typing import FloatArray, Positions
 
 # Of a draw, or its mean. The work grows about as the fifth power.
-MAX_SIZE = 250
+MAX_SIZE = 200
 MAX_LANDMARKS = 3000
 # Rounding in the entries, times the trace of cL, must be far below the 1 that is added to cL.
 LARGEST_SCALE = 1e12
@@ -36,6 +37,10 @@ MOST_ROWS_FOR_PAIRS = 1500
 LEAST_EXPLAINED = 1e-3
 # No scale makes the rank the mean size, so the mean is put this far below a size.
 MEAN_BELOW_SIZE = 0.3
+# Leaving out directions multiplies the trials by at most the exponential of this squared.
+LEAST_SHRUNK = 0.3
+# One product in place of two loses the digits of scores that are a smaller share of L_ii.
+LEAST_FUSED_SHRINKAGE = 1e-5
 MOST_STEPS = 60
 ENTRIES_IN_A_CHUNK = 2**17
 FEWEST_ROWS_IN_A_CHUNK = 512
@@ -72,13 +77,15 @@ class Entries:
         self._quality = divided(quality, math.sqrt(self.trace))
         self.diagonal = Weights(divided(diagonal, self.trace))
 
-    def block(self, rows: Positions, columns: Positions) -> FloatArray:
-        if not len(rows) or not len(columns):
-            return np.empty((len(rows), len(columns)))
-        block = self.similarity.block(rows, columns)
-        block *= self._quality[columns]
-        block *= self._quality[rows, None]
-        return block
+    def times(self, columns: Positions, matrix: FloatArray) -> Callable[[Positions], FloatArray]:
+        """A function that gives some rows of the product of these columns with a matrix."""
+        if not matrix.size:
+            return lambda rows: np.empty((len(rows), 0))
+        block, matrix = self.similarity.against(columns), self._quality[columns, None] * matrix
+        if self._quality.strides[0]:
+            return lambda rows: block(rows) @ matrix * self._quality[rows, None]
+        matrix *= self._quality[0]
+        return lambda rows: block(rows) @ matrix
 
     def square(self, rows: Positions, weights: FloatArray) -> FloatArray:
         """With each row and column times the root of its weight."""
@@ -94,7 +101,7 @@ def divided(values: FloatArray, divisor: float) -> FloatArray:
 
 def weighted(S: FloatArray, factors: FloatArray) -> FloatArray:
     """In place, and exactly symmetric."""
-    if (factors != 1).any():
+    if np.count_nonzero(factors != 1):
         for rows in decompose.row_chunks(S):
             S[rows] *= factors[rows, None] * factors
     return S
@@ -123,27 +130,47 @@ class Sketch:
     def _chunks(self, count: int) -> list[slice]:
         return [slice(first, first + self._height) for first in range(0, count, self._height)]
 
+    @lazy
+    def _inside(self) -> Callable[[Positions], FloatArray]:
+        return self.entries.times(self.landmarks, self.whitener)
+
+    def _remainders(self, rows: Positions, explained: FloatArray, least: float) -> FloatArray:
+        """L_ii less the squares of a row, which for a valid kernel is at least that share of it."""
+        own = self.entries.diagonal.values[rows]
+        left = own - decompose.squared_rows(explained)
+        is_short = left < least * own
+        if not np.count_nonzero(is_short):
+            return left
+        slack = left + math.sqrt(self.entries.similarity.precision) * own
+        if slack.min() < 0:
+            self.entries.similarity.check(np.union1d(self.landmarks, rows[slack.argmin()]))
+        return np.maximum(left, least * own)
+
     def coordinates(self, rows: Positions) -> tuple[FloatArray, FloatArray]:
         """In the span of the landmarks, and the diagonal of R."""
-        inside = self.entries.block(rows, self.landmarks) @ self.whitener
-        own = self.entries.diagonal.values[rows]
-        residuals = own - np.vecdot(inside, inside)
-        slack = residuals + math.sqrt(self.entries.similarity.precision) * own
-        if slack.min(initial=0) < 0:
-            self.entries.similarity.check(np.union1d(self.landmarks, rows[slack.argmin()]))
-        return inside, np.maximum(residuals, 0)
+        inside = self._inside(rows) if len(rows) else np.empty((0, len(self.landmarks)))
+        return inside, self._remainders(rows, inside, 0)
 
-    def scores(self, rows: Positions, shrinkage: FloatArray) -> FloatArray:
-        """φᵀGφ, where G has `shrinkage` on Â's eigenvectors, and is the identity elsewhere."""
-        scores = np.empty(len(rows))
-        for chunk in self._chunks(len(rows)):
-            scores[chunk] = self.scores_of(*self.coordinates(rows[chunk]), shrinkage)
+    def scorer(self, shrinkage: FloatArray) -> Callable[[Positions], FloatArray]:
+        """φᵀGφ, where G has `shrinkage` on Â's eigenvectors, and is the identity elsewhere.
+
+        A larger G serves too, so the directions that hardly shrink are left out.
+        """
+        kept = (1 - shrinkage) * math.sqrt(len(shrinkage)) > LEAST_SHRUNK
+        turn, least = self.vectors[:, kept] * np.sqrt(1 - shrinkage[kept]), shrinkage.min(initial=1)
+        is_fused = least > LEAST_FUSED_SHRINKAGE
+        first = (
+            self.entries.times(self.landmarks, self.whitener @ turn) if is_fused else self._inside
+        )
+
+        def scores(rows: Positions) -> FloatArray:
+            if len(rows) > self._height:
+                return np.concatenate([scores(rows[chunk]) for chunk in self._chunks(len(rows))])
+            if not len(rows):
+                return np.empty(0)
+            return self._remainders(rows, first(rows) if is_fused else first(rows) @ turn, least)
+
         return scores
-
-    def scores_of(
-        self, inside: FloatArray, residuals: FloatArray, shrinkage: FloatArray
-    ) -> FloatArray:
-        return residuals + decompose.squared_rows(inside @ self.vectors, shrinkage)
 
     def mean_size(self, scale: float) -> float:
         odds = scale * self.values
@@ -245,7 +272,7 @@ class Search:
             self._bounds = diagonal.values.copy() if self._bounds is None else self._bounds
             rows = np.flatnonzero(rng.random(len(self._bounds)) < rate * self._bounds)
             first = np.minimum(rate * self._bounds[rows], 1)
-        scores = self.sketch.scores(rows, 1 / (1 + self.scale * self.sketch.values))
+        scores = self.sketch.scorer(1 / (1 + self.scale * self.sketch.values))(rows)
         if self._bounds is not None:
             self._bounds[rows] = scores
         chances = np.minimum(rate * scores, first)

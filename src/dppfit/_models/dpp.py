@@ -109,7 +109,7 @@ class DPP(Distribution, law=Kernel):
     ) -> DPP:
         """A DPP that favours good rows unlike each other: L_ij = quality_i S_ij quality_j.
 
-        Entries are computed as they are needed, so draws of up to 250 items, `greedy_map` and
+        Entries are computed as they are needed, so draws of up to 200 items, `greedy_map` and
         `complete` work at any N. Other queries store the kernel, which takes up to 30,000 points.
 
         Parameters
