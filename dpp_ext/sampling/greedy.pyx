@@ -56,7 +56,8 @@ cdef class Search:
         if <double> n * (most if callable(source) else self.state.width) > MAX_ENTRIES:
             raise ValueError(
                 f"choosing {most:,} of {n:,} items is past the limit of {int(MAX_ENTRIES):,} "
-                "items times picks; choose fewer, or pass a window"
+                "items times picks; choose fewer"
+                + ("" if callable(source) else ", or pass a window")
             )
         self.source, self.columns, self.watcher = source, [], Watcher()
         if not callable(source):

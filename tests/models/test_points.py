@@ -164,6 +164,8 @@ def test_many_points_take_conditions_and_refuse_the_rest_by_name(many):
     assert len(drawn) == 5 and 3 in drawn and 4 not in drawn
     assert 3 in model.given([3]).sample(rng=0)
     assert len(model.given_nonempty().sample(rng=0))
+    assert len(model.given_sizes({2: 1, 3: 1}).sample(rng=0)) in (2, 3)
+    assert len(dppfit.Mixture([0.5, 0.5], [model, model.given_size(2)]).sample(rng=0))
     first, second = model.greedy_map(2)
     assert model.given_size(2).complete([first]).items[0] == second
     for name, query in {
@@ -183,6 +185,10 @@ def test_draws_that_are_too_large_are_refused(many):
             large.sample()
     with pytest.raises(ValueError, match="no draw has 4 items"):
         DPP.from_points(np.arange(40_000)[:, None] % 3).given_size(4)
+    uneven = DPP.from_points(many, quality=np.where(np.arange(len(many)), 1, 1e9)).given_size(5)
+    with pytest.raises(ValueError, match="qualities are too far apart"):
+        uneven.sample()
+    assert len(uneven.greedy_map()) == 5
 
 
 def plain_greedy(L, k, window):

@@ -27,7 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--method",
         default="auto",
-        help="auto (the default), table, sequential, spectral, pairs or systematic; all are exact",
+        help="auto (the default), table, sequential, spectral, pairs, systematic or "
+        "intermediate; all are exact",
     )
     add_covariates(parser, "draw at these, and not at their mean")
     add_model_file(parser)

@@ -73,7 +73,7 @@ class Proposal(ABC):
         return n_scored > SHARE_TO_SCORE_ALL * self._entries.n_items
 
     def _is_screened(self, length: float) -> bool:
-        return length > 1.5 * len(self.sketch.landmarks) + 50
+        return length > 1.5 * len(self.sketch.landmarks) + 100
 
     def _seconds(self, length: float, size: float) -> float:
         """Of a draw, from intermediate samples of this length. Longer ones are more often kept."""

@@ -65,6 +65,9 @@ class Mixed(Scalable):
     def mean_size(self) -> float:
         return float(sum(w * law.mean_size() for w, law in self._terms))
 
+    def typical_size(self) -> float:
+        return float(sum(w * law.typical_size() for w, law in self._terms))
+
     def inclusion(self, items: Positions) -> float:
         return min(float(sum(w * law.inclusion(items) for w, law in self._terms)), 1.0)
 

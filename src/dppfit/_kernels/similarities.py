@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from dpp_ext.linalg.symmetric import absolute_sum
 from dppfit._checks import needs_repair, real_array, require_finite, symmetric_matrix
 from dppfit._kernels.law import Impossible
 from dppfit._kernels.saved import Arrays
@@ -35,6 +36,8 @@ class Similarity(ABC):
     n_items: int
     # The rounding in an entry.
     precision = decompose.EPSILON
+    # Whether S is semidefinite by construction.
+    is_trusted = True
     # If `features` may be called, the number of its columns.
     n_features: int | None = None
 
@@ -295,6 +298,8 @@ class SparseCosine(Similarity):
 class Function(Similarity):
     """The user's own. No test of all its entries is possible, so each square block is tested."""
 
+    is_trusted = False
+
     def __init__(self, points: Any, function: Callable[[Any, Any], ArrayLike]) -> None:
         self.n_items, self._points, self._function = points.shape[0], points, function
         rows = spread(self.n_items, ROWS_FOR_A_CHECK)
@@ -311,8 +316,12 @@ class Function(Similarity):
             "holds no code; keep the points and call from_points again, or save DPP(L=model.L)"
         )
 
+    def _rows(self, rows: Positions) -> Any:
+        points = self._points
+        return points.take(rows, axis=0) if isinstance(points, np.ndarray) else points[rows]
+
     def _called(self, rows: Positions, columns: Positions) -> tuple[FloatArray, float]:
-        found: Any = self._function(self._points[rows], self._points[columns])
+        found: Any = self._function(self._rows(rows), self._rows(columns))
         name = "similarity(A, B)"
         S, precision = real_array(found.toarray() if hasattr(found, "toarray") else found, name)
         if S.shape != (len(rows), len(columns)):
@@ -320,7 +329,7 @@ class Function(Similarity):
                 f"{name} must have a row for each row of A and a column for each row of B, "
                 f"here {len(rows)} by {len(columns)}; got shape {S.shape}"
             )
-        if not np.isfinite(S).all():
+        if not math.isfinite(absolute_sum(S.ravel())) and not np.isfinite(S).all():
             i, j = np.argwhere(~np.isfinite(S))[0]
             _refuse_function(f"it gives {S[i, j]} for points {rows[i]} and {columns[j]}")
         return S, precision
@@ -376,28 +385,34 @@ class Conditional(Similarity):
     """The Schur complement on the `free` items, once those to `include` are eliminated."""
 
     def __init__(self, base: Similarity, include: Positions, free: Positions) -> None:
-        self.n_items, self.precision = len(free), base.precision
+        self.n_items, self.is_trusted = len(free), base.is_trusted
         self._base, self._include, self._free = base, include, free
         self._factor = np.empty((len(free), len(include)))
         own = base.diagonal[free]
-        self._noise = np.zeros(len(free))
+        noise = np.zeros(len(free))
         if len(include):
             values, vectors, roots = self._corner()
             whitener = vectors / np.sqrt(values) / roots[:, None]
             for chunk in decompose.row_chunks(self._factor):
                 self._factor[chunk] = base.block(free[chunk], include) @ whitener
-            self._noise = own * (64 * len(include) * base.precision / math.sqrt(values[0]))
+            noise = own * (64 * len(include) * base.precision / math.sqrt(values[0]))
         self._remaining = own - decompose.squared_rows(self._factor)
-        if (self._remaining < -self._noise).any():
-            self.check(np.array([np.argmin(self._remaining + self._noise)]))
-        self._is_live = self._remaining > self._noise
+        if (self._remaining < -noise).any():
+            self.check(np.array([np.argmin(self._remaining + noise)]))
+        self._is_live = self._remaining > noise
+        # The rounding stays as it was, while the entries shrink.
+        left = float(self.diagonal.sum())
+        self.precision = base.precision * (float(own @ self._is_live) / left if left else 1)
 
     def _corner(self) -> tuple[FloatArray, FloatArray, FloatArray]:
         corner = self._base.square(self._include)
         if not (roots := np.sqrt(corner.diagonal())).all():
             raise Impossible
         values, vectors = decompose.eigh(corner / roots / roots[:, None])
-        if values[0] <= 4 * decompose.rounding_level(len(values), self.precision) * values[-1]:
+        if (
+            values[0]
+            <= 4 * decompose.rounding_level(len(values), self._base.precision) * values[-1]
+        ):
             raise Impossible
         return values, vectors, roots
 

@@ -248,8 +248,8 @@ class Search:
     It ends at the scale of L itself, or else at the one that gives a `mean_size`.
     """
 
-    def __init__(self, entries: Entries, mean_size: float | None, most: float = MAX_SIZE) -> None:
-        self._entries, self._aim, self._most = entries, mean_size, most
+    def __init__(self, entries: Entries, mean_size: float | None) -> None:
+        self._entries, self._aim = entries, mean_size
         self._rng = np.random.default_rng(0)
         self._bounds: FloatArray | None = None
         self._largest = min(LARGEST_SCALE, LARGEST_SCALED_ROUNDING / entries.similarity.precision)
@@ -285,36 +285,40 @@ class Search:
         for _ in range(MOST_STEPS):
             m = len(self.sketch.landmarks)
             if self.scale > self._largest:
-                raise PastRounding("rounding in the similarities would decide them")
-            if m > MAX_LANDMARKS or (self._aim is None and m and size > self._most):
+                raise PastRounding(
+                    "rounding would decide them, as the kernel's rank is too low or its "
+                    "qualities are too far apart"
+                )
+            if m > MAX_LANDMARKS or (self._aim is None and m and size > MAX_SIZE):
                 break
             rows, weights = self.sample(
                 max(OVERSAMPLING, FEWEST_SAMPLED / max(size, 1), 2 * m / size)
             )
-            # Landmarks cost more as they grow in number, so more trials are then a better bargain.
-            if has_arrived and self.sketch.excess(rows, weights, self.scale) < excess * (
-                1 + m / 600
-            ):
-                return
-            fewest = has_arrived * (m / 2 + 4)
+            fewest = 0.0
+            if has_arrived:
+                # Landmarks cost more as they grow in number, so more trials are then a bargain.
+                ratio = self.sketch.excess(rows, weights, self.scale) / excess / (1 + m / 600)
+                if ratio < 1:
+                    return
+                fewest = 4 + m * min(0.3 + ratio / 5, 1.5)
             extended = self.sketch.extended(rows, self.scale * weights, fewest, self._rng)
             self.sketch = extended.surveyed(rows, weights)
             size, most = max(self.sketch.mean_size(self.scale), 0.5), SCALE_STEP * self.scale
             self.scale = self._next_scale(most)
             has_arrived = self.scale < most
-        if self._aim is None and size > self._most:
-            raise NoSketch(f"they have over {self._most:.0f} items on average, which is the limit")
-        raise NoSketch(f"they need over {MAX_LANDMARKS:,} landmarks, which is the limit")
+        if self._aim is None and size > MAX_SIZE:
+            raise NoSketch(f"they are too large, past the limit of {MAX_SIZE} items on average")
+        raise NoSketch(f"they are too large, past the limit of {MAX_LANDMARKS:,} landmarks")
 
 
-def for_draws(entries: Entries, size: int | None, most: float = MAX_SIZE) -> tuple[Sketch, float]:
+def for_draws(entries: Entries, size: int | None) -> tuple[Sketch, float]:
     """A sketch for draws of this size or of any, and the scale at which to use it."""
-    if size is not None and size > most:
-        raise NoSketch(f"they have {size:,} items, and the limit is {most:.0f}")
-    search = Search(entries, None if size is None else size - MEAN_BELOW_SIZE, most)
-    search.settle(1.0)
+    if size is not None and size > MAX_SIZE:
+        raise NoSketch(f"they are too large, past the limit of {MAX_SIZE} items")
+    search = Search(entries, None if size is None else size - MEAN_BELOW_SIZE)
+    search.settle(0.8)
     # With n items in the survey, its noise multiplies the trials by exp(size² / 2n).
-    oversampling = max(2 * search.sketch.mean_size(search.scale), 16)
+    oversampling = max(2 * search.sketch.mean_size(search.scale), 48)
     sketch = search.sketch.surveyed(*search.sample(oversampling))
     return sketch, entries.trace if size is None else search.scale
 
@@ -322,9 +326,9 @@ def for_draws(entries: Entries, size: int | None, most: float = MAX_SIZE) -> tup
 def log_scale_for(entries: Entries, mean_size: float) -> float:
     """An estimate of the log c that gives cL this mean size, from one pass over all the items."""
     if mean_size > MAX_SIZE:
-        raise NoSketch(f"they have {mean_size:g} items on average, and the limit is {MAX_SIZE}")
+        raise NoSketch(f"they are too large, past the limit of {MAX_SIZE} items on average")
     search = Search(entries, mean_size)
-    search.settle(0.015 * max(mean_size, 1))
+    search.settle(0.025 * max(mean_size, 1))
     search.sketch = search.sketch.surveyed(np.arange(entries.n_items), np.ones(entries.n_items))
     scale = search.sketch.scale_for(mean_size, LARGEST_SCALE)
     pairs = search.sample(MOST_ROWS_FOR_PAIRS / 1.2 / max(mean_size, 1))

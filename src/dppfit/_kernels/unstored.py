@@ -24,8 +24,10 @@ from dppfit._kernels.law import Impossible, Law
 from dppfit._kernels.limits import MAX_DENSE_ITEMS, check_trace
 from dppfit._kernels.restricted import FixedSize
 from dppfit._kernels.saved import Saved
-from dppfit._kernels.similarities import Conditional, Function, Similarity
+from dppfit._kernels.scalable import Scalable
+from dppfit._kernels.similarities import Conditional, Similarity
 from dppfit._kernels.sketch import Entries, NoSketch, PastRounding, Sketch
+from dppfit._linalg.decompose import WIDEST_PLAIN_DIAGONAL
 from dppfit._linalg.largest import Links
 from dppfit._runtime.lazy import lazy
 from dppfit._sampling import Method, methods
@@ -67,6 +69,12 @@ class UnstoredKernel(Kernel):
         )
         return min(int(count), self.similarity.n_features or self.n_items)
 
+    @property
+    def is_even(self) -> bool:
+        """Whether no quality is so large that its rounding could hide the other items."""
+        diagonal = self._diagonal[self._diagonal > 0]
+        return bool(diagonal.max() / WIDEST_PLAIN_DIAGONAL < np.median(diagonal))
+
     @lazy
     def entries(self) -> Entries:
         return Entries(self.similarity, self.quality, self._diagonal)
@@ -87,15 +95,18 @@ class UnstoredKernel(Kernel):
     def is_small(self) -> bool:
         return self.stored_seconds < SECONDS_TO_STORE
 
+    @property
+    def _is_factored(self) -> bool:
+        return self.similarity.n_features is not None
+
     @lazy
     def _stored(self) -> Kernel:
-        if self.similarity.n_features is not None:
+        if self._is_factored:
             features = self.similarity.features()
             features *= self.quality[:, None]
             return FeatureKernel(features, None)
         L = self.L_on(np.arange(self.n_items))
-        is_trusted = not isinstance(self.similarity, Function | Conditional)
-        return EnsembleKernel(L) if is_trusted else validation.from_ensemble(L)
+        return EnsembleKernel(L) if self.similarity.is_trusted else validation.from_ensemble(L)
 
     def stored(self, what: str = "this") -> Kernel:
         if self.stored_seconds == math.inf:
@@ -128,7 +139,7 @@ class UnstoredKernel(Kernel):
         return self.stored("K").K_on(rows)
 
     def as_features(self) -> tuple[FloatArray, FloatArray] | None:
-        return None if self.similarity.n_features is None else self._stored.as_features()
+        return self._stored.as_features() if self._is_factored else None
 
     def log_probs(self, indptr: Ends, indices: Members, threads: int | None) -> FloatArray:
         return self.stored("log_prob").log_probs(indptr, indices, threads)
@@ -172,7 +183,7 @@ class UnstoredKernel(Kernel):
             return super().impossible_size(size)
         return Impossible(
             f"no draw has {size} items, since to rounding the kernel has a lower rank; "
-            "a narrower bandwidth raises it"
+            "ask for fewer, or use a narrower bandwidth"
         )
 
     def with_quality(self, quality: FloatArray) -> Kernel:
@@ -184,13 +195,17 @@ class UnstoredKernel(Kernel):
         quality = sketch.divided(self.quality, math.exp(-log_scale / 2))
         return UnstoredKernel(self.similarity, quality).checked()
 
-    def rescaled(self, mean_size: float) -> Any:
-        if self.stored_seconds < SECONDS_TO_RESCALE_EXACTLY:
+    @property
+    def _rescales_exactly(self) -> bool:
+        return self._is_factored or self.stored_seconds < SECONDS_TO_RESCALE_EXACTLY
+
+    def rescaled(self, mean_size: float) -> Scalable:
+        if self._rescales_exactly:
             return self._stored.rescaled(mean_size)
         return super().rescaled(mean_size)
 
     def log_scale_for(self, mean_size: float) -> float:
-        if self.stored_seconds >= SECONDS_TO_RESCALE_EXACTLY:
+        if not self._rescales_exactly:
             try:
                 return sketch.log_scale_for(self.entries, mean_size)
             except NoSketch as error:
@@ -200,13 +215,13 @@ class UnstoredKernel(Kernel):
     def require_stored(self, error: NoSketch) -> None:
         if self.stored_seconds == math.inf:
             raise type(error)(
-                f"these draws from {self.n_items:,} points are too large to make without storing "
+                f"these draws from {self.n_items:,} points cannot be made without storing "
                 f"the kernel: {error}. Ask for fewer items with given_size or rescale, use "
                 f"greedy_map, or use at most {MAX_DENSE_ITEMS:,} points"
             ) from None
 
     def conditioned(self, include: Positions, free: Positions) -> Kernel:
-        if self.is_small or self.similarity.n_features is not None:
+        if self.is_small or self._is_factored:
             return self._stored.conditioned(include, free)
         similarity = self._given(include, free)
         if not len(free):
@@ -228,13 +243,12 @@ class UnstoredKernel(Kernel):
         return gains
 
     def find_completer(self) -> Completer | None:
-        is_cheap = self.is_small or self.similarity.n_features is not None
-        return self._stored.completer if is_cheap else None
+        return self._stored.completer if self.is_small or self._is_factored else None
 
     def greedy(self, k: int | None, window: int | None) -> list[int]:
         """Where rounding would decide a pick, a kernel that can be stored soon decides it."""
         source, diagonal = self.similarity.for_greedy()
-        is_wary = self.is_small or self.similarity.n_features is not None
+        is_wary = self.is_small or self._is_factored
         most, floor = (min(FIRST_GREEDY_PICKS, self.n_items), 1) if k is None else (k, 0)
         while True:
             chosen = greedy.choose(
@@ -340,7 +354,7 @@ class UnstoredSize(FixedSize):
         try:
             return self._draws.is_sketched or self._stored is not None
         except NoSketch as error:
-            return not isinstance(error, PastRounding)
+            return not (isinstance(error, PastRounding) and self.base.is_even)
 
     @lazy
     def _stored(self) -> FixedSize | None:

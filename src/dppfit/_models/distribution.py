@@ -125,7 +125,7 @@ class Distribution:
             Anything that `numpy.random.default_rng` takes.
         threads : int, optional
             By default, the cores that pay. The draws do not depend on it.
-        method : {"auto", "table", "sequential", "spectral", "pairs", "systematic"}
+        method : {"auto", "table", "sequential", "spectral", "pairs", "systematic", "intermediate"}
             By default, the quickest for n draws, or for a loop if n is small. For a single draw
             from a large dense kernel, "sequential" needs no eigenvectors.
 
