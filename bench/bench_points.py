@@ -9,7 +9,7 @@ import pytest
 from dppfit import DPP
 
 N_POINTS = 200_000
-LATER_DRAWS = 8
+LATER_DRAWS = 30
 
 
 def gaussian(bandwidth, quality):
@@ -55,7 +55,8 @@ def test_draws(record, seed, d, bandwidth, quality, size):
 
     # At a fixed size, vfx first builds a sketch for the unscaled L, which takes far longer.
     modes = ["alpha"] if size else ["alpha", "vfx"]
-    best = np.min([first_and_later(lambda m=m: theirs(m), LATER_DRAWS) for m in modes], axis=0)
+    n_later = 4 if size else LATER_DRAWS
+    best = np.min([first_and_later(lambda m=m: theirs(m), n_later) for m in modes], axis=0)
     starts = {
         "RBF": lambda: ours(bandwidth=bandwidth, quality=quality),
         "a function": lambda: ours(function),

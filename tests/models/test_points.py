@@ -71,6 +71,7 @@ def assert_draws_follow(model, weights, n=600):
 @pytest.fixture
 def as_if_large(monkeypatch):
     monkeypatch.setattr(unstored, "SECONDS_TO_STORE", 0)
+    monkeypatch.setattr(unstored, "SECONDS_WORTH_EXACTNESS", 0)
 
 
 @pytest.fixture(scope="module")
@@ -150,9 +151,7 @@ def test_draws_do_not_depend_on_history_threads_or_saving(many, tmp_path):
         assert np.array_equal(list(model.sample(8, rng=0, threads=2)), list(expected))
 
 
-def test_rescale_estimates_its_factor_from_many_points(monkeypatch):
-    monkeypatch.setattr(unstored, "SECONDS_TO_RESCALE_EXACTLY", 0)
-    monkeypatch.setattr(unstored, "SECONDS_TO_STORE", 0)
+def test_rescale_estimates_its_factor_from_many_points(as_if_large):
     for dimension, size in (2, 12), (10, 6), (3, 0.2):
         X = np.random.default_rng(dimension).standard_normal((700, dimension))
         assert DPP.from_points(X).rescale(size).expected_size == pytest.approx(size, rel=0.01)
@@ -167,7 +166,8 @@ def test_many_points_take_conditions_and_refuse_the_rest_by_name(many):
     assert len(model.given_sizes({2: 1, 3: 1}).sample(rng=0)) in (2, 3)
     assert len(dppfit.Mixture([0.5, 0.5], [model, model.given_size(2)]).sample(rng=0))
     first, second = model.greedy_map(2)
-    assert model.given_size(2).complete([first]).items[0] == second
+    for law in model.given_size(2), model.given_nonempty(), model.given_nonempty().given_size(2):
+        assert law.complete([first]).items[0] == law.complete_many([[first]]).items[0, 0] == second
     for name, query in {
         "marginals": lambda: model.marginals,
         "log_prob": lambda: model.given_size(1).log_prob([[0]]),
@@ -189,6 +189,12 @@ def test_draws_that_are_too_large_are_refused(many):
     with pytest.raises(ValueError, match="qualities are too far apart"):
         uneven.sample()
     assert len(uneven.greedy_map()) == 5
+
+
+def test_draws_that_need_too_many_landmarks_are_refused(many, monkeypatch):
+    monkeypatch.setattr(sketch, "MAX_LANDMARKS", 30)
+    with pytest.raises(ValueError, match="limit of 30 landmarks"):
+        DPP.from_points(many).given_size(40).sample()
 
 
 def plain_greedy(L, k, window):

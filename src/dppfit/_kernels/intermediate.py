@@ -12,8 +12,10 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dpp_ext.linalg import decompositions
 from dpp_ext.sampling import counts
@@ -118,7 +120,8 @@ class Proposal(ABC):
 
     def trial(self, rng: np.random.Generator) -> Positions | None:
         rows = np.sort(self.sample(rng))
-        repeats, (weight, bound) = np.ones(len(rows)), self.tangent(len(rows))
+        weight, bound = self.tangent(len(rows))
+        repeats: NDArray[Any] = np.ones(len(rows))
         level = bound - rng.standard_exponential()
         if not len(rows):
             return rows if level < 0 else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from dppfit._kernels.saved import Saved, loader, require, require_chances
 from dppfit._kernels.scalable import Scalable
 from dppfit._runtime.lazy import lazy, read_only
 from dppfit._sampling import Method, methods
-from dppfit._typing import Ends, FloatArray, Members, Positions
+from dppfit._typing import BoolArray, Ends, FloatArray, Members, Positions
 
 
 def _normalised(log_weights: ArrayLike) -> FloatArray:
@@ -103,7 +103,7 @@ class Mixed(Scalable):
         for k in sizes:
             if logs := [log + at[k].log_chance for log, at in each if k in at]:
                 same = Mixed(_normalised(logs), [at[k] for _, at in each if k in at])
-                found[k] = KnownSize(self, k, same, float(np.logaddexp.reduce(logs)))
+                found[k] = KnownSize(self, k, same, partial(float, np.logaddexp.reduce(logs)))
         return found
 
     def scaled(self, log_scale: float) -> Mixed:
@@ -188,6 +188,9 @@ class GivenSizes(Restricted):
 
     def log_weights(self, sizes: NDArray[Any]) -> FloatArray:
         return np.asarray(self._log_weights[sizes])
+
+    def allows(self, sizes: NDArray[Any]) -> BoolArray:
+        return np.asarray(self.chances[sizes] > 0)
 
     def log_empty(self) -> float:
         return self._mixed.log_empty()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,7 @@ from dppfit._kernels.law import ITEMS_IN_A_PART, Impossible, Law, subset_sizes
 from dppfit._kernels.saved import Saved, loader
 from dppfit._runtime.lazy import lazy
 from dppfit._sampling import Method, methods
-from dppfit._typing import Ends, FloatArray, Members, Positions
+from dppfit._typing import BoolArray, Ends, FloatArray, Members, Positions
 
 if TYPE_CHECKING:
     from dppfit._kernels.kernel import Kernel
@@ -31,31 +31,39 @@ class Restricted(Law):
     @abstractmethod
     def log_weights(self, sizes: NDArray[Any]) -> FloatArray: ...
 
-    def _log_weight(self, size: int) -> float:
-        return float(self.log_weights(np.array([size]))[0]) if size <= self.n_items else -math.inf
+    def allows(self, sizes: NDArray[Any]) -> BoolArray:
+        """Where the weights are positive, which may be known though they are not."""
+        return self.log_weights(sizes) > -np.inf
+
+    def _allows(self, size: int) -> bool:
+        return size <= self.n_items and bool(self.allows(np.array([size]))[0])
 
     def log_probs(self, indptr: Ends, indices: Members, threads: int | None) -> FloatArray:
         return self.base.log_probs(indptr, indices, threads) + self.log_weights(np.diff(indptr))
 
     def at_sizes(self, sizes: Sequence[int]) -> dict[int, FixedSize]:
-        found = self.base.at_sizes([k for k in sizes if self._log_weight(k) > -math.inf])
-        return {
-            k: KnownSize(self, k, law, law.log_chance + self._log_weight(k))
-            for k, law in found.items()
-        }
+        def known(k: int, law: FixedSize) -> FixedSize:
+            return KnownSize(
+                self, k, law, lambda: law.log_chance + float(self.log_weights(np.array([k]))[0])
+            )
+
+        found = self.base.at_sizes([k for k in sizes if self._allows(k)])
+        return {k: known(k, law) for k, law in found.items()}
 
     def gains(self, include: Positions) -> FloatArray:
-        if self._log_weight(len(include) + 1) == -math.inf:
+        if not self._allows(len(include) + 1):
             return np.zeros(self.n_items)
         return self.base.gains(include)
 
     def find_completer(self) -> Completer | None:
-        base, logs = self.base.completer, self.log_weights(np.arange(self.n_items + 1))
-        return base and replace(base, log_weights=base.log_weights + logs[:, None])
+        if (base := self.base.completer) is None:
+            return None
+        logs = self.log_weights(np.arange(self.n_items + 1))
+        return replace(base, log_weights=base.log_weights + logs[:, None])
 
     def gains_of_sets(self, indptr: Ends, indices: Members) -> FloatArray:
         gains = self.base.gains_of_sets(indptr, indices)
-        gains[self.log_weights(np.minimum(np.diff(indptr) + 1, self.n_items)) == -np.inf] = 0
+        gains[~self.allows(np.minimum(np.diff(indptr) + 1, self.n_items))] = 0
         return gains
 
     def n_tables(self) -> int:
@@ -81,6 +89,9 @@ class Nonempty(Restricted):
 
     def log_weights(self, sizes: NDArray[Any]) -> FloatArray:
         return np.where(sizes > 0, -math.log(self._chance), -np.inf)
+
+    def allows(self, sizes: NDArray[Any]) -> BoolArray:
+        return sizes > 0
 
     def log_empty(self) -> float:
         return -math.inf
@@ -139,6 +150,9 @@ class FixedSize(Restricted):
     def log_weights(self, sizes: NDArray[Any]) -> FloatArray:
         return np.where(sizes == self.size, -self.log_chance, -np.inf)
 
+    def allows(self, sizes: NDArray[Any]) -> BoolArray:
+        return np.asarray(sizes == self.size)
+
     def log_empty(self) -> float:
         return -math.inf if self.size else 0.0
 
@@ -181,12 +195,12 @@ def _load_size(base: Law, /, size: NDArray[np.int64]) -> Law:
 class KnownSize(FixedSize):
     """A fixed size that comes to the `same` as a law that is already at hand."""
 
-    def __init__(self, base: Law, size: int, same: Law, log_chance: float) -> None:
+    def __init__(self, base: Law, size: int, same: Law, log_chance: Callable[[], float]) -> None:
         super().__init__(base, size)
         self._same, self._log_chance = same, log_chance
 
     def find_log_chance(self) -> float:
-        return self._log_chance
+        return self._log_chance()
 
     def table_parts(self) -> Iterator[FloatArray]:
         return self._same.table_parts()

@@ -21,7 +21,7 @@ from dppfit._typing import FloatArray, Positions
 ROWS_FOR_A_BANDWIDTH = 300
 ROWS_FOR_A_CHECK = 64
 # A function's diagonal comes from square blocks, which balance its calls against wasted entries.
-ROWS_IN_A_DIAGONAL_BLOCK = 48
+ROWS_IN_A_DIAGONAL_BLOCK = 96
 # Squared distances from inner products lose this factor of accuracy at most.
 FARTHEST_SQUARED = 1e3
 # Products of smaller entries would be subnormal, and slow.

@@ -24,7 +24,7 @@ from dppfit._typing import FloatArray, Positions
 
 # Of a draw, or its mean. The work grows about as the fifth power.
 MAX_SIZE = 200
-MAX_LANDMARKS = 3000
+MAX_LANDMARKS = 2000
 # Rounding in the entries, times the trace of cL, must be far below the 1 that is added to cL.
 LARGEST_SCALE = 1e12
 LARGEST_SCALED_ROUNDING = 1e-2
@@ -289,18 +289,22 @@ class Search:
                     "rounding would decide them, as the kernel's rank is too low or its "
                     "qualities are too far apart"
                 )
-            if m > MAX_LANDMARKS or (self._aim is None and m and size > MAX_SIZE):
+            if (m > MAX_LANDMARKS and not has_arrived) or (self._aim is None and size > MAX_SIZE):
                 break
             rows, weights = self.sample(
                 max(OVERSAMPLING, FEWEST_SAMPLED / max(size, 1), 2 * m / size)
             )
             fewest = 0.0
             if has_arrived:
-                # Landmarks cost more as they grow in number, so more trials are then a bargain.
-                ratio = self.sketch.excess(rows, weights, self.scale) / excess / (1 + m / 600)
-                if ratio < 1:
+                found = self.sketch.excess(rows, weights, self.scale) / excess
+                if found < _allowance(m):
                     return
-                fewest = 4 + m * min(0.3 + ratio / 5, 1.5)
+                # Once there are many landmarks, the excess falls about as this power of them.
+                foreseen = found * min(m / MAX_LANDMARKS, 1) ** 1.5
+                if m > MAX_LANDMARKS / 3 and foreseen > _allowance(MAX_LANDMARKS):
+                    break
+                growth = min(0.3 + found / _allowance(m) / 5, 1.5)
+                fewest = min(4 + m * growth, MAX_LANDMARKS - m)
             extended = self.sketch.extended(rows, self.scale * weights, fewest, self._rng)
             self.sketch = extended.surveyed(rows, weights)
             size, most = max(self.sketch.mean_size(self.scale), 0.5), SCALE_STEP * self.scale
@@ -309,6 +313,11 @@ class Search:
         if self._aim is None and size > MAX_SIZE:
             raise NoSketch(f"they are too large, past the limit of {MAX_SIZE} items on average")
         raise NoSketch(f"they are too large, past the limit of {MAX_LANDMARKS:,} landmarks")
+
+
+def _allowance(n_landmarks: int) -> float:
+    """Landmarks cost more as they grow in number, so more trials are then a bargain."""
+    return 1 + n_landmarks / 600
 
 
 def for_draws(entries: Entries, size: int | None) -> tuple[Sketch, float]:

@@ -35,8 +35,8 @@ from dppfit._typing import Ends, FloatArray, Members, Positions
 
 # A kernel that decomposes in this time answers everything but draws and `greedy` itself.
 SECONDS_TO_STORE = 1.0
-# Up to this time, 5,000 items, `rescale` finds its factor from the eigenvalues.
-SECONDS_TO_RESCALE_EXACTLY = 22.0
+# Up to this time, 5,000 items, it is stored where that makes `rescale` or `greedy` more exact.
+SECONDS_WORTH_EXACTNESS = 22.0
 # These draws are slow enough that a call for one is seldom part of a long loop.
 DRAWS_IN_A_LOOP = 100
 FIRST_GREEDY_PICKS = 64
@@ -179,8 +179,12 @@ class UnstoredKernel(Kernel):
         return self._stored.size_range() if self.is_small else (0, self.n_possible)
 
     def impossible_size(self, size: int) -> Impossible:
-        if self.is_small or size > self.n_possible:
+        if self.is_small:
             return super().impossible_size(size)
+        if size > self.n_possible:
+            return Impossible(
+                f"no draw has {size} items, since the rank is {self.n_possible} at most"
+            )
         return Impossible(
             f"no draw has {size} items, since to rounding the kernel has a lower rank; "
             "ask for fewer, or use a narrower bandwidth"
@@ -196,16 +200,16 @@ class UnstoredKernel(Kernel):
         return UnstoredKernel(self.similarity, quality).checked()
 
     @property
-    def _rescales_exactly(self) -> bool:
-        return self._is_factored or self.stored_seconds < SECONDS_TO_RESCALE_EXACTLY
+    def _is_worth_storing(self) -> bool:
+        return self._is_factored or self.stored_seconds < SECONDS_WORTH_EXACTNESS
 
     def rescaled(self, mean_size: float) -> Scalable:
-        if self._rescales_exactly:
+        if self._is_worth_storing:
             return self._stored.rescaled(mean_size)
         return super().rescaled(mean_size)
 
     def log_scale_for(self, mean_size: float) -> float:
-        if not self._rescales_exactly:
+        if not self._is_worth_storing:
             try:
                 return sketch.log_scale_for(self.entries, mean_size)
             except NoSketch as error:
@@ -248,7 +252,7 @@ class UnstoredKernel(Kernel):
     def greedy(self, k: int | None, window: int | None) -> list[int]:
         """Where rounding would decide a pick, a kernel that can be stored soon decides it."""
         source, diagonal = self.similarity.for_greedy()
-        is_wary = self.is_small or self._is_factored
+        is_wary = self._is_worth_storing
         most, floor = (min(FIRST_GREEDY_PICKS, self.n_items), 1) if k is None else (k, 0)
         while True:
             chosen = greedy.choose(
@@ -377,12 +381,3 @@ class UnstoredSize(FixedSize):
 
     def methods(self, nonempty: bool = False) -> list[Method]:
         return self._draws.methods(self.stored, False)
-
-    def gains(self, include: Positions) -> FloatArray:
-        return self.base.gains(include) if len(include) + 1 == self.size else np.zeros(self.n_items)
-
-    def find_completer(self) -> Completer | None:
-        return super().find_completer() if self.base.is_small else None
-
-    def gains_of_sets(self, indptr: Ends, indices: Members) -> FloatArray:
-        return Law.gains_of_sets(self, indptr, indices)
