@@ -10,6 +10,9 @@ from dpp_ext.linalg.triangle cimport triangle
 cdef enum:
     # In place of a condition: log det S itself.
     DETERMINANT = -1
+    # A regression takes this many rows at a time, and its products come in square tiles.
+    STRIP = 128
+    TILE = 4
 
 cdef struct Groups:
     Py_ssize_t count
@@ -44,7 +47,19 @@ cdef struct Similarity:
     # Out: the weighted derivatives in log s and in w.
     double in_log_bandwidth, in_strength
 
+# A logistic regression. Covariate j of row i is columns[j * stride + i].
+cdef struct Regression:
+    Py_ssize_t n_rows, n_columns, stride
+    const double* columns
+    const double* coefficients
+    # NULL, or one for each row.
+    const double* weights
+    # Out: the gradient and the lower triangle of the Hessian of the sum of log(1 + odds).
+    double* gradient
+    double* hessian
+
 cdef struct Kernels:
+    double (*regression)(const Regression* regression, double* work) noexcept nogil
     double (*logistic)(
         Py_ssize_t n, const double* log_odds, const double* weights, double* chances,
         double* variances,
@@ -60,6 +75,15 @@ cdef struct SimilarRoom:
 
 cdef struct TridiagonalRoom:
     Py_ssize_t factors, links, product, leading, trailing, G, end
+
+
+cdef inline Py_ssize_t whole_tiles(Py_ssize_t n) noexcept nogil:
+    return (n + TILE - 1) // TILE * TILE
+
+
+cdef inline Py_ssize_t regression_room(Py_ssize_t n_columns) noexcept nogil:
+    """In doubles: a strip of the covariates, and of three more numbers for each row."""
+    return (whole_tiles(n_columns) + 3) * STRIP
 
 
 cdef inline IndependentRoom independent_room(

@@ -1,4 +1,6 @@
-py.install_sources('__init__.py', 'normalisers.pyi', 'hashing.pyi', subdir: 'dpp_ext/groups')
+py.install_sources(
+  '__init__.py', 'hashing.pyi', 'normalisers.pyi', 'steps.pyi', subdir: 'dpp_ext/groups',
+)
 
 variants = []
 foreach name, options : simd_variants
@@ -7,4 +9,7 @@ endforeach
 py.extension_module(
   'normalisers', 'normalisers.pyx', link_with: variants, install: true, subdir: 'dpp_ext/groups',
 )
-py.extension_module('hashing', 'hashing.pyx', install: true, subdir: 'dpp_ext/groups')
+
+foreach module : ['hashing', 'steps']
+  py.extension_module(module, module + '.pyx', install: true, subdir: 'dpp_ext/groups')
+endforeach

@@ -11,6 +11,9 @@ LANES: int
 def logistic(
     log_odds: _Floats, weights: _Floats | None = None
 ) -> tuple[_Floats, _Floats, _Floats]: ...
+def regression(
+    columns: _Floats, coefficients: _Floats, first: int, stop: int, weights: _Floats | None = None
+) -> tuple[float, _Floats, _Floats]: ...
 
 class Groups:
     def __init__(

@@ -4,12 +4,21 @@ import numpy as np
 
 from dpp_ext.fitting.problem cimport ANY_SET, GIVEN_SIZE, NONEMPTY
 from dpp_ext.groups cimport job
-from dpp_ext.groups.job cimport Directions, Kernels, Similarity, independent_room, similar_room
+from dpp_ext.groups.job cimport (
+    Directions,
+    Kernels,
+    Regression,
+    Similarity,
+    independent_room,
+    regression_room,
+    similar_room,
+)
 from dpp_ext.likelihood.rooms cimport in_doubles
+from dpp_ext.linalg.dense cimport mirror
 from dpp_ext.linalg.triangle cimport triangle
 from dpp_ext.simd.cpu cimport lane_count
 from dpp_ext.simd.variants cimport load_kernels
-from dpp_ext.workspace cimport aligned
+from dpp_ext.workspace cimport LINE, aligned
 
 cdef Kernels kernels
 load_kernels(&kernels)
@@ -34,6 +43,33 @@ def logistic(const double[:, ::1] log_odds not None, const double[::1] weights=N
                 n, &log_odds[row, 0], own, &chances[row, 0], &variances[row, 0]
             )
     return arrays
+
+
+def regression(
+    const double[:, ::1] columns not None, const double[::1] coefficients not None,
+    Py_ssize_t first, Py_ssize_t stop, const double[::1] weights=None,
+):
+    """For the rows `first` to `stop` of covariates, whose columns are the rows of `columns`: the
+    weighted sum of log(1 + odds), and its gradient and Hessian in the coefficients."""
+    cdef Py_ssize_t n = columns.shape[0]
+    if not (0 < n == coefficients.shape[0] and 0 <= first < stop <= columns.shape[1]):
+        raise ValueError("there must be a coefficient for each column, and some of their rows")
+    if weights is not None and weights.shape[0] != stop - first:
+        raise ValueError("there must be a weight for each of those rows")
+    arrays = np.zeros(n), np.zeros((n, n))
+    cdef double[::1] gradient = arrays[0], work = np.empty(regression_room(n) + LINE)
+    cdef double[:, ::1] hessian = arrays[1]
+    cdef Regression own = Regression(
+        stop - first, n, columns.shape[1], &columns[0, first], &coefficients[0], NULL,
+        &gradient[0], &hessian[0, 0],
+    )
+    cdef double total
+    if weights is not None:
+        own.weights = &weights[0]
+    with nogil:
+        total = kernels.regression(&own, aligned(&work[0]))
+        mirror(n, own.hessian)
+    return total, *arrays
 
 
 cdef class Groups:
@@ -66,6 +102,10 @@ cdef class Groups:
         self.groups.count, self.groups.condition = own.shape[0], condition
         self.groups.indptr, self.groups.sizes = &self.indptr[0], &self.sizes[0]
         self.groups.weights = &self.weights[0]
+
+    def __reduce__(self):
+        sizes, weights = np.asarray(self.sizes), np.asarray(self.weights)
+        return Groups, (np.diff(self.indptr), sizes, weights, self.groups.condition)
 
     cdef tuple prepare(self, const double[::1] log_odds, job.Groups* groups):
         if log_odds.shape[0] != self.n_items:

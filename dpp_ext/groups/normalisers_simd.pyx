@@ -1,6 +1,7 @@
 """The normalisers of many groups, one in each lane; see job.pxd."""
 
 from libc.math cimport INFINITY
+from libc.string cimport memcpy, memset
 
 from dpp_ext.fitting.problem cimport GIVEN_SIZE, NONEMPTY
 from dpp_ext.groups.block cimport (
@@ -24,14 +25,18 @@ from dpp_ext.groups.independent cimport (
 )
 from dpp_ext.groups.job cimport (
     DETERMINANT,
+    STRIP,
+    TILE,
     Directions,
     Groups,
     IndependentRoom,
     Kernels,
+    Regression,
     Similarity,
     SimilarRoom,
     independent_room,
     similar_room,
+    whole_tiles,
 )
 from dpp_ext.groups.tridiagonal cimport log_coefficient
 from dpp_ext.likelihood.ldl cimport swept_log_det
@@ -80,6 +85,55 @@ cdef double logistic_sums(
         chances[whole + i] = lane(weight * item.chance, i)
         variances[whole + i] = lane(weight * item.variance, i)
     return lane_sum(total + weight * item.log)
+
+
+cdef inline void add_tile(
+    const vec* X, const vec* variances, Py_ssize_t i, Py_ssize_t j, Py_ssize_t n, double* hessian
+) noexcept nogil:
+    cdef vec sums[TILE * TILE]
+    cdef vec weighted
+    cdef Py_ssize_t a, b, v, width = STRIP // LANES
+    for a in range(TILE * TILE):
+        sums[a] = splat(0)
+    for v in range(width):
+        for a in range(TILE):
+            weighted = X[(i + a) * width + v] * variances[v]
+            for b in range(TILE):
+                sums[a * TILE + b] += weighted * X[(j + b) * width + v]
+    for a in range(TILE):
+        for b in range(TILE):
+            if j + b <= i + a < n:
+                hessian[(i + a) * n + j + b] += lane_sum(sums[a * TILE + b])
+
+
+cdef double regression(const Regression* job, double* work) noexcept nogil:
+    cdef Py_ssize_t strip, count, i, j, v, n = job.n_columns, width = STRIP // LANES
+    cdef vec* log_odds = <vec*> work
+    cdef vec* chances = log_odds + width
+    cdef vec* variances = chances + width
+    cdef vec* X = variances + width
+    cdef vec slope
+    cdef double total = 0
+    for strip in range((job.n_rows + STRIP - 1) // STRIP):
+        count = min(job.n_rows - strip * STRIP, <Py_ssize_t> STRIP)
+        memset(work, 0, (1 if strip and count == STRIP else whole_tiles(n) + 3) * STRIP * 8)
+        for j in range(n):
+            memcpy(X + j * width, job.columns + j * job.stride + strip * STRIP, count * 8)
+            for v in range(width):
+                log_odds[v] += splat(job.coefficients[j]) * X[j * width + v]
+        total += logistic_sums(
+            count, work, NULL if job.weights == NULL else job.weights + strip * STRIP,
+            <double*> chances, <double*> variances,
+        )
+        for j in range(n):
+            slope = splat(0)
+            for v in range(width):
+                slope += chances[v] * X[j * width + v]
+            job.gradient[j] += lane_sum(slope)
+        for i in range(whole_tiles(n) // TILE):
+            for j in range(i + 1):
+                add_tile(X, variances, i * TILE, j * TILE, n, job.hessian)
+    return total
 
 
 cdef void independent(const Groups* groups, const Directions* along, double* space) noexcept nogil:
@@ -265,6 +319,7 @@ cdef void similar(const Groups* groups, Similarity* similarity, double* space) n
 
 
 cdef public void fill_kernels(void* kernels) noexcept nogil:
+    (<Kernels*> kernels).regression = regression
     (<Kernels*> kernels).logistic = logistic_sums
     (<Kernels*> kernels).independent = independent
     (<Kernels*> kernels).similar = similar

@@ -178,6 +178,8 @@ def test_frames_are_matched_by_label_and_categories_are_encoded():
     other = pl.from_pandas(table)
     again = dppfit.regress(other["bought"], other["price", "colour"], other["visit", "colour"])
     assert_allclose(again.coefficients, result.coefficients)
+    ordered = other.select(pl.col("colour").cast(pl.Enum(["red", "green", "blue"])))
+    assert dppfit.regress(other["bought"], ordered, other["visit"]).names[0] == "colour[red]"
     for arguments in {"covariates": covariates.assign(one=1)}, {"given_size": True}:
         arguments = {"covariates": covariates, "groups": table["visit"]} | arguments
         assert "colour[blue]" not in dppfit.regress(table["bought"], **arguments).names
@@ -288,7 +290,7 @@ def test_saving_and_the_command_line(tmp_path, capsys):
     table.to_csv(path, index=False)
     arguments = table["bought"], table[["price", "colour"]], table["visit"]
     result = dppfit.regress(*arguments, points=table[["east", "north"]], given_size=True)
-    assert pickle.loads(pickle.dumps(result.model)).names == result.model.names
+    assert_array_equal(pickle.loads(pickle.dumps(result)).conf_int(), result.conf_int())
 
     def run(*flags):
         common = "--groups", "visit", "--points", "east,north", "--json"

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
 from dpp_ext.fitting.fitter import ANY_SET, GIVEN_SIZE, NONEMPTY
-from dpp_ext.groups.normalisers import DETERMINANT, Groups, logistic
+from dpp_ext.groups.normalisers import DETERMINANT, Groups, logistic, regression
 
 CODES = [ANY_SET, NONEMPTY, GIVEN_SIZE]
 
@@ -119,6 +119,20 @@ def test_logistic(n):
     assert_allclose(totals, np.logaddexp(0, log_odds) @ weights, atol=1e-14)
     assert_allclose(chances, weights * present, atol=1e-300)
     assert_allclose(variances, weights * present * absent, atol=1e-300)
+
+
+@pytest.mark.parametrize(("n_columns", "stop"), [(1, 4), (4, 131), (9, 400)])
+def test_regression(n_columns, stop):
+    rng = np.random.default_rng(5)
+    columns, weights = rng.standard_normal((n_columns, 400)), rng.random(stop - 3)
+    coefficients, X = rng.standard_normal(n_columns), columns[:, 3:stop].T
+    total, gradient, hessian = regression(columns, coefficients, 3, stop, weights)
+    chances = 1 / (1 + np.exp(-X @ coefficients))
+    assert_allclose(total, np.logaddexp(0, X @ coefficients) @ weights)
+    assert_allclose(gradient, weights * chances @ X)
+    assert_allclose(hessian, X.T * weights * chances * (1 - chances) @ X)
+    with pytest.raises(ValueError, match="some of their rows"):
+        regression(columns, coefficients, 3, 401)
 
 
 def test_wrong_shapes_are_refused():

@@ -38,15 +38,17 @@ class Candidates:
         return values
 
     def _codes(self, groups: Any) -> Positions:
-        """A frame names the groups by several columns."""
-        parts = list(frames.columns_of(groups)) if frames.is_frame(groups) else [groups]
+        """A table names the groups by several columns."""
+        if frames.is_frame(groups):
+            parts = list(map(np.asarray, frames.columns_of(groups)))
+        elif (array := np.asarray(groups)).ndim in (1, 2):
+            parts = [array] if array.ndim == 1 else list(array.T)
+        else:
+            raise ValueError(
+                f"{option('groups')} must name the group of each row; got shape {array.shape}"
+            )
         codes = None
-        for part in parts:
-            values = np.asarray(part)
-            if values.ndim != 1:
-                raise ValueError(
-                    f"{option('groups')} must name the group of each row; got shape {values.shape}"
-                )
+        for values in parts:
             own = _numbered(self._in_order(values, groups, "groups"))
             if own.min() < 0:
                 raise ValueError(f"{option('groups')} has a missing value, in row {own.argmin()}")

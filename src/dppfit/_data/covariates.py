@@ -19,6 +19,7 @@ from dppfit._typing import FloatArray, Positions
 MAX_COLUMNS = 1000
 # Text with more values than this is more likely a name or a date than a category.
 MOST_TEXT_LEVELS = 50
+ENTRIES_IN_CACHE = 2**14
 
 
 class Column(NamedTuple):
@@ -83,6 +84,8 @@ def read_covariates(
     A category leaves out its first level, unless nothing else can serve as the intercept.
     """
     name = name or option("covariates")
+    if known is None and (plain := _plain_numbers(table)) is not None:
+        return plain
     labels, columns = _split(table, name)
     if known is None:
         own = Encoding.of(labels, len(columns))
@@ -152,13 +155,28 @@ def rows_like(value: Any, reference: Any, name: str, other: str) -> Positions | 
     raise ValueError(f"{name} is matched to the rows of {other} by label, but {problem}")
 
 
+def _plain_numbers(table: Any) -> Covariates | None:
+    """An array with nothing to encode or to refuse is read whole, which is far quicker."""
+    if type(table) is not np.ndarray or table.dtype.kind not in "biuf" or table.ndim not in (1, 2):
+        return None
+    if not table.size or table.size > MAX_COLUMNS * len(table):
+        return None
+    rows = table.reshape(len(table), -1)
+    columns, height = np.empty(rows.shape[::-1]), ENTRIES_IN_CACHE // rows.shape[1]
+    for first in range(0, len(rows), height):
+        columns[:, first : first + height] = rows[first : first + height].T
+    return (
+        Covariates(columns, Encoding.of(None, len(columns))) if np.isfinite(columns).all() else None
+    )
+
+
 def _split(table: Any, name: str) -> tuple[list[str] | None, list[Any]]:
     """The columns, and their labels if they have any."""
     labels: list[Any] | None = None
     if isinstance(table, Mapping):
         labels, columns = list(table), list(table.values())
     elif frames.is_frame(table):
-        labels, columns = frames.column_labels(table), list(frames.columns_of(table))
+        labels, columns = frames.column_labels(table), _frame_columns(table)
     elif frames.is_series(table):
         label = getattr(table, "name", None)
         labels, columns = [label] if label else None, [getattr(table, "array", table)]
@@ -183,6 +201,23 @@ def _split(table: Any, name: str) -> tuple[list[str] | None, list[Any]]:
     if len(set(texts)) < len(texts):
         raise ValueError(f"{name} has the column {max(texts, key=texts.count)!r} more than once")
     return texts, columns
+
+
+def _frame_columns(table: Any) -> list[Any]:
+    """Polars and Arrow give their categories to NumPy as bare text, so pandas takes those."""
+    import narwhals as nw
+
+    columns = list(frames.columns_of(table))
+    if hasattr(table, "index"):
+        return columns
+    own = nw.from_native(table, pass_through=True)
+    kinds = own.collect_schema().dtypes() if hasattr(own, "collect_schema") else []
+    for j, kind in enumerate(kinds):
+        if isinstance(kind, nw.Categorical | nw.Enum):
+            import pandas
+
+            columns[j] = pandas.Categorical(columns[j], getattr(kind, "categories", None))
+    return columns
 
 
 def _matched(

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from functools import reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
 
 from dpp_ext.fitting.fitter import ANY_SET, GIVEN_SIZE, NONEMPTY
 from dpp_ext.groups.hashing import hash_rows
-from dpp_ext.groups.normalisers import DETERMINANT, logistic
+from dpp_ext.groups.normalisers import DETERMINANT, regression
 from dppfit._data.candidates import Candidates
 from dppfit._fitting.whitening import whiten
 from dppfit._likelihood.groups import Chunk, GroupSums, rows_of
@@ -16,8 +18,7 @@ from dppfit._runtime.threads import map_chunks, thread_count
 from dppfit._runtime.wording import option
 from dppfit._typing import BoolArray, FloatArray, Positions
 
-# Of the covariates, so that a chunk stays in the cache from the log odds to the Hessian.
-ENTRIES_IN_A_CHUNK = 2**15
+ROWS_IN_A_CHUNK = 2**14
 
 
 class Merged(NamedTuple):
@@ -93,35 +94,31 @@ class ChoiceData:
 
     def independent(self, parameters: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
         """The `Derivatives` of one problem, with no similarity, for each row."""
-        (coefficients,), width = parameters, max(ENTRIES_IN_A_CHUNK // len(self.columns), 256)
-
-        def of_rows(
-            columns: FloatArray, weights: FloatArray | None = None
-        ) -> tuple[float, FloatArray, FloatArray]:
-            totals, chances, variances = logistic(parameters @ columns, weights)
-            return totals[0], columns @ chances[0], columns * variances @ columns.T
+        coefficients, n_columns = parameters[0], len(self.columns)
 
         def of_groups(chunk: Chunk) -> tuple[float, FloatArray, FloatArray]:
-            columns, weights = self.columns[:, chunk.rows], self.menus.weights[chunk.groups]
+            rows, weights = chunk.rows, self.menus.weights[chunk.groups]
             if self.menus.code == ANY_SET:
-                return of_rows(columns, weights.repeat(self.menus.lengths[chunk.groups]))
-            columns = np.ascontiguousarray(columns)
+                weights = weights.repeat(self.menus.lengths[chunk.groups])
+                return regression(self.columns, coefficients, rows.start, rows.stop, weights)
+            columns = np.ascontiguousarray(self.columns[:, rows])
             logs, chances, products = chunk.compiled.independent(coefficients @ columns, columns)
             return float(logs @ weights), columns @ chances, products @ columns.T
+
+        def of_rows(chunk: int) -> tuple[float, FloatArray, FloatArray]:
+            stop = min((chunk + 1) * ROWS_IN_A_CHUNK, self.n_rows)
+            return regression(self.columns, coefficients, chunk * ROWS_IN_A_CHUNK, stop)
 
         if self._menus is not None:
             parts = self._menus.map(of_groups)
         else:
-            parts = map_chunks(
-                lambda c: of_rows(self.columns[:, c * width : (c + 1) * width]),
-                -(-self.n_rows // width),
-                thread_count(self._threads, 2e-10 * self.columns.size * (len(self.columns) + 2)),
-            )
-        total, expected, information = (sum(each) for each in zip(*parts, strict=True))
+            n_threads = thread_count(self._threads, 2e-11 * self.n_rows * (n_columns + 8) ** 2)
+            parts = map_chunks(of_rows, -(-self.n_rows // ROWS_IN_A_CHUNK), n_threads)
+        total, expected, information = (reduce(add, each) for each in zip(*parts, strict=True))
         return (
             (parameters @ self.totals - total) / self.n_rows,
             (self.totals - expected)[None] / self.n_rows,
-            np.asarray(information)[None] / self.n_rows,
+            information[None] / self.n_rows,
         )
 
     def with_points(

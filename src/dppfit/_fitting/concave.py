@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from dpp_ext.groups.steps import newton_steps
 from dppfit._runtime.threads import raise_if_abandoned
 from dppfit._typing import BoolArray, FloatArray
 
@@ -44,17 +45,11 @@ def newton(
 ) -> Maxima:
     """`reach` gives the most that each row of steps changes any log odds."""
     x, n_flat, n_iter = start, np.zeros(len(start), int), 0
-    ridge = 1e-17 * np.eye(x.shape[1])
     values, gradients, information = derivatives(x)
     while True:
         raise_if_abandoned()
-        try:
-            solved: Any = np.linalg.solve(information + ridge, gradients[..., None])
-        except np.linalg.LinAlgError:
-            solved = np.linalg.pinv(information, hermitian=True) @ gradients[..., None]
-        steps = solved[..., 0]
-        n_flat = (n_flat + 1) * (np.vecdot(steps, gradients) < LEAST_GAIN)
-        is_short = np.abs(steps).max(axis=1) < SHORTEST_STEP
+        steps, gains, longest = newton_steps(information, gradients)
+        n_flat, is_short = (n_flat + 1) * (gains < LEAST_GAIN), longest < SHORTEST_STEP
         is_done = is_short | (n_flat > FLAT_STEPS)
         if is_done.all() or n_iter >= (max_iter or MAX_STEPS):
             break

@@ -42,7 +42,7 @@ class Whitened(NamedTuple):
         """Of a separation: the given columns that each cause it alone, or else the foremost."""
         involved = self.involved(direction)
         if outcomes.all() or not outcomes.any():
-            return self.foremost(direction)
+            return (np.abs(self.transform @ direction) * self.lengths).argmax(keepdims=True)
         yes, no = (columns[involved].compress(rows, axis=1) for rows in (outcomes, ~outcomes))
         is_above, is_below = yes.min(axis=1) >= no.max(axis=1), yes.max(axis=1) <= no.min(axis=1)
         alone = involved.compress(is_above ^ is_below)
@@ -52,33 +52,32 @@ class Whitened(NamedTuple):
 def whiten(columns: FloatArray, encoding: Encoding, constant: str = "") -> Whitened:
     """Refuses collinear columns by name. If the caller has taken a constant from them, `constant`
     says where a column of zeros was constant, and why that will not do."""
-    n_columns, n_rows = columns.shape
-    largest = np.maximum(columns.max(axis=1), -columns.min(axis=1))
-    if not largest.all():
-        named = encoding.described([int(largest.argmin())])
-        raise ValueError(
-            f"{named} of {option('covariates')} is {constant or 'zero throughout'}; remove it"
-        )
-    # Only so that squares neither overflow nor vanish.
-    units = largest if np.abs(np.log10(largest)).max() > 100 else np.ones(n_columns)
-    scaled = columns / units[:, None] if units is largest else columns
-    products = scaled @ scaled.T
-    norms = np.sqrt(products.diagonal())
+    n_rows = columns.shape[1]
+    with np.errstate(over="ignore", invalid="ignore"):
+        products = columns @ columns.T
+    squares = products.diagonal()
+    if not 1e-200 < squares.min() <= squares.max() < 1e200:
+        units = np.abs(columns).max(axis=1)
+        if not units.all():
+            named = encoding.described([int(units.argmin())])
+            raise ValueError(
+                f"{named} of {option('covariates')} is {constant or 'zero throughout'}; remove it"
+            )
+        whitened, transform, lengths, spreads = whiten(columns / units[:, None], encoding, constant)
+        return Whitened(whitened, transform / units[:, None], lengths * units, spreads * units)
+    norms = np.sqrt(squares)
     try:
-        R = np.linalg.cholesky(products / np.outer(norms, norms)).T
+        R = np.linalg.cholesky(products / norms / norms[:, None]).T
     except np.linalg.LinAlgError:
         R = np.zeros_like(products)
     if R.diagonal().min() < LEAST_SHARE_FROM_PRODUCTS:
-        R[:n_rows] = np.linalg.qr(scaled.T / norms, "r")
+        R[:n_rows] = np.linalg.qr(columns.T / norms, "r")
         R[n_rows:] = 0
         _require_independent(R, encoding, n_rows, bool(constant))
     lengths = norms / math.sqrt(n_rows)
     transform = np.linalg.inv(R) / lengths[:, None]
-    variances = lengths**2 - scaled.mean(axis=1) ** 2
-    spreads = np.sqrt(variances.clip(0))
-    return Whitened(
-        transform.T @ scaled, transform / units[:, None], lengths * units, spreads * units
-    )
+    spreads = np.sqrt(np.maximum(lengths**2 - (columns.sum(axis=1) / n_rows) ** 2, 0))
+    return Whitened(transform.T @ columns, transform, lengths, spreads)
 
 
 def standardise(centred: FloatArray) -> Whitened:

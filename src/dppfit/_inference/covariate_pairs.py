@@ -36,8 +36,10 @@ def judge_pairs(
     rows = chosen_rows(samples, items, USUAL_ITEMS)
     upper, counts = np.triu_indices(len(rows), 1), pair_counts(samples, rows)
     with single_blas_thread:
-        products, within, *_ = _moments(model, samples, condition, rows)
-        means, covariances, variances, crossed = _moments(unlinked, samples, condition, rows)
+        null = means, covariances, variances, crossed = _moments(unlinked, samples, condition, rows)
+        products, within, *_ = (
+            null if model is unlinked else _moments(model, samples, condition, rows)
+        )
     residuals = counts - crossed - crossed.T + means - covariances
     own, n = counts.diagonal(), samples.n_samples
     seen, a, b = counts[upper], own[upper[0]], own[upper[1]]

@@ -12,7 +12,7 @@ from dppfit._data.candidates import Candidates
 from dppfit._families.choice import ChoiceEstimate
 from dppfit._families.choice_data import ChoiceData
 from dppfit._fitting.concave import root_of_inverse
-from dppfit._fitting.estimate import CONVERGED
+from dppfit._fitting.estimate import CONVERGED, Stop
 from dppfit._fitting.options import FitOptions
 from dppfit._inference.choice import normal_quantile, profile_ends
 from dppfit._models import DPP, ChoiceModel
@@ -148,9 +148,8 @@ class RegressResult:
         return self.strength > 1 - 1e-6
 
     @lazy
-    def _inverse(self) -> FloatArray:
-        root = root_of_inverse(self._found.information)
-        return root @ root.T
+    def _inverse_root(self) -> FloatArray:
+        return root_of_inverse(self._found.information)
 
     @lazy
     def _escapes(self) -> tuple[BoolArray, list[str]]:
@@ -158,6 +157,7 @@ class RegressResult:
         found, whitened, encoding = self._found, self._whitened, self.model._encoding
         d, direction = len(self.coefficients), found.independent.escapes[0]
         is_infinite, sentences = np.zeros(self.n_parameters, bool), []
+        is_at_rest = found.surface is not None and found.stop != Stop.STEP_LIMIT
         if (named := self._causes) is not None:
             sentences.append(
                 f"there is perfect separation by {encoding.described(named)} of "
@@ -167,8 +167,8 @@ class RegressResult:
             )
             if self._options.nonempty and not whitened.spreads[named].any():
                 sentences.append(f"If each group has one choice, use {option('given_size', True)}.")
-        elif found.surface is not None:
-            variances, axes = np.linalg.eigh(self._inverse[:d, :d])
+        elif is_at_rest:
+            variances, axes = np.linalg.eigh(self._inverse_root[:d] @ self._inverse_root[:d].T)
             if variances[-1] > LARGEST_VARIANCE:
                 direction = axes[:, -1]
                 sentences.append(
@@ -178,9 +178,9 @@ class RegressResult:
                 )
         if direction.any():
             is_infinite[whitened.involved(direction)] = True
-        if found.surface is not None and self.bandwidth is not None:
+        if is_at_rest and found.surface is not None and self.bandwidth is not None:
             is_wide = self.bandwidth > WIDEST_BANDWIDTH * found.surface.farthest
-            is_infinite[d] = is_wide or self._inverse[d, d] > LARGEST_VARIANCE
+            is_infinite[d] = is_wide or (self._inverse_root[d] ** 2).sum() > LARGEST_VARIANCE
             if is_infinite[d]:
                 sentences.append(
                     f"{'The' if sentences else 'the'} data do not bound the bandwidth"
@@ -200,7 +200,7 @@ class RegressResult:
 
     def _root(self) -> FloatArray:
         """Of the covariance, whose own entries may overflow where the standard errors do not."""
-        d, count = len(self.coefficients), len(self._inverse)
+        d, count = len(self.coefficients), len(self._inverse_root)
         slopes = np.zeros((self.n_parameters, count))
         slopes[:d, :d] = self._whitened.transform
         is_known = ~self._escapes[0]
@@ -209,9 +209,7 @@ class RegressResult:
             is_known[-1] = not self._is_at_full_strength
         else:
             is_known[d:] = False
-        return np.where(
-            is_known[:, None], slopes @ root_of_inverse(self._found.information), np.nan
-        )
+        return np.where(is_known[:, None], slopes @ self._inverse_root, np.nan)
 
     def std_errors(self) -> FloatArray:
         """The standard errors, in the order of `names`.

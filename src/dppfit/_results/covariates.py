@@ -212,7 +212,18 @@ class CovariateResult(FitResult):
             parts.append(repulsions(self._fitted, self._pairs(None), " with these covariates"))
         if (n_unseen := int((item_frequencies(self._samples) == 0).sum())) and not self.shrinkage:
             parts.append(f"The fit rules out the {counted(n_unseen, 'item')} that no set holds.")
+        n_links = count_links(self.n_items, self._options.rank)
+        if n_links and not self.shrinkage and self._gain_of_links * self.n_samples < n_links:
+            parts.append(
+                "The similarity has more parameters than these sets can support. Fit with a lower "
+                f"{option('rank')}, such as 0, or to predict, with {option('shrinkage', 'cv')}."
+            )
         return Summary._of(parts)
+
+    @property
+    def _gain_of_links(self) -> float:
+        unlinked = mean_log_likelihood(self._unlinked, self._samples, self._options.condition)
+        return self.log_likelihood - unlinked
 
     def _likelihoods(self) -> Table:
         samples, condition = self._samples, self._options.condition

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from dppfit._data import Samples
@@ -15,8 +17,7 @@ from dppfit._fitting.options import FitOptions
 from dppfit._fitting.problem import Problem
 from dppfit._fitting.similarity import count_links
 
-# With few sets for their parameters, a climb creeps towards a singular S for thousands of steps.
-BUDGET = driver.Budget(large_unknowns=0, share_of_noise=0.03)
+LARGE_UNKNOWNS = 200
 
 
 def accepts(options: FitOptions) -> bool:
@@ -37,15 +38,24 @@ def fit(problem: Problem) -> Estimate:
         parameters = unlinked.coefficients.ravel()
         found = Estimate(outcome, model=objective.model(parameters), parameters=parameters)
     else:
-        size = unlinked.coefficients.size + objective.similarity.size
-        budget = driver.DEFAULT_BUDGET if size > driver.DEFAULT_BUDGET.large_unknowns else BUDGET
-        budget = budget._replace(patience=0) if problem.options.rank == 0 else budget
-        found = driver.maximise(objective, problem, budget)
+        found = driver.maximise(objective, problem, _budget(problem))
         # The climb's value has a ridge in it.
         found = found._replace(outcome=found.outcome._replace(value=np.nan))
     escapes = np.zeros((problem.samples.n_items, unlinked.escapes.shape[1]))
     escapes[problem.seen] = unlinked.escapes
     return found._replace(escapes=escapes)
+
+
+def _budget(problem: Problem) -> driver.Budget:
+    """With more parameters than sets, a climb would creep towards a singular S for thousands of
+    steps, with slopes that never settle and gains that mean nothing."""
+    budget = driver.Budget(patience=0) if problem.options.rank == 0 else driver.Budget(seconds=3)
+    if (
+        problem.options.rank != 0
+        and count_parameters(problem.samples, problem.options) > problem.samples.n_samples
+    ):
+        return budget._replace(large_unknowns=LARGE_UNKNOWNS, share_of_noise=math.inf)
+    return budget
 
 
 def count_parameters(samples: Samples, options: FitOptions) -> int:

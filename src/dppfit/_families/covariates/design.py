@@ -34,6 +34,10 @@ class Design:
         indptr, indices, weights = samples._counted()
         sizes, shares = np.diff(indptr), weights / samples.n_samples
         self.n_items, self.centre = len(problem.seen), columns @ shares
+        if not (len(indices) or problem.penalty):
+            raise ValueError(
+                f"every set is empty, so {option('covariates')} has nothing to explain"
+            )
         if condition is NONEMPTY and sizes.max() == 1 and not problem.penalty:
             raise ValueError(
                 f"every set has one item, so with {option('covariates')} the odds have no finite "
