@@ -35,18 +35,31 @@ NO_GAIN = 1e-4
 STEP = 1e-4
 
 
+class Independent(NamedTuple):
+    """The fit with no similarity."""
+
+    parameters: FloatArray
+    value: float
+    information: FloatArray
+    # Zero, or the direction in which the likelihood rises without end.
+    escape: FloatArray
+
+
 class ChoiceEstimate(NamedTuple):
-    # Whitened coefficients; then, if there is a `surface`, log s and the angle.
+    # Whitened coefficients; then, if it `is_linked`, log s and the angle.
     parameters: FloatArray
     # Of all the groups together.
     value: float
     information: FloatArray
     stop: Stop
     n_iter: int
-    # The fit with no similarity, for each row.
-    independent: concave.Maxima
+    independent: Independent
     bandwidth: float | None = None
     surface: Surface | None = None
+
+    @property
+    def is_linked(self) -> bool:
+        return len(self.parameters) > self.independent.parameters.size
 
 
 def fit(data: ChoiceData, has_points: bool, options: FitOptions) -> ChoiceEstimate:
@@ -66,14 +79,10 @@ def fit(data: ChoiceData, has_points: bool, options: FitOptions) -> ChoiceEstima
             parameters=flat.parameters @ axes / scales,
             information=np.diag(curvatures * scales**2)[None],
         )
-    null = ChoiceEstimate(
-        flat.parameters[0],
-        float(flat.values[0]) * data.n_rows,
-        flat.information[0] * data.n_rows,
-        Stop.LOCAL_MAXIMUM if flat.converged else Stop.STEP_LIMIT,
-        flat.n_iter,
-        flat,
-    )
+    totals = float(flat.values[0]) * data.n_rows, flat.information[0] * data.n_rows
+    independent = Independent(flat.parameters[0], *totals, flat.escapes[0])
+    stop = Stop.LOCAL_MAXIMUM if flat.converged else Stop.STEP_LIMIT
+    null = ChoiceEstimate(independent.parameters, *totals, stop, flat.n_iter, independent)
     if not has_points:
         return null
     surface = Surface(data)
@@ -84,11 +93,13 @@ def fit(data: ChoiceData, has_points: bool, options: FitOptions) -> ChoiceEstima
     n_iter = null.n_iter + sum(outcome.n_iter for outcome, _ in ends)
     outcome, parameters = max(ends, key=lambda end: end[0].value)
     if outcome.value * data.n_groups < null.value + NO_GAIN:
-        return null._replace(n_iter=n_iter, bandwidth=surface.nearest)
+        return null._replace(n_iter=n_iter, bandwidth=surface.nearest, surface=surface)
     parameters[-1] = math.asin(abs(math.sin(parameters[-1])))
     parameters, value, information = surface.finish(parameters, outcome.stop == Stop.STATIONARY)
     stop, bandwidth = Stop(outcome.stop), math.exp(np.clip(parameters[-2], *surface.limits))
-    return ChoiceEstimate(parameters, value, information, stop, n_iter, flat, bandwidth, surface)
+    return ChoiceEstimate(
+        parameters, value, information, stop, n_iter, independent, bandwidth, surface
+    )
 
 
 class Surface:
@@ -138,13 +149,18 @@ class Surface:
         flat[:] = gradient / self._data.n_groups
         return value / self._data.n_groups
 
-    def starts(self, null: ChoiceEstimate) -> list[FloatArray]:
-        """The peaks along a ladder of bandwidths, each with the coefficients that suit it."""
+    def ladder(self) -> FloatArray:
+        """Log bandwidths, from below the distance between neighbours to across a group."""
         low, high = math.log(self.nearest / 2), math.log(self.farthest)
         count = min(2 + int((high - low) / math.log(BANDWIDTH_RATIO)), MOST_STARTS)
+        return np.linspace(low, high, count)
+
+    def starts(self, null: ChoiceEstimate) -> list[FloatArray]:
+        """The peaks along a ladder of bandwidths, each with the coefficients that suit it."""
+        ladder = self.ladder()
         information = null.information + 1e-6 * self._data.n_groups * np.eye(len(null.parameters))
-        starts, gains = [], np.empty(count)
-        for place, log_bandwidth in enumerate(np.linspace(low, high, count)):
+        starts, gains = [], np.empty(len(ladder))
+        for place, log_bandwidth in enumerate(ladder):
             start = np.append(null.parameters, [log_bandwidth, math.asin(STARTING_STRENGTH)])
             value, gradient = self.total(start)
             step = np.linalg.solve(information, gradient[:-2])

@@ -24,6 +24,7 @@ from dppfit._typing import FloatArray, Positions
 T = TypeVar("T")
 
 SECONDS_IN_A_CHUNK = 5e-4
+ENTRIES_IN_CACHE = 2**14
 # Each chunk keeps its own gradient in S until all are summed, in order.
 MOST_GRADIENT_ENTRIES = 2**22
 # The log odds that stand for an item that is never drawn.
@@ -136,6 +137,8 @@ class RowSums:
         height = int(SECONDS_IN_A_CHUNK * (1 if is_compiled else 8) / each)
         if self._is_dense:
             height = max(height, len(rows.sizes) * n_items**2 // MOST_GRADIENT_ENTRIES)
+        else:
+            height = min(height, ENTRIES_IN_CACHE // n_items)
         height += WIDEST - height % WIDEST
         cuts = [] if is_compiled else (np.flatnonzero(np.diff(rows.sizes)) + 1).tolist()
         bounds = sorted({*range(0, len(rows.sizes), height), *cuts, len(rows.sizes)})

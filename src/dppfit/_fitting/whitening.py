@@ -42,7 +42,7 @@ class Whitened(NamedTuple):
         """Of a separation: the given columns that each cause it alone, or else the foremost."""
         involved = self.involved(direction)
         if outcomes.all() or not outcomes.any():
-            return (np.abs(self.transform @ direction) * self.lengths).argmax(keepdims=True)
+            return np.array([np.argmax(np.abs(self.transform @ direction) * self.lengths)])
         yes, no = (columns[involved].compress(rows, axis=1) for rows in (outcomes, ~outcomes))
         is_above, is_below = yes.min(axis=1) >= no.max(axis=1), yes.max(axis=1) <= no.min(axis=1)
         alone = involved.compress(is_above ^ is_below)
@@ -73,7 +73,7 @@ def whiten(columns: FloatArray, encoding: Encoding, constant: str = "") -> White
     if R.diagonal().min() < LEAST_SHARE_FROM_PRODUCTS:
         R[:n_rows] = np.linalg.qr(columns.T / norms, "r")
         R[n_rows:] = 0
-        _require_independent(R, encoding, n_rows, bool(constant))
+        _require_independent(R.astype(float), encoding, n_rows, bool(constant))
     lengths = norms / math.sqrt(n_rows)
     transform = np.linalg.inv(R) / lengths[:, None]
     spreads = np.sqrt(np.maximum(lengths**2 - (columns.sum(axis=1) / n_rows) ** 2, 0))

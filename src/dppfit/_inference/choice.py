@@ -7,13 +7,14 @@ curvature at the maximum would miss.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from dpp_ext.fitting import ascent
 from dppfit._checks import finite_number
 from dppfit._families.choice import ChoiceEstimate, Surface
+from dppfit._fitting.concave import root_of_inverse
 from dppfit._typing import FloatArray
 
 # In standard errors, or in the root of the deviance: where an end is taken as found.
@@ -22,6 +23,9 @@ PRECISION = 2e-3
 LEAST_CURVATURE = 0.25
 # An end this many standard errors out is infinite.
 FARTHEST = 300
+# In nats over independent items: beyond this, one ridge holds all that is plausible.
+CLEAR_GAIN = 15
+SURVEYED_STRENGTHS = (0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 1)
 
 
 def normal_quantile(level: float) -> float:
@@ -33,8 +37,71 @@ def normal_quantile(level: float) -> float:
     return -NormalDist().inv_cdf((1 - float(level)) / 2)
 
 
-def profile_ends(estimate: ChoiceEstimate, transform: FloatArray, z: float) -> FloatArray:
+def allows_independence(estimate: ChoiceEstimate, level: float) -> bool:
+    """By χ² with two degrees of freedom, since the bandwidth was searched for a gain too."""
+    return estimate.value - estimate.independent.value < -math.log1p(-level)
+
+
+def intervals(estimate: ChoiceEstimate, transform: FloatArray, level: float) -> FloatArray:
     """Two rows, for the coefficients, the bandwidth and the strength; β is `transform` @ γ."""
+    z, null = normal_quantile(level), estimate.independent
+    # A faint gain owes much to the search over bandwidths, so their cut-off falls to that of one
+    # degree of freedom only as the gain becomes clear.
+    gain, of_two = estimate.value - null.value, -2 * math.log1p(-level)
+    wider = float(np.interp(gain, [0, CLEAR_GAIN], [math.sqrt(of_two), z]))
+    quantiles = [z] * len(transform) + [wider, wider]
+    points = list(_profile_ends(estimate, transform, quantiles)) if estimate.is_linked else []
+    root = root_of_inverse(null.information)
+    errors = np.hypot.reduce(np.abs(transform @ root), axis=1)
+
+    def add(coefficients: FloatArray, reach: float, low: list[float], high: list[float]) -> None:
+        centres = transform @ coefficients
+        points.extend(
+            [np.append(centres - reach * errors, low), np.append(centres + reach * errors, high)]
+        )
+
+    if gain < CLEAR_GAIN:
+        for coefficients, place, deviance in _survey(estimate, root):
+            if deviance < wider**2:
+                add(coefficients, math.sqrt(np.clip(z**2 - deviance, 0, z**2)), place, place)
+    if allows_independence(estimate, level):
+        add(null.parameters, z, [0, 0], [math.inf, 1])
+    return np.array([np.min(points, axis=0), np.max(points, axis=0)])
+
+
+def _survey(
+    estimate: ChoiceEstimate, root: FloatArray
+) -> Iterator[tuple[FloatArray, list[float], float]]:
+    """On a grid of bandwidths and strengths: the best coefficients, the place and the deviance.
+
+    Where repulsion is faint, the likelihood has other ridges that a profile would not cross to.
+    """
+    surface = estimate.surface
+    assert surface is not None
+    ladder = surface.ladder()
+    for log_bandwidth in np.linspace(ladder[0], ladder[-1], 2 * len(ladder) - 1):
+        coefficients = estimate.independent.parameters
+        for strength in SURVEYED_STRENGTHS:
+            for _ in range(5):
+                place = [log_bandwidth, math.asin(strength)]
+                value, gradient = surface.total(np.append(coefficients, place))
+                step = gradient[:-2] @ root
+                coefficients = coefficients + root @ step
+                if step @ step < 0.1:
+                    break
+            deviance = 2 * (estimate.value - value)
+            yield (
+                coefficients,
+                [math.exp(log_bandwidth), strength],
+                deviance - min(float(step @ step), 0.1),
+            )
+            if deviance > 3 * CLEAR_GAIN:
+                break
+
+
+def _profile_ends(
+    estimate: ChoiceEstimate, transform: FloatArray, quantiles: list[float]
+) -> FloatArray:
     surface, x = estimate.surface, estimate.parameters
     assert surface is not None
     curvatures, axes = np.linalg.eigh(estimate.information)
@@ -52,7 +119,7 @@ def profile_ends(estimate: ChoiceEstimate, transform: FloatArray, z: float) -> F
             direction = turned[:, 0] * np.sign(functional @ turned[:, 0]) * sign
             profile = _profile(surface, estimate, direction, turned[:, 1:])
             room = min(max(sign * (limits[j][side] - centre), 0) / error, FARTHEST)
-            ends[side, j] = centre + sign * error * _crossing(profile, z, room)
+            ends[side, j] = centre + sign * error * _crossing(profile, quantiles[j], room)
     ends[:, -2], ends[:, -1] = np.exp(ends[:, -2]), np.sin(ends[:, -1].clip(0, math.pi / 2))
     return ends
 

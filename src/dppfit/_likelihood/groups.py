@@ -144,12 +144,14 @@ def tamed(log_odds: FloatArray, size: int, code: int) -> tuple[FloatArray, Float
         level = np.partition(log_odds, -max(size, 1))[:, [-max(size, 1)]]
     elif code == NONEMPTY:
         level = np.minimum(log_odds.max(axis=1, keepdims=True) + CERTAIN, 0)
-    excess = (log_odds - level - CERTAIN).clip(0)
-    odds = np.exp(log_odds - level - excess)
+    odds, totals = log_odds - level, np.zeros(len(log_odds))
+    if (is_held := odds > CERTAIN).any():
+        totals, odds[is_held] = np.where(is_held, odds - CERTAIN, 0).sum(axis=1), CERTAIN
+    np.exp(odds, out=odds)
     if code == GIVEN_SIZE:
         crowding = np.minimum(odds, 1).sum(axis=1, keepdims=True) / max(size, 1)
         odds, level = odds / crowding, (level + np.log(crowding)) * size
-    return odds, excess.sum(axis=1) + level[:, 0], excess > 0
+    return odds, totals + level[:, 0], is_held
 
 
 def squared_distances(points: FloatArray, others: FloatArray) -> FloatArray:

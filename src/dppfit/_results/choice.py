@@ -14,7 +14,7 @@ from dppfit._families.choice_data import ChoiceData
 from dppfit._fitting.concave import root_of_inverse
 from dppfit._fitting.estimate import CONVERGED, Stop
 from dppfit._fitting.options import FitOptions
-from dppfit._inference.choice import normal_quantile, profile_ends
+from dppfit._inference.choice import allows_independence, intervals, normal_quantile
 from dppfit._models import DPP, ChoiceModel
 from dppfit._results.frames import frame
 from dppfit._results.messages import ending
@@ -44,10 +44,10 @@ class RegressResult:
         self, candidates: Candidates, data: ChoiceData, options: FitOptions, found: ChoiceEstimate
     ) -> None:
         self._options, self._found, self._n_candidates = options, found, candidates.n_rows
-        self._n_groups, self._n_useful_rows = data.n_groups, data.n_rows
+        self._n_groups = data.n_groups
         self._whitened = data.whitened._replace(columns=np.empty((0, 0)))
         d, x = len(data.columns), found.parameters
-        strength = 0 if found.surface is None else math.sin(x[-1])
+        strength = math.sin(x[-1]) if found.is_linked else 0
         self._model = ChoiceModel(
             data.whitened.transform @ x[:d],
             found.bandwidth,
@@ -56,7 +56,7 @@ class RegressResult:
             given_size=options.given_size,
         )
         self._model._encoding = candidates.encoding
-        escape = found.independent.escapes[0]
+        escape = found.independent.escape
         self._causes = data.whitened.causes(escape, *data.given) if escape.any() else None
         self._ends: dict[float, FloatArray] = {}
 
@@ -114,7 +114,7 @@ class RegressResult:
     @property
     def independent_log_likelihood(self) -> float:
         """That of the fit without points."""
-        return float(self._found.independent.values[0] * self._n_useful_rows / self.n_groups)
+        return self._found.independent.value / self.n_groups
 
     @property
     def aic(self) -> float:
@@ -155,9 +155,9 @@ class RegressResult:
     def _escapes(self) -> tuple[BoolArray, list[str]]:
         """Which estimates stand for infinite ones, and the sentences that say so."""
         found, whitened, encoding = self._found, self._whitened, self.model._encoding
-        d, direction = len(self.coefficients), found.independent.escapes[0]
+        d, direction = len(self.coefficients), found.independent.escape
         is_infinite, sentences = np.zeros(self.n_parameters, bool), []
-        is_at_rest = found.surface is not None and found.stop != Stop.STEP_LIMIT
+        is_at_rest = found.is_linked and found.stop != Stop.STEP_LIMIT
         if (named := self._causes) is not None:
             sentences.append(
                 f"there is perfect separation by {encoding.described(named)} of "
@@ -235,33 +235,17 @@ class RegressResult:
         """
         if method not in ("auto", "wald"):
             raise ValueError(f"method must be 'auto' or 'wald'; got {method!r}")
-        z, d = normal_quantile(level), len(self.coefficients)
-        ends = self._estimates + np.outer([-z, z], self.std_errors())
-        if method == "auto" and self.bandwidth is not None:
-            if self._found.surface is not None:
-                ends = self._profile(z).copy()
-            if self._allows_independence(level):
-                null, transform = self._found.independent, self._whitened.transform
-                root = root_of_inverse(null.information[0] * self._n_useful_rows)
-                errors = np.hypot.reduce(abs(transform @ root), axis=1)
-                ends[0, :d] = np.minimum(ends[0, :d], transform @ null.parameters[0] - z * errors)
-                ends[1, :d] = np.maximum(ends[1, :d], transform @ null.parameters[0] + z * errors)
-                ends[:, d:] = [[0.0, 0.0], [np.inf, 1.0]]
-        return ends[0], ends[1]
-
-    @property
-    def _total_gain(self) -> float:
-        return (self.log_likelihood - self.independent_log_likelihood) * self.n_groups
-
-    def _allows_independence(self, level: float) -> bool:
-        """By χ² with two degrees of freedom, since the bandwidth was searched for a gain too."""
-        return self._total_gain < -math.log1p(-level)
-
-    def _profile(self, z: float) -> FloatArray:
+        z = normal_quantile(level)
+        if method == "wald" or self.bandwidth is None:
+            low, high = self._estimates + np.outer([-z, z], self.std_errors())
+            return low, high
         if z not in self._ends:
             with single_blas_thread:
-                self._ends[z] = read_only(profile_ends(self._found, self._whitened.transform, z))
-        return self._ends[z]
+                ends = intervals(self._found, self._whitened.transform, level)
+            is_separated = self._escapes[0][:-2] & (self._causes is not None)
+            ends[:, np.flatnonzero(is_separated)] = [[-np.inf], [np.inf]]
+            self._ends[z] = read_only(ends)
+        return self._ends[z][0].copy(), self._ends[z][1].copy()
 
     def to_frame(self, level: float = 0.95) -> DataFrame:
         """A row for each estimate: `name`, `estimate`, `std_error`, and `low` and `high` from
@@ -285,7 +269,7 @@ class RegressResult:
         header = ["", "estimate", "standard error", "low", "high"]
         scores = [["fitted", f"{self.log_likelihood:z.4f}", f"{self.aic:,.1f}"]]
         if self.bandwidth is not None:
-            aic = self.aic + 2 * self._total_gain - 4
+            aic = self.aic + 2 * (self._found.value - self._found.independent.value) - 4
             scores.append(
                 ["no similarity", f"{self.independent_log_likelihood:z.4f}", f"{aic:,.1f}"]
             )
@@ -295,7 +279,7 @@ class RegressResult:
             Table("Estimates, with 95% intervals", header, rows),
             Table("Mean log-likelihood of a group, in nats", ["", "mean", "AIC"], scores),
         ]
-        if self.bandwidth is not None and self._allows_independence(0.95):
+        if self.bandwidth is not None and allows_independence(self._found, 0.95):
             parts.append("No repulsion in these choices differs from chance.")
         return Summary._of(parts)
 

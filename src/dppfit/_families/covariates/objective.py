@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from dppfit._data import Samples
 from dppfit._families.covariates.design import Design, outer_rows
 from dppfit._families.covariates.signs import MOST_ITEMS, Moments
 from dppfit._fitting.covariate_rows import Chunk
@@ -24,6 +25,7 @@ LEAST_CURVATURE = 0.1
 # weight on each item's odds, over those with no similarity, stops a climb a few thousandths of a
 # nat short of that. It is in nats in all.
 RIDGE = 1e-6
+BARRIER = 1e-3
 
 
 class CovariateObjective:
@@ -32,8 +34,11 @@ class CovariateObjective:
         self.design, self._unlinked, self._is_bounded = design, unlinked, is_bounded
         problem = design.problem
         self._ridge = RIDGE / problem.samples.n_samples * is_bounded
+        samples = problem.seen_samples
+        if problem.condition.frees_scale and problem.options.rank != 0:
+            samples = _with_barrier(samples)
         rank, links = problem.options.rank, problem.penalty.weights[0] if problem.penalty else 0
-        self.similarity = similarity_for(problem.seen_samples, rank, links, problem.threads)
+        self.similarity = similarity_for(samples, rank, links, problem.threads)
         self.sums = design.sums(design.n_items if rank is None else min(rank, design.n_items))
         self.seconds = self.sums.seconds + self.similarity.seconds(0) + 3e-5
 
@@ -138,6 +143,17 @@ class CovariateObjective:
         model = DPP._from_kernel(law, items)
         assert isinstance(model, CovariateDPP)
         return model
+
+
+def _with_barrier(samples: Samples) -> Samples:
+    """With a trace of the set of all items, whose log det S keeps S from being singular.
+
+    Given the size, a large set's likelihood tends there to 0 / 0, which is lost in rounding.
+    """
+    indptr, indices, weights = samples._distinct()
+    members = np.append(indices, np.arange(samples.n_items, dtype=np.int32))
+    sets = np.append(indptr, len(members)), members, np.append(weights, BARRIER)
+    return Samples._from_packed(sets, samples._items)
 
 
 def _as_features(S: DPP) -> FeatureKernel:
