@@ -109,6 +109,10 @@ def use_the_library():
     result.conf_int()
     result.goodness_of_fit()
     dppfit.fit(wide, rank=1, max_iter=3, effort=0.01)
+    chosen, X = data.to_indicator()[:20].ravel(), rng.standard_normal((80, 2))
+    for given_size in False, True:
+        dppfit.regress(chosen, X, np.arange(80) // 4, points=X, given_size=given_size)
+    dppfit.fit(data[:80], covariates=X, effort=0.01)
     tables = np.array([data.to_table()] * 2)
     dppfit.fit_many(tables).std_errors()
     for method in "closed-form", "moments", "frequency", "newton-raphson", "sgd":
