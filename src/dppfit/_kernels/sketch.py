@@ -28,13 +28,17 @@ MAX_LANDMARKS = 2000
 # Rounding in the entries, times the trace of cL, must be far below the 1 that is added to cL.
 LARGEST_SCALE = 1e12
 LARGEST_SCALED_ROUNDING = 1e-2
+FIRST_SCALE = 64.0
 SCALE_STEP = 4.0
 # The items sampled for each unit of leverage, and the fewest in all.
 OVERSAMPLING = 4.0
+LEAST_FINAL_OVERSAMPLING = 24
 FEWEST_SAMPLED = 64
 MOST_ROWS_FOR_PAIRS = 1500
+# What draws allow of `Sketch.excess`.
+EXCESS = 0.8
 # A landmark must explain this much of the residual of cL.
-LEAST_EXPLAINED = 1e-3
+LEAST_EXPLAINED = 0.03
 # No scale makes the rank the mean size, so the mean is put this far below a size.
 MEAN_BELOW_SIZE = 0.3
 # Leaving out directions multiplies the trials by at most the exponential of this squared.
@@ -254,7 +258,7 @@ class Search:
         self._bounds: FloatArray | None = None
         self._largest = min(LARGEST_SCALE, LARGEST_SCALED_ROUNDING / entries.similarity.precision)
         self.sketch = Sketch.empty(entries)
-        self.scale = self._next_scale(8.0) if mean_size is None else max(2 * mean_size, 1)
+        self.scale = self._next_scale(FIRST_SCALE) if mean_size is None else max(2 * mean_size, 1)
 
     def _next_scale(self, most: float) -> float:
         if self._aim is None:
@@ -325,9 +329,9 @@ def for_draws(entries: Entries, size: int | None) -> tuple[Sketch, float]:
     if size is not None and size > MAX_SIZE:
         raise NoSketch(f"they are too large, past the limit of {MAX_SIZE} items")
     search = Search(entries, None if size is None else size - MEAN_BELOW_SIZE)
-    search.settle(0.8)
+    search.settle(EXCESS)
     # With n items in the survey, its noise multiplies the trials by exp(size² / 2n).
-    oversampling = max(2 * search.sketch.mean_size(search.scale), 48)
+    oversampling = max(2 * search.sketch.mean_size(search.scale), LEAST_FINAL_OVERSAMPLING)
     sketch = search.sketch.surveyed(*search.sample(oversampling))
     return sketch, entries.trace if size is None else search.scale
 
@@ -337,7 +341,7 @@ def log_scale_for(entries: Entries, mean_size: float) -> float:
     if mean_size > MAX_SIZE:
         raise NoSketch(f"they are too large, past the limit of {MAX_SIZE} items on average")
     search = Search(entries, mean_size)
-    search.settle(0.025 * max(mean_size, 1))
+    search.settle(0.015 * max(mean_size, 1))
     search.sketch = search.sketch.surveyed(np.arange(entries.n_items), np.ones(entries.n_items))
     scale = search.sketch.scale_for(mean_size, LARGEST_SCALE)
     pairs = search.sample(MOST_ROWS_FOR_PAIRS / 1.2 / max(mean_size, 1))
