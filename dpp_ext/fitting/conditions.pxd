@@ -27,6 +27,9 @@ cdef void carve_size_term(
     SizeTerm* term, const Objective* objective, double** cursor
 ) noexcept nogil
 
+# Fill in `top`, `shares`, `stiffness` and `mean`, as `size_term` does.
+cdef void take_sizes(SizeTerm* term) noexcept nogil
+
 # Returns the term and fills in `slopes`; -inf where rounding could pass for a gain.
 cdef double size_term(SizeTerm* term, const Spectrum* spectrum) noexcept nogil
 

@@ -39,3 +39,6 @@ cdef void carve_factor(Factor* factor, const Objective* objective, double** curs
 cdef Ending climb(
     Factor* factor, double* K, double shake, uint64_t* random, Watch* watch
 ) noexcept nogil
+
+# The objective at L = F^T F, for an N by N matrix F, which is overwritten with K.
+cdef double kernel_of_factor(Factor* factor, double* F) noexcept nogil

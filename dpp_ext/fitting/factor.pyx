@@ -9,7 +9,7 @@ The unknowns are F's rows, each lengthened by the border's columns; t_b is kept 
 N + b. Which eigenvalues go to the border is decided anew between rounds of steps.
 """
 
-from libc.math cimport INFINITY, exp, expm1, log, sqrt
+from libc.math cimport INFINITY, exp, expm1, log, log1p, sqrt
 from libc.string cimport memcpy, memset
 
 from dpp_ext.fitting.conditions cimport add_size_term, carve_size_term
@@ -19,7 +19,16 @@ from dpp_ext.fitting.problem cimport GIVEN_SIZE, NONEMPTY, RADIAL_DAMPING
 from dpp_ext.fitting.spectrum cimport carve_spectrum, count_border, decompose
 from dpp_ext.likelihood.sums cimport GRADIENT, LEAST_NONEMPTY_CHANCE
 from dpp_ext.likelihood.observations cimport mean_sums, sums_workspace
-from dpp_ext.linalg.dense cimport congruence, gram, log_det, mirror, multiply, scale_and_damp
+from dpp_ext.linalg.dense cimport (
+    combine,
+    congruence,
+    gram,
+    log_det,
+    mirror,
+    multiply,
+    scale_and_damp,
+    transpose,
+)
 from dpp_ext.workspace cimport carve
 
 cdef enum:
@@ -56,8 +65,7 @@ cdef void carve_factor(Factor* factor, const Objective* objective, double** curs
     factor.lbfgs_work = carve(cursor, lbfgs_workspace(n * size + PADDING, factor.ascent.memory))
 
 
-cdef double form_matrices(Factor* factor, const double* x) noexcept nogil:
-    """Fill in M, and the inverse of M plus the items' identity; returns that sum's log |det|."""
+cdef void form_bordered(Factor* factor, const double* x) noexcept nogil:
     cdef int b, i, n = factor.spectrum.n, size = n + factor.n_border
     cdef double* M = factor.matrix
     gram(factor.rank, size, x, M)
@@ -65,7 +73,13 @@ cdef double form_matrices(Factor* factor, const double* x) noexcept nogil:
         for i in range(n):
             M[(n + b) * size + i] = M[i * size + n + b] = x[b * size + i]
         M[(n + b) * (size + 1)] *= -1
-    memcpy(factor.inverse, M, size * size * sizeof(double))
+
+
+cdef double form_matrices(Factor* factor, const double* x) noexcept nogil:
+    """Fill in M, and the inverse of M plus the items' identity; returns that sum's log |det|."""
+    cdef int i, n = factor.spectrum.n, size = n + factor.n_border
+    form_bordered(factor, x)
+    memcpy(factor.inverse, factor.matrix, size * size * sizeof(double))
     for i in range(n):
         factor.inverse[i * size + i] += 1
     return log_det(size, factor.n_border, factor.inverse, True, factor.work)
@@ -85,16 +99,53 @@ cdef double sum_over_data(Factor* factor, const Sums* sums, bint marginal) noexc
     return mean_sums(factor.objective.data, sums, marginal, factor.work)
 
 
+cdef double evaluate_thin(Factor* factor, const double* x, double* gradient) noexcept nogil:
+    """`evaluate` where F has few rows, with no inverse of N by N.
+
+    The normaliser is det(F F^T + D) times the product of 1 + t^2. D is diagonal, with
+    t^2 / (1 + t^2) in the rows of V and 1 in the rest.
+    """
+    cdef int a, i, rank = factor.rank, n = factor.spectrum.n, m = factor.n_border, size = n + m
+    cdef Sums sums = Sums(GRADIENT, size, m, factor.matrix, NULL, factor.sums, NULL, NULL)
+    cdef double* inverse = factor.inverse
+    cdef double t, share = 1, normaliser = 0
+    transpose(rank, size, x, factor.work)
+    gram(n, rank, factor.work, inverse)
+    for a in range(rank):
+        t = x[a * size + n + a] if a < m else 0
+        inverse[a * rank + a] += t * t / (1 + t * t) if a < m else 1
+        normaliser += log1p(t * t)
+    normaliser += log_det(rank, 0, inverse, True, factor.work)
+    form_bordered(factor, x)
+    cdef double value = sum_over_data(factor, &sums, False) - normaliser
+    if not -INFINITY < value < INFINITY:
+        return -INFINITY
+    if factor.objective.condition == NONEMPTY:
+        value += condition_on_nonempty(factor, x, normaliser, &share)
+    pull_back(factor, x, gradient)
+    multiply(False, rank, size, rank, inverse, x, factor.work)
+    for a in range(rank):
+        for i in range(n, size):
+            factor.work[a * size + i] = 0
+    for a in range(m):
+        t = x[a * size + n + a]
+        factor.work[a * size + n + a] = t / (1 + t * t) * (1 + inverse[a * rank + a] / (1 + t * t))
+    combine(rank * size, 2, gradient, -2 * share, factor.work, gradient)
+    return value
+
+
 cdef double evaluate(void* context, const double* x, double* gradient) noexcept nogil:
     cdef Factor* factor = <Factor*> context
     cdef const Objective* objective = factor.objective
     cdef int i, n = factor.spectrum.n, m = factor.n_border, size = n + m
     cdef double* G = factor.sums
     cdef Sums sums = Sums(GRADIENT, size, m, factor.matrix, NULL, G, NULL, NULL)
-    cdef double value = 0, share = 0, normaliser = form_matrices(factor, x)
     # The tree has no border: it takes K itself, and needs no normaliser.
     cdef bint through_K = m > 0 and objective.data.table != NULL
     cdef bint needs_K = through_K or objective.term != NULL or objective.condition == GIVEN_SIZE
+    if not needs_K and 2 * factor.rank < n:
+        return evaluate_thin(factor, x, gradient)
+    cdef double value = 0, share = 0, normaliser = form_matrices(factor, x)
     if normaliser == -INFINITY:
         return -INFINITY
     if needs_K:
@@ -244,3 +295,11 @@ cdef Ending climb(
         shake, round_length = 0, min(2 * round_length, 500)
     ascent.n_iter, ascent.max_iter = steps, budget
     return ending
+
+
+cdef double kernel_of_factor(Factor* factor, double* F) noexcept nogil:
+    cdef int n = factor.spectrum.n
+    factor.rank, factor.n_border, factor.ascent.size = n, 0, n * n + PADDING
+    cdef double value = evaluate(factor, F, factor.x)
+    form_kernel(factor, F)
+    return value

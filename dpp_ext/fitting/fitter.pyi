@@ -31,6 +31,7 @@ class Fitter:
         report: Callable[[int, float], object] | None = None,
         n_chunks: int = 1,
         run_chunks: Callable[[Callable[[int], None], int], object] | None = None,
+        n_threads: int = 1,
     ) -> tuple[
         NDArray[np.float64], tuple[float, int, int, int, int, int, int], NDArray[np.float64]
     ]: ...

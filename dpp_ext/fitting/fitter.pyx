@@ -16,6 +16,7 @@ from dpp_ext.fitting.maximise cimport (
     maximiser_workspace,
 )
 from dpp_ext.fitting.problem cimport Objective, Outcome, Settings, fill_with_nan, refuse_data
+from dpp_ext.fitting.threaded_packs cimport SharedPacks, shared_advance
 from dpp_ext.fitting.threaded_sums cimport SharedSums, shared_mean_sums
 from dpp_ext.fitting.shrinkage cimport Shrinkage, shrinkage_term
 from dpp_ext.fitting.spectrum cimport ensemble_kernel, marginal_kernel
@@ -95,15 +96,20 @@ cdef class Fitter:
         carve_maximiser(maximiser, objective, &cursor)
         return work
 
-    def fit(self, Prepared prepared not None, report=None, int n_chunks=1, run_chunks=None):
+    def fit(
+        self, Prepared prepared not None, report=None, int n_chunks=1, run_chunks=None,
+        int n_threads=1,
+    ):
         """K, the outcome's fields, and the value after each local fit, or else each step.
 
         With several chunks, each gradient is summed through `run_chunks`; see `SharedSums`.
+        With several threads, so are the search's packs.
         """
         cdef Objective objective
         cdef Maximiser maximiser
         cdef Outcome out
         cdef SharedSums shared
+        cdef SharedPacks packs
         cdef Watcher watcher = Watcher(report)
         cdef Py_ssize_t n = prepared.data.n_items
         _keep_alive = self.set_up(&prepared.data, &objective, &maximiser)
@@ -112,6 +118,10 @@ cdef class Fitter:
             shared.keep_alive = _keep_alive
             maximiser.search.factor.delegate = shared_mean_sums
             maximiser.search.factor.delegate_context = <void*> shared
+        if n_threads > 1:
+            packs = SharedPacks(watcher, n_threads, run_chunks, (self, prepared, _keep_alive))
+            maximiser.search.delegate = shared_advance
+            maximiser.search.delegate_context = <void*> packs
         K = new_matrix(n, n) if self.start is None else cnp.PyArray_Copy(self.start)
         cdef double* kernel = start_of(K)
         trace = new_vector(LONGEST_TRACE)

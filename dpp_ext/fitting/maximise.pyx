@@ -12,11 +12,11 @@ from dpp_ext.fitting.finish cimport (
     release_from_boundary,
 )
 from dpp_ext.fitting.lbfgs cimport OUT_OF_STEPS, STOPPED, Ending
-from dpp_ext.fitting.moments cimport moment_start
 from dpp_ext.fitting.newton cimport carve_newton, newton_applies, run_newton
 from dpp_ext.fitting.problem cimport INTERRUPTED, STALLED, STATIONARY, STEP_LIMIT
 from dpp_ext.fitting.search cimport begin_search, carve_search, run_search
 from dpp_ext.fitting.spectrum cimport choose_signs, compose, decompose
+from dpp_ext.fitting.starts cimport moment_start
 from dpp_ext.workspace cimport carve, carved
 
 cdef enum:
@@ -61,10 +61,10 @@ cdef void maximise(
     else:
         outcome.n_fits = outcome.n_best = 1
 
-    if settings.search and search.n_maxima:
-        memcpy(K, search.maxima[0], n * n * sizeof(double))
+    if settings.search and search.maxima.count:
+        memcpy(K, search.maxima.best[0].K, n * n * sizeof(double))
     elif not settings.has_start:
-        moment_start(&search.moments, 0, NULL, K)
+        moment_start(&search.proposer.moments, K, watch)
         pull_inside(newton, K)
     if by_newton:
         finish_by_newton(newton, settings, K, outcome, watch)
@@ -109,7 +109,7 @@ cdef void finish_by_lbfgs(
     factor.ascent.traced = not settings.search
     for attempt in range(MOST_CLIMBS):
         factor.ascent.max_iter = limit - outcome.n_iter
-        ending = climb(factor, K, shake, &maximiser.search.random, watch)
+        ending = climb(factor, K, shake, &maximiser.search.proposer.random, watch)
         outcome.n_iter += factor.ascent.n_iter
         if ending == STOPPED:
             outcome.stop = INTERRUPTED

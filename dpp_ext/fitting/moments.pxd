@@ -1,54 +1,60 @@
-from libc.math cimport sqrt
-from libc.stdint cimport uint64_t
+# A kernel from estimates of its principal minors: det K_S = P(S in Y), or det L_S = p_S / p_0.
 
 from dpp_ext.likelihood.observations cimport Observations
+from dpp_ext.watch cimport Watch
 
-cdef struct Moments:
+cdef struct Minors:
     const Observations* data
-    # P(i and j in Y), N by N, so the diagonal is each item's frequency.
+    bint of_marginal
+    # What the counts are divided by: the total weight, or that of the empty set.
+    double unit
+    # The part of the unit that is empty sets, supposed to be missing from the data.
+    double unseen
+    # For a table: each subset's minor, times the unit.
+    const double* table
+    double* sums
+    # N by N: the minors of one and two items times the unit, in the lower triangle.
     double* pairs
-    # The number of samples, as far as the weights tell; they need not be counts.
-    double n_samples
-    # The share of empty sets supposed to be missing from the data.
-    double empty_share
-    # Third central moments over their variances: N by N by N, or for large N one N by N slice.
+    # N by N: the 1 by 1 minors on the diagonal, and beside it the squares, which may be negative.
+    double* squares
+    # N by N: for one item v, the minors of {v, i, j} times the unit, in the lower triangle.
     double* triples
-    bint has_all_triples
-    int* members
+    # Each item's scale of noise, and the square, in those scales, above which an entry is a link.
+    double* spreads
+    double threshold
+    bint is_exact
+    # The items in the order they are signed, and workspace with a place for each.
+    int* order
+    int* states
+    int* parents
+    int* queue
+    double* votes
+    double* factors
 
-cdef void carve_moments(Moments* moments, const Observations* data, double** cursor) noexcept nogil
-cdef void measure_moments(Moments* moments) noexcept nogil
-cdef void suppose_empty_share(Moments* moments, double share) noexcept nogil
+cdef void carve_minors(
+    Minors* minors, const Observations* data, bint of_marginal, double** cursor
+) noexcept nogil
 
-# A symmetric matrix, often not a valid kernel, that matches the moments. Its signs come from the
-# triangles through `anchor`. With `random`, the moments are first moved by their standard errors.
-cdef void moment_start(Moments* moments, int anchor, uint64_t* random, double* K) noexcept nogil
+# Needed before all else, and whenever the data's weights have changed.
+cdef void count_minors(Minors* minors) noexcept nogil
 
+# For K, take this share of all sets to have been empty, and left out of the data.
+cdef void suppose_empty_share(Minors* minors, double share) noexcept nogil
 
-cdef inline double variance(const Moments* moments, int i) noexcept nogil:
-    cdef double frequency = moments.pairs[i * (moments.data.n_items + 1)]
-    return max(frequency * (1 - frequency), 0.0)
+# Fill in `squares`, and A with the sizes of its entries.
+cdef void measure_sizes(Minors* minors, double* A) noexcept nogil
 
+# Fill in `triples` for the item v.
+cdef void count_triples(Minors* minors, int v) noexcept nogil
 
-cdef inline double square_error(const Moments* moments, int i, int j) noexcept nogil:
-    """The standard error of K_ij^2."""
-    return sqrt(variance(moments, i) * variance(moments, j) / moments.n_samples)
-
-
-cdef inline double link_support(
-    const Moments* moments, const double* K, int i, int j
-) noexcept nogil:
-    """The total log-likelihood that flipping K_ij would lose, as the third moments tell it.
-
-    Needs `has_all_triples`.
-    """
-    cdef int k, n = moments.data.n_items
-    cdef const double* triples = moments.triples + (i * n + j) * n
-    cdef double total = 0
-    for k in range(n):
-        total += triples[k] * K[i * n + k] * K[j * n + k]
-    return 4 * moments.n_samples * K[i * n + j] * total
+# Fills the symmetric A, which need not be a valid kernel, and returns a `Stop`.
+cdef int match_minors(Minors* minors, double* A, Watch* watch) noexcept nogil
 
 
-cdef inline void flip(int n, double* K, int i, int j) noexcept nogil:
-    K[i * n + j] = K[j * n + i] = -K[i * n + j]
+cdef inline double triangle_of(const Minors* minors, int v, int i, int j) noexcept nogil:
+    """An estimate of 2 A_vi A_ij A_jv, once `triples` holds the counts through v."""
+    cdef int n = minors.data.n_items
+    cdef const double* S = minors.squares
+    cdef double a = S[i * n + i], b = S[j * n + j], c = S[v * n + v]
+    cdef double minor = minors.triples[max(i, j) * n + min(i, j)] / minors.unit
+    return minor - a * b * c + a * S[v * n + j] + b * S[v * n + i] + c * S[i * n + j]

@@ -1,6 +1,6 @@
 from libc.stdint cimport uint64_t
 
-from dpp_ext.fitting.moments cimport Moments
+from dpp_ext.fitting.starts cimport Moments
 
 # Turn a local maximum K into a start for another, in place; work holds 2 N^2. Returns the shake
 # that the start needs, and says whether it is meant to try one particular pattern of signs.

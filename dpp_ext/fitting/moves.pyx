@@ -7,8 +7,8 @@ and which follow one another. A few blind moves cover what that picture misses.
 
 from libc.math cimport copysign, exp, fabs, sqrt
 
-from dpp_ext.fitting.moments cimport flip, link_support, moment_start, square_error, variance
 from dpp_ext.fitting.noise cimport below, jitter, uniform
+from dpp_ext.fitting.starts cimport flip, has_all_triples, link_support, square_error
 from dpp_ext.linalg.dense cimport dot
 
 # In nats of total log-likelihood: links that cost less than this to flip are all equally loose.
@@ -21,9 +21,9 @@ cdef double SHAKE_ALONE = 0.7
 cdef double random_move(
     Moments* moments, double* K, uint64_t* random, bint* tries_signs, double* work
 ) noexcept nogil:
-    cdef int n = moments.data.n_items
+    cdef int n = moments.n
     # The shares follow each move's gains per step on random kernels.
-    cdef double draw = uniform(random) * (1 if moments.has_all_triples else 0.5)
+    cdef double draw = uniform(random) * (1 if has_all_triples(moments) else 0.42)
     tries_signs[0] = draw >= 0.12
     if draw < 0.08:
         return SHAKE_ALONE
@@ -31,15 +31,13 @@ cdef double random_move(
         redraw_rows(n, K, random)
     elif draw < 0.2:
         flip_half_a_row(n, K, random)
-    elif draw < 0.3:
-        moment_start(moments, below(random, n), random, K)
-    elif draw < 0.5:
+    elif draw < 0.42:
         flip_loose_links(moments, K, random, work)
-    elif draw < 0.75:
+    elif draw < 0.85:
         flip_and_follow(moments, K, random, work)
     else:
         anneal_signs(moments, K, random)
-    return SHAKE_FOR_ROWS if draw < 0.3 else SHAKE_FOR_SIGNS
+    return SHAKE_FOR_ROWS if draw < 0.2 else SHAKE_FOR_SIGNS
 
 
 cdef void redraw_rows(int n, double* K, uint64_t* random) noexcept nogil:
@@ -62,7 +60,7 @@ cdef void flip_half_a_row(int n, double* K, uint64_t* random) noexcept nogil:
 
 cdef void reverse(const Moments* moments, double* K, int i, int j) noexcept nogil:
     """Flip a link, and make it large enough not to slide straight back through zero."""
-    cdef int n = moments.data.n_items
+    cdef int n = moments.n
     cdef double size = max(fabs(K[i * n + j]), sqrt(square_error(moments, i, j)))
     K[i * n + j] = K[j * n + i] = -copysign(size, K[i * n + j])
 
@@ -74,14 +72,14 @@ cdef int pick_loose_link(
 
     Returns i * n + j for a link drawn in inverse proportion to that.
     """
-    cdef int i, j, chosen = 0, n = moments.data.n_items
+    cdef int i, j, chosen = 0, n = moments.n
     cdef double* repulsion = firmness + n * n
     cdef double total, chances = 0
     for i in range(n):
         repulsion[i * n + i] = 0
         for j in range(i):
-            repulsion[i * n + j] = repulsion[j * n + i] = K[i * n + j] ** 2 / sqrt(
-                variance(moments, i) * variance(moments, j) + 1e-100
+            repulsion[i * n + j] = repulsion[j * n + i] = K[i * n + j] ** 2 / (
+                moments.deviations[i] * moments.deviations[j] + 1e-50
             )
     for i in range(n):
         for j in range(i):
@@ -98,7 +96,7 @@ cdef void flip_loose_links(
     const Moments* moments, double* K, uint64_t* random, double* firmness
 ) noexcept nogil:
     """Flip one loose link, and some of the loose links at one of its ends."""
-    cdef int k, n = moments.data.n_items, link = pick_loose_link(moments, K, random, firmness)
+    cdef int k, n = moments.n, link = pick_loose_link(moments, K, random, firmness)
     cdef int i = link // n, j = link % n
     if uniform(random) < 0.5:
         i, j = j, i
@@ -115,7 +113,7 @@ cdef void sweep_signs(
 
     The noise has the spread of the logistic that a heat bath would use.
     """
-    cdef int i, j, n = moments.data.n_items
+    cdef int i, j, n = moments.n
     cdef double support
     for i in range(n):
         for j in range(i):
@@ -127,14 +125,14 @@ cdef void sweep_signs(
 cdef void flip_and_follow(
     const Moments* moments, double* K, uint64_t* random, double* work
 ) noexcept nogil:
-    cdef int _, n = moments.data.n_items, link = pick_loose_link(moments, K, random, work)
+    cdef int _, n = moments.n, link = pick_loose_link(moments, K, random, work)
     reverse(moments, K, link // n, link % n)
     for _ in range(2):
         sweep_signs(moments, K, 0.4, link, random)
 
 
 cdef void anneal_signs(const Moments* moments, double* K, uint64_t* random) noexcept nogil:
-    cdef int i, j, n = moments.data.n_items
+    cdef int i, j, n = moments.n
     cdef double temperature = 30 * exp(0.5 * jitter(random))
     for i in range(n):
         for j in range(i):
@@ -143,7 +141,7 @@ cdef void anneal_signs(const Moments* moments, double* K, uint64_t* random) noex
             )
     while temperature > 0.5:
         sweep_signs(moments, K, temperature, -1, random)
-        temperature *= 1 - 1.5 / n
+        temperature *= 0.7
 
 
 cdef uint64_t sign_pattern(int n, const double* K) noexcept nogil:

@@ -1,212 +1,330 @@
-"""The search for the global maximum: moment starts, then moves from the best maxima found.
+"""The search for the global maximum: many rough climbs, made in packs where that pays.
 
 It goes on until many local fits in a row have gained nothing. How many depends on how crowded
 with rivals the top has turned out to be.
 """
 
-from libc.math cimport INFINITY, pow
-from libc.string cimport memcpy, memset
+from libc.math cimport INFINITY, fabs, pow
+from libc.stdint cimport uint32_t
+from libc.string cimport memcpy
 
-from dpp_ext.fitting.factor cimport carve_factor, climb
+from dpp_ext.fitting.conditions cimport take_sizes
+from dpp_ext.fitting.factor cimport carve_factor, climb, kernel_of_factor
 from dpp_ext.fitting.lbfgs cimport STOPPED
-from dpp_ext.fitting.moments cimport (
-    carve_moments,
-    measure_moments,
-    moment_start,
-    suppose_empty_share,
+from dpp_ext.fitting.maxima cimport (
+    Maximum,
+    best_value,
+    carve_maxima,
+    crown_best,
+    file_maximum,
+    is_news,
 )
-from dpp_ext.fitting.moves cimport random_move, sign_pattern
-from dpp_ext.fitting.noise cimport below, uniform
-from dpp_ext.fitting.problem cimport INTERRUPTED, NONEMPTY
-from dpp_ext.fitting.spectrum cimport decompose
-from dpp_ext.likelihood.sums cimport GRADIENT
+from dpp_ext.fitting.noise cimport uniform
+from dpp_ext.fitting.packs cimport (
+    WIDEST_PACK,
+    advance_pack,
+    carve_room,
+    carve_terrain,
+    fits_in_packs,
+    pack_nanoseconds,
+    pack_width,
+    survey_terrain,
+)
+from dpp_ext.fitting.problem cimport INTERRUPTED, MAX_STEPS
+from dpp_ext.fitting.proposals cimport (
+    Proposal,
+    begin_proposing,
+    carve_proposer,
+    propose,
+    take_note,
+)
 from dpp_ext.likelihood.observations cimport sums_nanoseconds
-from dpp_ext.watch cimport note
+from dpp_ext.likelihood.sums cimport GRADIENT
+from dpp_ext.linalg.dense cimport is_definite
+from dpp_ext.watch cimport note, should_stop
 from dpp_ext.workspace cimport carve
 
 cdef enum:
-    # With more items, data that have rivals at all have so many that a few starts never agree.
+    # Up to here the search can try nearly all the moves from the top. Beyond, it says little that
+    # a move has come back there, and only fresh starts count as having reached it.
+    LARGEST_EXHAUSTED = 16
+    # With more items, data that have rivals at all have so many that fresh starts never agree.
     LARGEST_ALWAYS_SEARCHED = 24
-    AGREEING_STARTS = 3
-    MOMENT_STARTS = 7
+    AGREEING_STARTS = 2
+    STEPS_IN_A_CLIMB = 60
 
-cdef double SHAKE_FOR_STARTS = 0.3
-# The share of moves made from any of the best maxima, not just from the top one.
-cdef double SHARE_FROM_RIVALS = 0.4
 # What a move to signs already tried uses of the patience, where a local fit uses 1.
 cdef double COST_OF_A_REPEAT = 0.07
 # Total log-likelihoods, in nats, up to twelve items: the same maximum, and a close rival.
 cdef double SAME = 0.004
 cdef double CLOSE = 1.5
-# The patience never exceeds this much work, by a model of cost so that results do not vary.
-cdef double LONGEST_PATIENCE_SECONDS = 3
+# The work that may go by without a gain of more than CLOSE, where the moves can be exhausted and
+# where they cannot.
+cdef double SHORT_SECONDS = 0.5
+cdef double LONG_SECONDS = 1.0
+# A pack hears of Ctrl-C only between stages.
+cdef double LONGEST_PACK_STEP = 0.02
 
 
 cdef void carve_search(Search* search, const Objective* objective, double** cursor) noexcept nogil:
     cdef int slot, n = objective.data.n_items
+    search.n, search.delegate = n, NULL
+    carve_proposer(&search.proposer, objective, cursor)
+    carve_maxima(&search.maxima, n, cursor)
     carve_factor(&search.factor, objective, cursor)
-    carve_moments(&search.moments, objective.data, cursor)
     search.candidate = carve(cursor, n * n)
-    for slot in range(MAX_MAXIMA):
-        search.maxima[slot] = carve(cursor, n * n)
-    search.tried = <uint64_t*> carve(cursor, tried_slots(n))
-
-
-cdef inline int tried_slots(int n) noexcept nogil:
-    return TRIED_SLOTS if n > 8 else TRIED_SLOTS >> (9 - n)
+    if fits_in_packs(n):
+        carve_terrain(&search.terrain, objective, cursor)
+        carve_room(&search.room, n, cursor)
+        for slot in range(MOST_CLIMBERS):
+            search.climbers[slot].matrix = carve(cursor, n * n)
 
 
 cdef void begin_search(Search* search, uint64_t seed) noexcept nogil:
-    cdef int i, n = search.moments.data.n_items
-    measure_moments(&search.moments)
-    for i in range(n):
-        search.factor.frequencies[i] = search.moments.pairs[i * n + i]
-    search.random = seed
-    search.n_maxima = 0
-
-
-cdef double resolution(const Search* search) noexcept nogil:
-    """Mean log-likelihoods closer than this count as the same maximum."""
-    cdef double size = max(search.moments.data.n_items / 12.0, 1.0)
-    return SAME * pow(size, 2.5) / min(max(search.moments.n_samples, 1e3), 1e9)
-
-
-cdef int record(Search* search, double value) noexcept nogil:
-    """File the candidate among the maxima; returns the rank of its value there."""
-    cdef int slot, rank = 0
-    cdef double same = resolution(search)
-    while rank < search.n_maxima and search.values[rank] > value + same:
-        rank += 1
-    if rank == MAX_MAXIMA:
-        return rank
-    if rank < search.n_maxima and search.values[rank] > value - same:
-        if value <= search.values[rank]:
-            return rank
-    else:
-        search.n_maxima = min(search.n_maxima + 1, <int> MAX_MAXIMA)
-        for slot in range(search.n_maxima - 1, rank, -1):
-            search.values[slot] = search.values[slot - 1]
-            search.maxima[slot], search.maxima[slot - 1] = (
-                search.maxima[slot - 1], search.maxima[slot]
-            )
-    search.values[rank] = value
-    search.maxima[rank], search.candidate = search.candidate, search.maxima[rank]
-    return rank
-
-
-cdef bint mark_tried(Search* search, double shake) noexcept nogil:
-    """True if the candidate's signs are new. A hard shake may lose them, so it counts apart."""
-    cdef int n = search.moments.data.n_items
-    cdef uint64_t pattern = sign_pattern(n, search.candidate) * (3 if shake > 0.05 else 1)
-    cdef uint64_t* slot = search.tried + (pattern >> 40) % tried_slots(n)
-    cdef bint is_new = slot[0] != pattern
-    slot[0] = pattern
-    return is_new
-
-
-cdef double independent_empty_share(const Search* search) noexcept nogil:
-    """Three times what independent items with these frequencies would leave empty."""
-    cdef double share = 3
-    cdef int i
-    for i in range(search.moments.data.n_items):
-        share *= 1 - search.factor.frequencies[i]
-    return min(share, 0.9)
-
-
-cdef double empty_share(Search* search) noexcept nogil:
-    """P(empty) at the best maximum."""
-    cdef double share = 1
-    cdef int a
-    decompose(&search.factor.spectrum, search.maxima[0])
-    for a in range(search.moments.data.n_items):
-        share *= 1 - search.factor.spectrum.chances[a]
-    return min(share, 0.9)
-
-
-cdef double propose(Search* search, const double* start, int attempt) noexcept nogil:
-    """Make a candidate, and return the shake that it needs; or 0 if it was tried before."""
-    cdef uint64_t* random = &search.random
-    cdef int base, n = search.moments.data.n_items
-    cdef double shake = SHAKE_FOR_STARTS
-    cdef bint tries_signs = n <= LARGEST_ALWAYS_SEARCHED
-    if start != NULL and attempt == 0:
-        memcpy(search.candidate, start, n * n * sizeof(double))
-        return 1e-3
-    cdef bint afresh = attempt < min(n // 2 + 1, <int> MOMENT_STARTS) or search.n_maxima == 0
-    cdef bint nonempty = search.factor.objective.condition == NONEMPTY
-    if attempt and nonempty and (afresh or uniform(random) < 0.25):
-        # The missing empty sets set the scale of the moments, and rivals differ in that too.
-        suppose_empty_share(&search.moments, uniform(random) * independent_empty_share(search))
-        moment_start(&search.moments, below(random, n), NULL, search.candidate)
-        suppose_empty_share(&search.moments, empty_share(search) if search.n_maxima else 0)
-        return SHAKE_FOR_STARTS * uniform(random)
-    if afresh:
-        moment_start(&search.moments, below(random, n), random if attempt else NULL,
-                     search.candidate)
-    else:
-        base = below(random, search.n_maxima) if uniform(random) < SHARE_FROM_RIVALS else 0
-        memcpy(search.candidate, search.maxima[base], n * n * sizeof(double))
-        shake = random_move(&search.moments, search.candidate, random, &tries_signs,
-                            search.factor.work)
-    return 0 if tries_signs and not mark_tried(search, shake) else shake
-
-
-cdef double patience(
-    const Search* search, const Outcome* outcome, double step_seconds
-) noexcept nogil:
-    """How many local fits in a row may gain nothing before the search ends."""
-    cdef int slot, rivals = 0, n = search.moments.data.n_items
-    cdef double affordable = (
-        LONGEST_PATIENCE_SECONDS * outcome.n_fits / ((outcome.n_iter + 1) * step_seconds)
+    begin_proposing(&search.proposer, seed, search.factor.frequencies)
+    search.maxima.count = 0
+    search.maxima.resolution = SAME * pow(max(search.n / 12.0, 1.0), 2.5) / min(
+        max(search.proposer.moments.n_samples, 1e3), 1e9
     )
-    cdef double missed = 1 - outcome.n_best / <double> outcome.n_fits
-    if n > LARGEST_ALWAYS_SEARCHED:
-        if outcome.n_fits <= MOMENT_STARTS and outcome.n_best >= AGREEING_STARTS and missed < 0.41:
+
+
+cdef inline double closeness(const Search* search) noexcept nogil:
+    return CLOSE / SAME * search.maxima.resolution
+
+
+cdef double patience(const Search* search) noexcept nogil:
+    """How many local fits in a row may gain nothing before the search ends."""
+    cdef const Maximum* best = search.maxima.best
+    cdef int rank, rivals = 0, n = search.n
+    if n <= 2:
+        return 0
+    if n > LARGEST_ALWAYS_SEARCHED and search.maxima.count:
+        if best.fresh_hits >= max(<double> AGREEING_STARTS, 0.6 * search.n_fresh_fits):
             return AGREEING_STARTS - 1
-        return min(affordable, max(500 * missed * missed, <double> MOMENT_STARTS))
-    for slot in range(1, search.n_maxima):
-        rivals += search.values[0] - search.values[slot] < CLOSE / SAME * resolution(search)
+        return max(500 * (1 - best.hits / <double> search.outcome.n_fits) ** 2, 7.0)
+    for rank in range(1, search.maxima.count):
+        rivals += best.value - best[rank].value < closeness(search)
     # Fitted to how long gains keep coming on random kernels.
     cdef double fits = (2 + 64 * pow(n / 8.0, 3 if n < 8 else 6)) * (0.5 + 0.17 * rivals)
-    # Without the empty sets, the moments are a poorer guide.
-    return min(affordable, 1.5 * fits + 25 if search.factor.objective.condition else fits)
+    # Under a condition, the moments are a poorer guide.
+    return 1.5 * fits + 25 if search.factor.objective.condition else fits
+
+
+cdef Proposal next_start(Search* search, double* K, double seconds) noexcept nogil:
+    """Its shake is 0 if the search has no patience left for a climb that takes this long."""
+    cdef Proposal proposal = Proposal(0, False)
+    cdef double allowed = search.settings.effort * patience(search)
+    if search.idle_seconds + seconds > search.allowed_seconds:
+        allowed = 0
+    while not proposal.shake and (search.idle < allowed or search.proposer.count == 0):
+        proposal = propose(&search.proposer, &search.maxima, K, search.watch)
+        search.idle += 1 if proposal.shake else COST_OF_A_REPEAT
+    return proposal
+
+
+cdef void count_fit(Search* search, Maximum end) noexcept nogil:
+    cdef double gain = end.value - best_value(&search.maxima)
+    note(search.watch, end.value)
+    search.outcome.n_fits += 1
+    search.n_fresh_fits += end.fresh_hits
+    file_maximum(&search.maxima, end)
+    if end.K != NULL:
+        take_note(&search.proposer, end.K, gain > search.maxima.resolution, &search.factor.spectrum)
+    if gain > search.maxima.resolution:
+        search.idle = 0
+    if gain > closeness(search):
+        search.idle_seconds = 0
+    if search.watch != NULL:
+        search.watch.steps_done = search.outcome.n_fits
+        search.watch.best_value = best_value(&search.maxima)
+
+
+cdef double climb_alone(Search* search, double* K, double shake) noexcept nogil:
+    cdef Factor* factor = &search.factor
+    factor.ascent.bar = best_value(&search.maxima) - 10 * search.maxima.resolution
+    if climb(factor, K, shake, &search.proposer.random, search.watch) == STOPPED:
+        search.outcome.stop = INTERRUPTED
+    search.outcome.n_iter += factor.ascent.n_iter
+    search.idle_seconds += search.step_seconds * factor.ascent.n_iter
+    return factor.ascent.value
+
+
+cdef void fit_alone(Search* search, double* K, Proposal proposal) noexcept nogil:
+    cdef double value = climb_alone(search, K, proposal.shake)
+    count_fit(search, Maximum(value, K, 0, 1, proposal.is_fresh))
+
+
+cdef void search_alone(Search* search, int most_fits) noexcept nogil:
+    cdef Outcome* outcome = search.outcome
+    cdef Proposal proposal
+    cdef double seconds
+    # With so many sets a wrong maximum can be far below, so a gain earns a climb at any price.
+    cdef bint are_signs_firm = search.proposer.moments.n_samples > <double> search.n * search.n
+    while outcome.n_fits < most_fits and outcome.stop != INTERRUPTED:
+        seconds = search.step_seconds * outcome.n_iter / max(outcome.n_fits, 1)
+        proposal = next_start(
+            search, search.candidate, 0 if are_signs_firm and not search.idle_seconds else seconds
+        )
+        if not proposal.shake:
+            return
+        fit_alone(search, search.candidate, proposal)
+
+
+cdef bint enlist(Search* search, Climber* climber) noexcept nogil:
+    cdef Proposal proposal = next_start(search, climber.matrix, 0)
+    climber.shake, climber.is_fresh = proposal.shake, proposal.is_fresh
+    climber.seed = <uint32_t> (uniform(&search.proposer.random) * 4294967296.0)
+    climber.earlier, climber.n_steps = -INFINITY, 0
+    return proposal.shake > 0
+
+
+cdef void advance(Search* search, Climber** climbers, int count) noexcept nogil:
+    """One stage of each; the first and the last evaluation cost as much as a step."""
+    cdef int first = 0, width = pack_width(), steps = search.terrain.n_steps
+    if search.delegate != NULL and count > width:
+        search.delegate(search.delegate_context, &search.terrain, climbers, count)
+        first = count
+    while first < count and not should_stop(search.watch):
+        advance_pack(&search.terrain, &search.room, climbers + first, min(width, count - first))
+        first += width
+    if should_stop(search.watch):
+        search.outcome.stop = INTERRUPTED
+    search.outcome.n_iter += count * steps
+    search.idle_seconds += (steps + 2) * search.pack_seconds * count / WIDEST_PACK
+
+
+cdef bint has_ended(const Search* search, Climber* climber, double bar) noexcept nogil:
+    """Whether it has levelled off, cannot reach the bar, or is on its way to a known maximum."""
+    cdef const Maximum* best = search.maxima.best
+    cdef bint has_risen = climber.value > climber.earlier
+    cdef int rank
+    for rank in range(search.maxima.count):
+        if best[rank].signs == climber.signs and climber.value < best[rank].value:
+            climber.value = best[rank].value
+            return True
+    climber.earlier = climber.value
+    climber.n_steps += search.terrain.n_steps
+    # Nineteen in twenty climbs that go on to win are within this many paces of the bar.
+    cdef double paces = 2 + 0.15 * climber.n_steps
+    if search.idle_seconds > search.allowed_seconds:
+        paces = 2
+    return not (
+        has_risen and climber.pace > search.factor.ascent.tolerance
+        and climber.value + paces * climber.pace > bar
+        and climber.n_steps < search.settings.max_iter
+    )
+
+
+cdef void retire(Search* search, Climber* climber) noexcept nogil:
+    """A value is kept only as double precision gives it."""
+    cdef Maximum end = Maximum(-INFINITY, NULL, climber.signs, 1, climber.is_fresh)
+    if is_news(&search.maxima, climber.value):
+        end.value, end.K = kernel_of_factor(&search.factor, climber.matrix), climber.matrix
+        if end.value > best_value(&search.maxima) - closeness(search):
+            search.rounding = max(search.rounding, fabs(end.value - climber.value))
+    elif climber.value > -INFINITY:
+        end.value = climber.value
+    count_fit(search, end)
+
+
+cdef int retire_those_ended(Search* search, Climber** climbers, int count) noexcept nogil:
+    """Returns how many are left, and puts them first."""
+    cdef double bar = best_value(&search.maxima)
+    cdef int slot
+    for slot in range(count):
+        bar = climbers[slot].value if climbers[slot].value > bar else bar
+    bar -= 3 * search.maxima.resolution + 2 * search.rounding
+    for slot in range(count - 1, -1, -1):
+        if has_ended(search, climbers[slot], bar):
+            retire(search, climbers[slot])
+            count -= 1
+            climbers[slot], climbers[count] = climbers[count], climbers[slot]
+    return count
+
+
+cdef int count_climbers(const Search* search) noexcept nogil:
+    """Several packs give threads work, if each has time for a few climbs, one after another."""
+    cdef double climb_seconds = STEPS_IN_A_CLIMB * search.pack_seconds
+    cdef int packs = 1
+    while packs * WIDEST_PACK < MOST_CLIMBERS and (
+        5e-4 < climb_seconds < search.allowed_seconds / (8 * packs)
+    ):
+        packs *= 2
+    return packs * WIDEST_PACK
+
+
+cdef void search_in_packs(Search* search) noexcept nogil:
+    cdef Climber* climbers[MOST_CLIMBERS]
+    cdef int slot, n_old, count = 0, most = count_climbers(search)
+    for slot in range(most):
+        climbers[slot] = &search.climbers[slot]
+    take_sizes(&search.factor.sizes)
+    survey_terrain(&search.terrain, search.factor.frequencies, &search.factor.sizes)
+    search.rounding = 0
+    while search.outcome.stop != INTERRUPTED:
+        n_old = count
+        while count < most and enlist(search, climbers[count]):
+            count += 1
+        if count == n_old and 1.5 * count * search.step_seconds < search.pack_seconds:
+            break
+        advance(search, climbers, count)
+        if search.outcome.stop != INTERRUPTED:
+            count = retire_those_ended(search, climbers, count)
+    # The last few are quicker alone.
+    for slot in range(count):
+        if search.outcome.stop != INTERRUPTED:
+            kernel_of_factor(&search.factor, climbers[slot].matrix)
+            fit_alone(search, climbers[slot].matrix, Proposal(0, climbers[slot].is_fresh))
+
+
+cdef void refine_maxima(Search* search) noexcept nogil:
+    """A pack only creeps towards an eigenvalue 1 of K, so there it may have the order wrong."""
+    cdef Maxima* maxima = &search.maxima
+    cdef Maximum* maximum
+    cdef double value, top = best_value(maxima), reach = closeness(search)
+    cdef int rank
+    for rank in range(maxima.count if maxima.count > 1 else 0):
+        maximum = &maxima.best[rank]
+        if search.outcome.stop != INTERRUPTED and maximum.value > top - reach and not is_definite(
+            search.n, -1, maximum.K, 0.97, 1, search.candidate
+        ):
+            value = climb_alone(search, maximum.K, 0)
+            reach, maximum.value = max(reach, 3 * (value - maximum.value)), value
+    crown_best(maxima)
+
+
+cdef bint do_packs_pay(const Search* search) noexcept nogil:
+    return search.pack_seconds < min(
+        WIDEST_PACK / 2 * search.step_seconds, search.allowed_seconds / (2 * STEPS_IN_A_CLIMB),
+        LONGEST_PACK_STEP,
+    )
 
 
 cdef void run_search(
     Search* search, const Settings* settings, const double* start, Outcome* outcome, Watch* watch
 ) noexcept nogil:
-    cdef Factor* factor = &search.factor
-    cdef int attempt = 0, n = search.moments.data.n_items
-    cdef double shake, idle = 0, allowed = INFINITY, best = -INFINITY, same = resolution(search)
-    cdef double step_seconds = 1e-9 * (
-        sums_nanoseconds(search.moments.data, GRADIENT, 0) + (0.2 * n + 30) * n * n
+    cdef const Objective* objective = search.factor.objective
+    cdef const Maximum* best = search.maxima.best
+    cdef int n = search.n
+    search.settings, search.outcome, search.watch = settings, outcome, watch
+    search.n_fresh_fits, search.idle, search.idle_seconds = 0, 0, 0
+    search.step_seconds = 1e-9 * (
+        sums_nanoseconds(objective.data, GRADIENT, 0) + (0.1 * n + 15) * n * n
     )
-    memset(search.tried, 0, tried_slots(n) * sizeof(uint64_t))
-    factor.ascent.max_iter = settings.max_iter
-    factor.ascent.tolerance = 0.15 * same
-    while idle < allowed:
-        shake = propose(search, start, attempt)
-        attempt += 1
-        if shake == 0:
-            idle += COST_OF_A_REPEAT
-            continue
-        factor.ascent.bar = best - 10 * same
-        if climb(factor, search.candidate, shake, &search.random, watch) == STOPPED:
-            outcome.stop = INTERRUPTED
-            return
-        note(watch, factor.ascent.value)
-        outcome.n_fits += 1
-        outcome.n_iter += factor.ascent.n_iter
-        idle += 1
-        if factor.ascent.value > best + same:
-            idle = outcome.n_best = 0
-        if factor.ascent.value > -INFINITY:
-            mark_tried(search, 0)
-            outcome.n_best += record(search, factor.ascent.value) == 0
-            if factor.objective.condition == NONEMPTY and idle == 0:
-                suppose_empty_share(&search.moments, empty_share(search))
-            best = search.values[0]
-        if watch != NULL:
-            watch.steps_done, watch.best_value = outcome.n_fits, best
-        # Two items have no signs to search.
-        allowed = settings.effort * patience(search, outcome, step_seconds) if n > 2 else 0
+    search.pack_seconds = 1e-9 * pack_nanoseconds(objective) if fits_in_packs(n) else INFINITY
+    search.allowed_seconds = settings.effort * (
+        SHORT_SECONDS if n <= LARGEST_EXHAUSTED else LONG_SECONDS
+    )
+    search.factor.ascent.max_iter = settings.max_iter
+    search.factor.ascent.tolerance = 0.15 * search.maxima.resolution
+    if start != NULL:
+        memcpy(search.candidate, start, n * n * sizeof(double))
+        fit_alone(search, search.candidate, Proposal(1e-3, True))
+    if do_packs_pay(search):
+        search_alone(search, AGREEING_STARTS if n > LARGEST_ALWAYS_SEARCHED else 0)
+        search_in_packs(search)
+        refine_maxima(search)
+    else:
+        search_alone(search, MAX_STEPS)
+    if search.maxima.count:
+        outcome.n_best = best.hits if n <= LARGEST_EXHAUSTED else max(best.fresh_hits, 1)

@@ -2,6 +2,8 @@
 
 from libc.math cimport INFINITY, fabs, sqrt
 
+import numpy as np
+
 from dpp_ext.linalg.dense cimport gram, log_det, mirror, multiply, shift_diagonal
 from dpp_ext.linalg.eigen cimport eigen, eigen_workspace
 from dpp_ext.workspace cimport carve
@@ -92,3 +94,14 @@ cdef void choose_signs(int n, double* K, double* work) noexcept nogil:
         for j in range(n):
             # Adding zero turns -0.0 into 0.0.
             K[i * n + j] = K[i * n + j] * signs[i] * signs[j] + 0.0
+
+
+def canonical_signs(const double[:, ::1] K not None):
+    """Of the kernels D K D, the one whose strongest links are positive."""
+    if not 0 < K.shape[0] == K.shape[1]:
+        raise ValueError("K must be square")
+    signed = np.array(K)
+    cdef double[:, ::1] out = signed
+    cdef double[::1] work = np.empty(3 * K.shape[0])
+    choose_signs(K.shape[0], &out[0, 0], &work[0])
+    return signed

@@ -6,6 +6,7 @@ from libc.string cimport memcpy
 
 import numpy as np
 
+from dpp_ext.fitting.moments cimport Minors, carve_minors, count_minors, match_minors
 from dpp_ext.fitting.problem cimport (
     DIVERGED,
     INTERRUPTED,
@@ -27,7 +28,6 @@ from dpp_ext.likelihood.tree cimport count_parts
 from dpp_ext.likelihood.walk cimport count_entries, take_table
 from dpp_ext.linalg cimport lapack
 from dpp_ext.linalg.dense cimport is_definite
-from dpp_ext.paper.formulas cimport Minors, carve_minors, match_minors
 from dpp_ext.paper.unguarded cimport Iteration, carve_iteration, newton_raphson, stochastic_ascent
 from dpp_ext.watch cimport Watch, Watcher, should_stop
 from dpp_ext.workspace cimport carve, carved
@@ -109,6 +109,7 @@ cdef int find_raw(
 ) noexcept nogil:
     cdef int i, stop, n = job.data.n_items
     if job.method <= FREQUENCY:
+        count_minors(&job.minors)
         stop = match_minors(&job.minors, raw, watch)
         for i in range(n * n):
             if not fabs(raw[i]) < INFINITY:
