@@ -4,6 +4,15 @@
 from dpp_ext.fitting.problem cimport Objective
 from dpp_ext.fitting.spectrum cimport Spectrum
 
+
+cdef extern from *:
+    """
+    #define DPP_SIZE_BARRIER 1e-8
+    """
+    # Given the size, the likelihood may rise until a size that was seen has no chance at all. A
+    # barrier of this weight, which is about what it costs, keeps the maximum short of there.
+    const double SIZE_BARRIER "DPP_SIZE_BARRIER"
+
 cdef struct SizeTerm:
     const Objective* objective
     # Sizes from `top` up are lumped together, and `shares` has an entry for each size up to it.
@@ -22,6 +31,8 @@ cdef struct SizeTerm:
     double* slopes
     double* hessian
     double* mixed
+    # The part of the term that is no part of the likelihood.
+    double barrier
 
 cdef void carve_size_term(
     SizeTerm* term, const Objective* objective, double** cursor

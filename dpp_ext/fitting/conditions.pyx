@@ -56,6 +56,7 @@ cdef void take_sizes(SizeTerm* term) noexcept nogil:
         term.top = size + 1 if term.shares[size] else term.top
     for size in range(term.top):
         variance += term.shares[size] * (size - term.mean) ** 2
+        term.shares[size] = max(term.shares[size] - SIZE_BARRIER, term.shares[size] / 2)
     # With the sizes' own variance, standard errors allow for the error of the mean size. The floor
     # keeps this direction no stiffer than the others.
     term.stiffness = 1 / max(variance, term.mean * (1 - term.mean / data.n_items) / 4, 1e-3)
@@ -102,17 +103,19 @@ cdef void run_backward(
 cdef double size_term(SizeTerm* term, const Spectrum* spectrum) noexcept nogil:
     take_sizes(term)
     cdef const long double* chances = run_forward(term, spectrum, -1)
-    cdef double value = 0, excess = -term.mean
+    cdef double log_chance, value = 0, excess = -term.mean
     cdef int a, j
+    term.barrier = 0
     for j in range(term.top + 1):
         term.adjoint[j] = 0
         if term.shares[j]:
             if not chances[j] > 0:
                 return -INFINITY
             term.adjoint[j] = -term.shares[j] / chances[j]
-            value -= term.shares[j] * (
-                log(<double> chances[j]) if chances[j] > 1e-300 else logl(chances[j])
-            )
+            log_chance = log(<double> chances[j]) if chances[j] > 1e-300 else logl(chances[j])
+            value -= term.shares[j] * log_chance
+            if term.stiffness:
+                term.barrier += min(term.shares[j], SIZE_BARRIER) * log_chance
     run_backward(term, spectrum, -1, term.slopes)
     for a in range(spectrum.n):
         excess += spectrum.chances[a]

@@ -11,9 +11,8 @@ cdef struct Maximum:
     double* K
     # As a pack hashes them, or 0.
     uint32_t signs
-    # How many climbs ended there, and how many of those had fresh starts.
+    # How many climbs ended there.
     int hits
-    int fresh_hits
 
 cdef struct Maxima:
     int n
@@ -29,6 +28,9 @@ cdef bint is_news(const Maxima* maxima, double value) noexcept nogil
 
 # Count the end of one climb. Its K is copied, and may be NULL unless its value is news.
 cdef void file_maximum(Maxima* maxima, Maximum end) noexcept nogil
+
+# Whether K's links have about the sizes of the best maximum's.
+cdef bint resembles_best(const Maxima* maxima, const double* K) noexcept nogil
 
 # After the values have been changed, put the best first, with the hits of all that equal it.
 cdef void crown_best(Maxima* maxima) noexcept nogil

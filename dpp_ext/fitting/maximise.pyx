@@ -4,6 +4,7 @@ from libc.math cimport INFINITY, NAN
 from libc.string cimport memcpy
 
 from dpp_ext.batch.tables cimport lanes_workspace, maximise_in_lanes
+from dpp_ext.fitting.conditions cimport size_term
 from dpp_ext.fitting.factor cimport Factor, climb
 from dpp_ext.fitting.finish cimport (
     is_level,
@@ -13,7 +14,7 @@ from dpp_ext.fitting.finish cimport (
 )
 from dpp_ext.fitting.lbfgs cimport OUT_OF_STEPS, STOPPED, Ending
 from dpp_ext.fitting.newton cimport carve_newton, newton_applies, run_newton
-from dpp_ext.fitting.problem cimport INTERRUPTED, STALLED, STATIONARY, STEP_LIMIT
+from dpp_ext.fitting.problem cimport GIVEN_SIZE, INTERRUPTED, STALLED, STATIONARY, STEP_LIMIT
 from dpp_ext.fitting.search cimport begin_search, carve_search, run_search
 from dpp_ext.fitting.spectrum cimport choose_signs, compose, decompose
 from dpp_ext.fitting.starts cimport moment_start
@@ -70,6 +71,9 @@ cdef void maximise(
         finish_by_newton(newton, settings, K, outcome, watch)
     else:
         finish_by_lbfgs(maximiser, settings, K, outcome, watch)
+    if newton.local.objective.condition == GIVEN_SIZE and outcome.value > -INFINITY:
+        size_term(&newton.local.sizes, &newton.here)
+        outcome.value -= newton.local.sizes.barrier
     if outcome.n_zeros or outcome.n_ones:
         if not measured:
             begin_search(search, settings.seed)
@@ -105,7 +109,8 @@ cdef void finish_by_lbfgs(
     cdef bint level
     cdef int attempt, limit = outcome.n_iter + settings.max_iter
     cdef Ending ending
-    factor.ascent.bar, factor.ascent.tolerance = -INFINITY, 3e-8
+    factor.ascent.bar = -INFINITY
+    factor.ascent.tolerance = min(max(maximiser.search.maxima.resolution / 200, 3e-8), 3e-7)
     factor.ascent.traced = not settings.search
     for attempt in range(MOST_CLIMBS):
         factor.ascent.max_iter = limit - outcome.n_iter

@@ -7,8 +7,15 @@ kernels. From then on they are taken in those of coordinates.pyx, which have no 
 from libc.math cimport INFINITY, fabs
 from libc.string cimport memcpy
 
+from dpp_ext.fitting.conditions cimport SIZE_BARRIER
 from dpp_ext.fitting.coordinates cimport carve_local, evaluate, retract
-from dpp_ext.fitting.problem cimport INTERRUPTED, LOCAL_MAXIMUM, STALLED, STEP_LIMIT
+from dpp_ext.fitting.problem cimport (
+    GIVEN_SIZE,
+    INTERRUPTED,
+    LOCAL_MAXIMUM,
+    STALLED,
+    STEP_LIMIT,
+)
 from dpp_ext.fitting.spectrum cimport carve_spectrum, compose, decompose
 from dpp_ext.fitting.trust_region cimport Step, solve_step, trust_region_workspace
 from dpp_ext.likelihood.derivatives cimport hessian_from_moments
@@ -22,6 +29,7 @@ from dpp_ext.workspace cimport carve
 # The last step is taken too, so the error left is of the order of these squared.
 cdef double SMALL_GAIN = 1e-10
 cdef double SMALL_STEP = 1e-5
+cdef double SMALL_SLOPE = 1e-5
 cdef double ROUNDING = 1e-14
 cdef double FIRST_RADIUS = 0.06
 # Closer than this to the boundary, only local coordinates tell if the maximum is on it.
@@ -66,8 +74,12 @@ cdef bint step_inside(Newton* newton, const double* K) noexcept nogil:
     return is_inside(n, newton.trial, newton.work)
 
 
-cdef bint is_level(const Coordinates* local, int p) noexcept nogil:
-    return dot(p, local.slope, local.slope) < 1e-10
+cdef bint is_level(const Coordinates* local, int p, const Step* step, double radius) noexcept nogil:
+    """A slope is harmless in a direction so stiff that a step along it gains nothing."""
+    return (
+        step.shift == 0 or step.gain < SMALL_SLOPE * radius
+        or dot(p, local.slope, local.slope) < SMALL_SLOPE ** 2
+    )
 
 
 cdef bint run_newton(
@@ -79,6 +91,8 @@ cdef bint run_newton(
     cdef double gained, noise, radius = FIRST_RADIUS
     cdef bint finished, moved, stale = True
     cdef bint inside = local.objective.data.table != NULL and not local.objective.condition
+    # The barrier tilts ridges that are otherwise level, and following them gains nothing.
+    cdef double negligible = SIZE_BARRIER / 10 if local.objective.condition == GIVEN_SIZE else 0
     if not inside:
         decompose(&newton.here, K)
     while True:
@@ -101,7 +115,7 @@ cdef bint run_newton(
             inside, stale, radius, step.shift = False, True, 2 * radius, 0
             continue
         outcome.n_iter += 1
-        noise = ROUNDING * (1 + fabs(outcome.value))
+        noise = max(ROUNDING * (1 + fabs(outcome.value)), negligible)
         # A shifted step promises next to nothing only where the likelihood is flat to rounding.
         finished = step.gain < noise or (
             step.shift == 0 and step.gain < SMALL_GAIN and step.length < SMALL_STEP
@@ -126,7 +140,7 @@ cdef bint run_newton(
                 compose(&newton.here, K)
         note(watch, outcome.value)
         if finished:
-            outcome.stop = LOCAL_MAXIMUM if step.shift == 0 or is_level(local, p) else STALLED
+            outcome.stop = LOCAL_MAXIMUM if is_level(local, p, &step, radius) else STALLED
             return inside
         if not gained > 0.25 * step.gain:
             radius = step.length / 4

@@ -59,9 +59,8 @@ cdef extern from *:
 
 cdef enum:
     STEPS_IN_THE_PACE = 4
-    # Enough for a start; and enough to settle from scratch.
-    ROUGH_SWEEPS = 3
-    FINE_SWEEPS = 5
+    # Of Jacobi's method: enough from scratch, where no more than a start is wanted.
+    SWEEPS = 3
     # The curvature along the marginals over that along the links.
     STIFFNESS = 15
 
@@ -265,7 +264,7 @@ cdef void factorise_starts(
     for i in range(n * n):
         K[i] = keep(is_start, room.F[i])
     set_identity(n, room.vectors)
-    diagonalise(n, K, room.vectors, ROUGH_SWEEPS)
+    diagonalise(n, K, room.vectors, SWEEPS)
     for i in range(n):
         # Uniform noise on (-1/2, 1/2) has the variance 1/12.
         spreads[i] = shake * splat(sqrt(12 * terrain.frequencies[i] / n))
@@ -312,7 +311,7 @@ cdef vec take_steps(const Terrain* terrain, Room* room, vec* scale) noexcept nog
     cdef bits is_sound, is_taken, is_concave
     cdef int step, count
     set_identity(n, room.vectors)
-    cdef vec value = evaluate(terrain, room, room.F, room.gradient, FINE_SWEEPS - 1)
+    cdef vec value = evaluate(terrain, room, room.F, room.gradient, SWEEPS)
     renew_preconditioner(n, room)
     precondition(n, room, room.gradient, room.direction)
     for step in range(terrain.n_steps):
@@ -385,8 +384,7 @@ cdef void take_stage(
     if has_starts:
         factorise_starts(terrain, room, shake, noise)
     cdef vec pace = take_steps(terrain, room, &scale)
-    set_identity(n, room.vectors)
-    cdef vec value = evaluate(terrain, room, room.F, NULL, FINE_SWEEPS)
+    cdef vec value = evaluate(terrain, room, room.F, NULL, 1)
     cdef bits signs = hash_signs(n, room.inverse)
     for slot in range(count):
         climber = climbers[slot]

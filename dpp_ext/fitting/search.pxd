@@ -27,7 +27,9 @@ cdef struct Search:
     const Settings* settings
     Outcome* outcome
     Watch* watch
-    int n_fresh_fits
+    # The climbs from fresh starts, and how many of them ended at or beside the best maximum.
+    int n_fresh
+    int n_agreeing
     # The local fits begun since the last gain.
     double idle
     # By a model of cost, so that results do not vary: a step alone, a step of WIDEST_PACK

@@ -18,6 +18,7 @@ from dpp_ext.fitting.maxima cimport (
     crown_best,
     file_maximum,
     is_news,
+    resembles_best,
 )
 from dpp_ext.fitting.noise cimport uniform
 from dpp_ext.fitting.packs cimport (
@@ -58,6 +59,8 @@ cdef double COST_OF_A_REPEAT = 0.07
 # Total log-likelihoods, in nats, up to twelve items: the same maximum, and a close rival.
 cdef double SAME = 0.004
 cdef double CLOSE = 1.5
+# In those of SAME: how far apart two rough climbs to one maximum may end.
+cdef double AGREEMENT = 5
 # The work that may go by without a gain of more than CLOSE, where the moves can be exhausted and
 # where they cannot.
 cdef double SHORT_SECONDS = 0.5
@@ -99,15 +102,15 @@ cdef double patience(const Search* search) noexcept nogil:
     if n <= 2:
         return 0
     if n > LARGEST_ALWAYS_SEARCHED and search.maxima.count:
-        if best.fresh_hits >= max(<double> AGREEING_STARTS, 0.6 * search.n_fresh_fits):
+        if search.n_agreeing >= max(<double> AGREEING_STARTS, 0.6 * search.n_fresh):
             return AGREEING_STARTS - 1
         return max(500 * (1 - best.hits / <double> search.outcome.n_fits) ** 2, 7.0)
     for rank in range(1, search.maxima.count):
         rivals += best.value - best[rank].value < closeness(search)
     # Fitted to how long gains keep coming on random kernels.
     cdef double fits = (2 + 64 * pow(n / 8.0, 3 if n < 8 else 6)) * (0.5 + 0.17 * rivals)
-    # Under a condition, the moments are a poorer guide.
-    return 1.5 * fits + 25 if search.factor.objective.condition else fits
+    # Without the empty sets, the moments are a poorer guide.
+    return 1.5 * fits + 25 if search.proposer.is_nonempty else fits
 
 
 cdef Proposal next_start(Search* search, double* K, double seconds) noexcept nogil:
@@ -122,11 +125,18 @@ cdef Proposal next_start(Search* search, double* K, double seconds) noexcept nog
     return proposal
 
 
-cdef void count_fit(Search* search, Maximum end) noexcept nogil:
+cdef void count_fit(Search* search, Maximum end, bint is_fresh) noexcept nogil:
     cdef double gain = end.value - best_value(&search.maxima)
+    # Among many maxima, two values are often close by chance.
+    if fabs(gain) < AGREEMENT * search.maxima.resolution and (
+        end.K == NULL or resembles_best(&search.maxima, end.K)
+    ):
+        search.n_agreeing += is_fresh
+    elif gain > 0:
+        search.n_agreeing = is_fresh
     note(search.watch, end.value)
     search.outcome.n_fits += 1
-    search.n_fresh_fits += end.fresh_hits
+    search.n_fresh += is_fresh
     file_maximum(&search.maxima, end)
     if end.K != NULL:
         take_note(&search.proposer, end.K, gain > search.maxima.resolution, &search.factor.spectrum)
@@ -151,7 +161,7 @@ cdef double climb_alone(Search* search, double* K, double shake) noexcept nogil:
 
 cdef void fit_alone(Search* search, double* K, Proposal proposal) noexcept nogil:
     cdef double value = climb_alone(search, K, proposal.shake)
-    count_fit(search, Maximum(value, K, 0, 1, proposal.is_fresh))
+    count_fit(search, Maximum(value, K, 0, 1), proposal.is_fresh)
 
 
 cdef void search_alone(Search* search, int most_fits) noexcept nogil:
@@ -217,14 +227,14 @@ cdef bint has_ended(const Search* search, Climber* climber, double bar) noexcept
 
 cdef void retire(Search* search, Climber* climber) noexcept nogil:
     """A value is kept only as double precision gives it."""
-    cdef Maximum end = Maximum(-INFINITY, NULL, climber.signs, 1, climber.is_fresh)
+    cdef Maximum end = Maximum(-INFINITY, NULL, climber.signs, 1)
     if is_news(&search.maxima, climber.value):
         end.value, end.K = kernel_of_factor(&search.factor, climber.matrix), climber.matrix
         if end.value > best_value(&search.maxima) - closeness(search):
             search.rounding = max(search.rounding, fabs(end.value - climber.value))
     elif climber.value > -INFINITY:
         end.value = climber.value
-    count_fit(search, end)
+    count_fit(search, end, climber.is_fresh)
 
 
 cdef int retire_those_ended(Search* search, Climber** climbers, int count) noexcept nogil:
@@ -307,7 +317,7 @@ cdef void run_search(
     cdef const Maximum* best = search.maxima.best
     cdef int n = search.n
     search.settings, search.outcome, search.watch = settings, outcome, watch
-    search.n_fresh_fits, search.idle, search.idle_seconds = 0, 0, 0
+    search.n_fresh, search.n_agreeing, search.idle, search.idle_seconds = 0, 0, 0, 0
     search.step_seconds = 1e-9 * (
         sums_nanoseconds(objective.data, GRADIENT, 0) + (0.1 * n + 15) * n * n
     )
@@ -321,10 +331,10 @@ cdef void run_search(
         memcpy(search.candidate, start, n * n * sizeof(double))
         fit_alone(search, search.candidate, Proposal(1e-3, True))
     if do_packs_pay(search):
-        search_alone(search, AGREEING_STARTS if n > LARGEST_ALWAYS_SEARCHED else 0)
+        search_alone(search, AGREEING_STARTS + 1 if n > LARGEST_ALWAYS_SEARCHED else 0)
         search_in_packs(search)
         refine_maxima(search)
     else:
         search_alone(search, MAX_STEPS)
     if search.maxima.count:
-        outcome.n_best = best.hits if n <= LARGEST_EXHAUSTED else max(best.fresh_hits, 1)
+        outcome.n_best = best.hits if n <= LARGEST_EXHAUSTED else max(search.n_agreeing, 1)
