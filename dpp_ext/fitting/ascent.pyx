@@ -7,7 +7,6 @@ import numpy as np
 
 from dpp_ext.fitting cimport problem
 from dpp_ext.fitting.lbfgs cimport HOPELESS, LEVELLED, Ascent, Ending, ascend, lbfgs_workspace
-from dpp_ext.fitting.spectrum cimport choose_signs
 from dpp_ext.watch cimport Watcher
 
 cdef enum:
@@ -98,14 +97,3 @@ def climb(
         ending = ascend(&ascent, &x[0], &work[0], &callbacks.watch)
     callbacks.raise_if_stopped()
     return ascent.value, ascent.n_iter, ending == LEVELLED, ending == HOPELESS
-
-
-def canonical_signs(const double[:, ::1] K not None):
-    """Of the kernels D K D, the one whose strongest links are positive."""
-    if not 0 < K.shape[0] == K.shape[1]:
-        raise ValueError("K must be square")
-    signed = np.array(K)
-    cdef double[:, ::1] out = signed
-    cdef double[::1] work = np.empty(3 * K.shape[0])
-    choose_signs(K.shape[0], &out[0, 0], &work[0])
-    return signed

@@ -56,7 +56,7 @@ cdef inline void set_identity(int n, vec* A) noexcept nogil:
 cdef inline void product(
     Py_ssize_t n, const vec* A, bint transpose_A, const vec* B, bint is_symmetric, vec* C
 ) noexcept nogil:
-    """C = A B or A^T B, in tiles of two rows by four columns; past the edge they repeat the last."""
+    """C = A B or A^T B, in tiles of two rows by four columns, which repeat the last ones."""
     cdef vec sums[2][4]
     cdef Py_ssize_t rows[2]
     cdef Py_ssize_t columns[4]

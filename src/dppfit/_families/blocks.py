@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from dpp_ext.fitting.ascent import canonical_signs
+from dpp_ext.fitting.spectrum import canonical_signs
 from dppfit._data import Items, Samples
 from dppfit._diagnostics import on_rows
 from dppfit._families import full

@@ -36,12 +36,15 @@ def solve(problem: Problem, samples: Samples, options: FitOptions) -> Estimate:
     n_items, prepared = samples.n_items, prepare(samples)
     seconds = prepared.nanoseconds(ORDERS["gradient"]) * 1e-9
     n_chunks = count_chunks(seconds, n_items**2)
-    n_threads = thread_count(problem.threads, seconds * (GRADIENTS_IN_A_ROUND if problem.searches else 1))
+    n_threads = thread_count(
+        problem.threads, seconds * (GRADIENTS_IN_A_ROUND if problem.searches else 1)
+    )
     run_chunks = functools.partial(map_chunks, n_threads=n_threads)
     fitter = make_fitter(options, problem.penalty)
     # A large fit spends seconds in LAPACK between polls, which Ctrl-C should not wait for.
     with blas_for(n_items * (n_items + 1) // 2):
         K, fields, trace = interruptible(
-            100 * n_items**3, lambda: fitter.fit(prepared, problem.report, n_chunks, run_chunks, n_threads)
+            100 * n_items**3,
+            lambda: fitter.fit(prepared, problem.report, n_chunks, run_chunks, n_threads),
         )
     return Estimate(Outcome(*fields), K, trace=trace)

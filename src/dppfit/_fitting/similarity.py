@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from dpp_ext.fitting.ascent import canonical_signs
+from dpp_ext.fitting.spectrum import canonical_signs
 from dppfit._data import Items, Samples
 from dppfit._fitting.penalties import Shrinkage
 from dppfit._fitting.protocols import Ensembles
