@@ -66,6 +66,9 @@ def assert_draws_follow(model, weights, n=600):
     bins = np.where(expected < 5, expected.argmax(), np.arange(2**N))
     seen, expected = (np.bincount(bins, part)[np.unique(bins)] for part in (counts, expected))
     assert stats.chisquare(seen, expected).pvalue > 1e-3
+    mean = weights @ SIZES / weights.sum()
+    variance = weights @ (SIZES - mean) ** 2 / weights.sum()
+    assert abs(counts @ SIZES / n - mean) < 3.3 * np.sqrt(variance / n) + 1e-6
 
 
 @pytest.fixture
@@ -112,11 +115,13 @@ def test_draws_are_exact_from_a_poor_sketch(monkeypatch, size, is_screened):
         return found.surveyed(np.array([0, 2, 3]), np.array([3.0, 2, 1])), entries.trace
 
     monkeypatch.setattr(sketch, "for_draws", poor)
+    # A long intermediate sample would be so like the whole that its acceptance hardly mattered.
+    monkeypatch.setattr(intermediate, "MOST_ROWS", size or N)
     monkeypatch.setattr(intermediate, "SHARE_TO_SCORE_ALL", np.inf)
     monkeypatch.setattr(intermediate.Proposal, "_is_screened", lambda *_: is_screened)
-    model, L = model_and_kernel("rbf", quality=QUALITY / 1.5)
+    model, L = model_and_kernel("rbf", quality=QUALITY)
     if size is None:
-        assert_draws_follow(model, minors(L))
+        assert_draws_follow(model, minors(L), 1000)
     else:
         assert_draws_follow(model.given_size(size), minors(L) * (size == SIZES))
 
