@@ -5,6 +5,8 @@ from dpp_ext.workspace cimport whole_lines
 cdef enum:
     # Items are taken this many at a time, so that their features stay in the cache.
     STRIP = 192
+    # The triples of this many items are taken together, to fetch the other rows less often.
+    BAND = 4
 
 # Up to STRIP items. Each array is padded with zeros to `width`, a whole number of cache lines.
 cdef struct Strip:
@@ -44,8 +46,9 @@ cdef struct EnsembleKernels:
 
 cdef struct MisfitKernels:
     # The sum of e^2 over i > j > k, where e = T_ijk - R_ij R_jk R_ki; adds that of e times the
-    # product's derivative to G. R and G are strictly lower triangles with rows of `stride`, and
-    # G has a spare row. T has `whole_lines(j)` entries for each i and j.
+    # product's derivative to G. R and G are strictly lower triangles padded to `stride` rows and
+    # columns, and G has BAND spare rows. For each band of items i, and each j up to its end, T has
+    # a row of `whole_lines(j)` entries for each i.
     double (*triples)(
-        Py_ssize_t n, Py_ssize_t stride, const double* T, const double* R, double* G
+        Py_ssize_t n, Py_ssize_t stride, const float* T, const double* R, double* G
     ) noexcept nogil

@@ -8,8 +8,7 @@ import numpy as np
 
 from dpp_ext.fitting.fitter import MAX_ITEMS
 from dppfit._data import Items, Samples
-from dppfit._families import low_rank_search
-from dppfit._families.full_solver import make_fitter as make_fitter
+from dppfit._families import full_tables, low_rank_search
 from dppfit._families.full_solver import solve
 from dppfit._families.moment_start import Sizes
 from dppfit._fitting.estimate import Estimate, Estimates, model_of
@@ -91,8 +90,6 @@ def _with_unseen(found: Estimate, problem: Problem) -> Estimate:
 
 
 def fit_tables(tables: FloatArray, options: FitOptions, first: int) -> Estimates:
-    from dppfit._families import full_tables
-
     return full_tables.estimate_tables(tables, options)
 
 

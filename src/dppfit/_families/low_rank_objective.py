@@ -42,12 +42,19 @@ class LowRankObjective:
 
     def __init__(self, problem: Problem, rank: int) -> None:
         self.problem, self.rank = problem, rank
-        self.frequencies = np.maximum(problem.frequencies[problem.seen], 1e-100)
+        seen = problem.frequencies[problem.seen]
+        self.frequencies = np.maximum(
+            problem.penalty.smoothed(seen) if problem.penalty else seen, 1e-100
+        )
         self.odds = self.frequencies / np.maximum(1 - self.frequencies, 0.01)
         self._sums = AwakeSums(problem, rank)
         self.seconds = self._sums.seconds + 1e-9 * len(self.odds) * (rank + 2) * (8 + rank / 10)
         self._sizes = np.flatnonzero(problem.sizes)
         self._shares = -problem.sizes[None, self._sizes]
+        # An item's direction is the stiffer for each further dimension's worth of items beside it.
+        sizes = self._sizes
+        crowding = self._shares[0] @ sizes**2 / (rank * (self._shares[0] @ sizes) - 1e-300)
+        self._turn_curvature = TURN_CURVATURE * float(np.clip(crowding, 1, 4))
         self._polar = self._make_polar()
 
     def _make_polar(self) -> Polar:
@@ -66,7 +73,7 @@ class LowRankObjective:
         polar = self._polar
         charge = polar.unfold(flat)
         value, in_B, in_d = self._value_and_gradient(polar.B, polar.d)
-        if not math.isfinite(value):
+        if not math.isfinite(value - charge):
             return -math.inf
         polar.pull_back(flat, in_B, in_d)
         return value - charge
@@ -129,7 +136,7 @@ class LowRankObjective:
         self._sums.screen(rows, self._value_and_gradient)
         parameters[:], counts = self._in_own_axes(rows)
         scales, f = np.zeros(parameters.shape), self.frequencies
-        scales[:-1] = 1 / (TURN_CURVATURE * f)[:, None]
+        scales[:-1] = 1 / (self._turn_curvature * f)[:, None]
         scales[:-1, -1] = self.odds / (LENGTH_CURVATURE * f**2)
         # A column's scale has the curvature 4k(1 − k), for its eigenvalue k of K. The items' own
         # steps serve it until k is over a half.
@@ -166,7 +173,9 @@ class LowRankObjective:
         B *= np.where(B.max(axis=0) < -B.min(axis=0), -1, 1)
         B *= np.where(B.max(axis=1) < -B.min(axis=1), -1, 1)[:, None]
         features = np.zeros((problem.samples.n_items, self.rank))
-        # An unseen item is rare, so its chance is also its odds.
+        # An unseen item is rare, so its chance is also its odds, at the scale of the diagonal.
         diagonal = problem.independent_chances.copy() if problem.penalty else features[:, 0].copy()
+        if problem.condition.frees_scale:
+            diagonal *= math.exp(2 * self.parameters(self.rows(parameters))[-1, -2])
         features[problem.seen], diagonal[problem.seen] = B, self._polar.d
         return DPP(features=features, diagonal=diagonal, items=problem.samples._items)

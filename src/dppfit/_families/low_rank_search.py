@@ -19,12 +19,14 @@ from dppfit._typing import FloatArray, Positions
 # The odds that stand for an eigenvalue 1 of a start's K.
 LARGEST_ODDS = 1e4
 # Of a random start's weight, in B. An item that begins near b = 0 tends to be trapped there.
-FIRST_SHARE = 0.95
+FIRST_SHARE = 0.98
 REDRAWN_SHARE = 0.2
 LARGEST_MOVED_ODDS = 30
 # Without walls, rival maxima lie within a few nats; among walls, thousands may part them.
 BUDGET = driver.Budget(patience=7, seconds=0.3, enough=5)
 BUDGET_AMONG_WALLS = driver.Budget(patience=10, seconds=0.5, enough=5)
+# With so many sets, gains below the noise are not worth waiting for, however few the unknowns.
+SLOW_EVALUATION = 2e-3
 # For a fit that is only the start of another.
 BRIEF_BUDGET = driver.Budget(patience=3, seconds=0.3, enough=2)
 
@@ -63,6 +65,8 @@ class LowRank(LowRankObjective):
         # Walls need strong repulsion, and sets that the diagonal does little to explain.
         self._has_walls = sizes.show_strong_repulsion and problem.sizes[rank + 2 :].sum() < 0.1
         budget = BUDGET_AMONG_WALLS if self._has_walls else BUDGET
+        if self.seconds > SLOW_EVALUATION:
+            budget = budget._replace(large_unknowns=0)
         self.budget, self._starts = budget._replace(least_fits=len(starts)), starts
         self._moments = None
         if problem.searches or not starts:
@@ -77,9 +81,11 @@ class LowRank(LowRankObjective):
         if best is not None and turn % 4:
             return self._moved(best, rng, is_cushioned=turn % 4 != 2)
         rows = self._random_rows(rng)
-        if self._moments is None:
+        effort = self.problem.options.effort
+        # The budget counts only climbs, so later starts must not cost much more than one.
+        if self._moments is None or (turn and self._moments.seconds > 2 * effort * self.seconds):
             return self.parameters(rows)
-        effort = self.problem.options.effort * (turn == 0) * (1 if self._has_walls else 0.15)
+        effort *= (turn == 0) * (1 if self._has_walls else 0.1)
         found, known = self._moments.search(rng, effort), self._moments.rows
         # What the moments leave open begins small.
         rows[:, :-1] *= 0.3

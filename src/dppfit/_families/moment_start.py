@@ -22,16 +22,17 @@ from dppfit._typing import FloatArray
 
 # Repulsion is strong if the size has under this share of the variance for independent items.
 STRONG_SPREAD = 0.6
-# Only the commonest items take part; their triples fill 45 MB.
+# Only the commonest items take part; their triples fill 23 MB.
 MOST_ITEMS = 320
-# The triples' total of (signal / noise)², for each unknown. Fits begin to find the truth near 2.
-LEAST_EVIDENCE = 1
+# The evidence is the triples' total of (signal / noise)², for each unknown. Fits begin to find the
+# truth near 2, and none is tried below 1; more items need more.
+ITEMS_FOR_A_UNIT_OF_EVIDENCE = 160
 # The triples carry the signs, and count for more until those are found.
 SEARCH_WEIGHT = 5
-MOST_STEPS = 400
+MOST_STEPS = 600
 # A search ends once its best fit has come twice, or after this many fits or this much work.
 MOST_FITS = 12
-MOST_SECONDS = 2
+MOST_SECONDS = 3
 # As shares of the signal: the gain at which a fit ends, and the gap between equal fits.
 TOLERANCE = 3e-5
 SAME_FIT = 1e-3
@@ -68,7 +69,8 @@ def moment_start(problem: Problem, sizes: Sizes, rank: int) -> MomentStart | Non
     if not sizes.show_repulsion:
         return None
     pairs, rank = Pairs(problem, sizes), rank if rank <= sizes.highest_rank else sizes.rank
-    return MomentStart(problem, pairs, rank) if pairs.evidence(rank) > LEAST_EVIDENCE else None
+    needed = max(1, len(pairs.rows) / ITEMS_FOR_A_UNIT_OF_EVIDENCE)
+    return MomentStart(problem, pairs, rank) if pairs.evidence(rank) > needed else None
 
 
 class Pairs:
@@ -83,10 +85,11 @@ class Pairs:
         self.deviations = np.sqrt(np.maximum(p * (1 - p), 1e-12))
         squares = (np.outer(p, p) - self.chances) / np.outer(self.deviations, self.deviations)
         np.fill_diagonal(squares, 0)
-        # `squares` estimates R², and noise alone takes about N³ / n² off the trace of its cube.
-        trace = np.vdot(squares @ squares, squares) + len(p) ** 3 / self.total**2
-        # The sum of the squared third moments that these pairs imply.
-        self.signal = float(trace) * 2 / 3 if squares.sum() > 0 and len(p) > 2 else 0
+        # The squared third moments add up to 2/3 of the trace of the cube of these squares of R.
+        # Noise pulls that trace far down, but hardly moves their mean, which bounds it below.
+        mean = self.deviations @ squares @ self.deviations / (self.deviations @ self.deviations)
+        trace = max(float(np.vdot(squares @ squares, squares)), float(mean) ** 3)
+        self.signal = trace * 2 / 3 if mean > 0 and len(p) > 2 else 0
 
     def evidence(self, rank: int) -> float:
         return self.total * self.signal / (len(self.rows) * rank)
@@ -100,7 +103,8 @@ class MomentStart:
         own = samples if count == samples.n_items else on_rows(samples, self.rows)
         sets = Prepared(count, pairs.total, None, own._distinct())
         self._moments = Moments(sets, pairs.chances, 1 / pairs.deviations)
-        self._seconds = 5e-6 + 1e-9 * count**2 * (0.02 * count + 0.05 * rank + 1)
+        # Of one step.
+        self.seconds = 5e-6 + 1e-9 * count**2 * ((0.02 + count / 5000) * count + 0.05 * rank + 1)
 
     def search(self, rng: np.random.Generator, effort: float) -> FloatArray:
         """B and the root of d, side by side, for the items `rows`; from one fit at least."""
@@ -110,7 +114,7 @@ class MomentStart:
         while not fits or max(len(fits) / MOST_FITS, seconds / MOST_SECONDS) < effort:
             B = 0.7 * lengths * rng.standard_normal((len(lengths), self._rank))
             value, steps = self._fit(B, SEARCH_WEIGHT, MOST_STEPS)
-            seconds += steps * self._seconds
+            seconds += steps * self.seconds
             fits = sorted([*fits, (value, B)], key=lambda fit: -fit[0])
             if len(fits) > 1 and fits[0][0] - fits[1][0] < SAME_FIT * self._signal:
                 break

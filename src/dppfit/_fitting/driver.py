@@ -108,9 +108,11 @@ class _Search:
         self, objective: Objective, number: int, best: FloatArray | None, bar: float
     ) -> tuple[Outcome, list[float], FloatArray]:
         seeds = np.random.SeedSequence(self._problem.options.seed, spawn_key=[number])
-        parameters = objective.start(np.random.default_rng(seeds), number, best)
         climber = Climber(objective, self._problem, self._budget, self._progress)
-        return *climber.climb(parameters, bar), parameters
+        # A line search may try a point so far off that it overflows; it then steps back.
+        with np.errstate(over="ignore", invalid="ignore"):
+            parameters = objective.start(np.random.default_rng(seeds), number, best)
+            return *climber.climb(parameters, bar), parameters
 
     def attempts(
         self, first: int, most: int, best: FloatArray, value: float, seconds: float
@@ -183,7 +185,7 @@ class Climber:
                 slope = np.abs(slopes * np.sqrt(4 * scales)).max()
                 if slope < ascent.LARGEST_SLOPE or (
                     taken == LONGEST_ROUND
-                    and self._is_below_noise(parameters.size, slope, value - trace[-2])
+                    and self._is_below_noise(slopes, slope, value - trace[-2])
                 ):
                     return Outcome(value, Stop.STATIONARY, steps), trace
             if levelled:
@@ -192,11 +194,14 @@ class Climber:
                 stop = Stop.STEP_LIMIT if steps >= max_iter else Stop.STALLED
                 return Outcome(value, stop, steps), trace
 
-    def _is_below_noise(self, n_unknowns: int, slope: float, gain: float) -> bool:
-        """The slope of a mean log-likelihood has a standard error of up to 2 / √n here."""
+    def _is_below_noise(self, slopes: FloatArray, slope: float, gain: float) -> bool:
+        """The slope of a mean log-likelihood has a standard error of up to 2 / √n here.
+
+        Unknowns with no slope at all are out of use, and do not count.
+        """
         n_samples = self._problem.samples.n_samples
         return (
-            n_unknowns > self._budget.large_unknowns
+            slopes.size > self._budget.large_unknowns
             and slope < self._budget.share_of_noise * 2 / math.sqrt(n_samples)
-            and gain * n_samples < NATS_FOR_AN_UNKNOWN * n_unknowns
+            and gain * n_samples < NATS_FOR_AN_UNKNOWN * int(np.count_nonzero(slopes))
         )

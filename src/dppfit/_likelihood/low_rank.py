@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 
 import numpy as np
 
@@ -18,6 +19,12 @@ from dppfit._typing import FloatArray
 # Each chunk has a gradient of its own, which crowds the cache.
 MOST_CHUNKS = 4
 MOST_ITEMS_IN_A_MATRIX = 1024
+
+
+def aligned_zeros(*shape: int) -> FloatArray:
+    """A row that straddles one more cache line takes that much longer to fetch."""
+    flat = np.zeros(math.prod(shape) + 8)
+    return flat[-flat.ctypes.data % 64 // 8 :][: len(flat) - 8].reshape(shape)
 
 
 class FeatureSums:
@@ -57,8 +64,8 @@ class FeatureSums:
         if self._forms_matrix:
             self._matrix = MatrixSums(self._sets, self._rank, self._n_chunks)
         else:
-            self._padded = np.zeros((self._sets.n_items, padded_rank(self._rank)))
-            self._in_B = np.empty((len(self._bounds) - 1, *self._padded.shape))
+            self._padded = aligned_zeros(self._sets.n_items, padded_rank(self._rank))
+            self._in_B = aligned_zeros(len(self._bounds) - 1, *self._padded.shape)
 
     def fork(self) -> FeatureSums:
         """The same sums, for another thread."""
@@ -82,9 +89,8 @@ class FeatureSums:
 
     def _from_features(self, B: FloatArray, d: FloatArray) -> tuple[float, FloatArray, FloatArray]:
         rank = B.shape[1]
-        if rank < self._padded.shape[1]:
-            self._padded[:, :rank] = B
-            B = self._padded
+        self._padded[:, :rank] = B
+        B = self._padded
 
         def add(chunk: int) -> tuple[float, FloatArray, FloatArray]:
             gradients = self._in_B[chunk], np.zeros(d.shape)
