@@ -140,9 +140,9 @@ def repaired_factor(matrix: FloatArray, precision: float) -> FloatArray:
     return np.asarray(roots * vectors[:, kept] * np.sqrt(values[kept]))
 
 
-def semidefinite_matrix(value: ArrayLike, name: str, size: int) -> FloatArray:
+def semidefinite_matrix(value: ArrayLike, name: str, size: int, advice: str = "") -> FloatArray:
     """`symmetric_matrix`, with the negative eigenvalues that rounding explains removed."""
-    matrix, precision = symmetric_matrix(value, name, size)
+    matrix, precision = symmetric_matrix(value, name, size, advice)
     if not needs_repair(matrix, precision, name):
         return matrix
     factor = repaired_factor(matrix, precision)

@@ -37,6 +37,7 @@ def fit(
     given_size: bool = False,
     shrinkage: float | Literal["cv"] = 0,
     classes: int | Literal["auto"] | None = None,
+    symmetric: bool = True,
     covariates: Any = None,
     blocks: Any = None,
     max_iter: int | None = None,
@@ -73,6 +74,9 @@ def fit(
         Each set comes from one of this many hidden classes, and the model is a `Mixture`. A class
         has L = diag(q) S diag(q), with qualities q of its own and a similarity S that all share.
         `rank` is then that of S, and 0 makes it the identity. ``"auto"`` cross-validates how many.
+    symmetric : bool
+        With False, items may attract as well as repel: S gains a skew part UVᵀ − VUᵀ, where U and V
+        each have `rank` columns. Such a fit has no standard errors or intervals.
     covariates : array_like or DataFrame, shape (n, d), optional
         A row z for each set, on any scale; categories are encoded. Item i then has
         log qᵢ² = aᵢ + bᵢ·z in L = diag(q) S diag(q), and the result is a `CovariateResult`.

@@ -36,7 +36,7 @@ class DPPEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
 
     Parameters
     ----------
-    method, start, rank, nonempty, given_size, shrinkage, classes, blocks
+    method, start, rank, nonempty, given_size, shrinkage, classes, symmetric, blocks
         As in `dppfit.fit`. ``rank=0`` fits independent items.
     max_iter, step_size, effort, threads
         As in `dppfit.fit`.
@@ -73,6 +73,7 @@ class DPPEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
         given_size: bool = False,
         shrinkage: float | Literal["cv"] = 0,
         classes: int | Literal["auto"] | None = None,
+        symmetric: bool = True,
         blocks: Any = None,
         max_iter: int | None = None,
         step_size: float | None = None,
@@ -89,6 +90,7 @@ class DPPEstimator(DensityMixin, BaseEstimator):  # type: ignore[misc]
         self.given_size = given_size
         self.shrinkage = shrinkage
         self.classes = classes
+        self.symmetric = symmetric
         self.blocks = blocks
         self.max_iter = max_iter
         self.step_size = step_size

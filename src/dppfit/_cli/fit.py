@@ -145,6 +145,7 @@ def _document(result: FitResult) -> dict[str, Any]:
         "rank": result._options.rank,
         "nonempty": result.nonempty,
         "given_size": result.given_size,
+        "symmetric": result.symmetric,
         "n_parameters": result.n_parameters,
         "aic": result.aic,
         "bic": result.bic,

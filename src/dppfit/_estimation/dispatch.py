@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING
 
 from dppfit._data import Samples
-from dppfit._families import blocks, classes, covariates, full, independent, low_rank
+from dppfit._families import blocks, classes, covariates, full, independent, low_rank, nonsymmetric
 from dppfit._fitting.cross_validation import settle
 from dppfit._fitting.estimate import Estimate, Estimates
 from dppfit._fitting.options import FitOptions
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 FAMILIES: tuple[Family, ...] = (
     closed_form,
     blocks,
+    nonsymmetric,
     classes,
     covariates,
     independent,

@@ -72,13 +72,11 @@ class GivenSize:
         return np.asarray(logs + np.log(count))
 
     def pair_chances(self, model: DPP, rows: Positions, sizes: FloatArray) -> FloatArray:
-        B, d, vectors = _features_of(model)
-        seen = np.flatnonzero(sizes)
-        ensembles = FeatureEnsembles(B, d)
+        seen, ensembles = np.flatnonzero(sizes), model._law.as_ensembles() or _ensembles_of(model)
         weights = self.normalisers(ensembles, seen).pull_back(sizes[None, seen])[0]
         chances = np.zeros((len(rows), len(rows)))
-        for weight, K in zip(weights, ensembles.marginal_kernels(rows, vectors), strict=True):
-            chances += (weight * (np.outer(K.diagonal(), K.diagonal()) - K * K)).real
+        for weight, K in zip(weights, ensembles.marginal_kernels(rows), strict=True):
+            chances += (weight * (np.outer(K.diagonal(), K.diagonal()) - K * K.T)).real
         return chances.clip(0)
 
     def pair_variances(self, chances: FloatArray, rows: Positions, sizes: FloatArray) -> FloatArray:
@@ -115,15 +113,16 @@ def _odds(chances: FloatArray) -> FloatArray:
     return chances / np.maximum(1 - chances, 1 / LARGEST_ODDS)
 
 
-def _features_of(model: DPP) -> tuple[FloatArray, FloatArray, FloatArray | None]:
-    """B and d; if d holds L's eigenvalues, also its eigenvectors."""
+def _ensembles_of(model: DPP) -> FeatureEnsembles:
     if model._has_features:
-        return model.features, model.diagonal, None
+        return FeatureEnsembles(model.features, model.diagonal)
     no_features = np.empty((model.n_items, 0))
     if len(model.blocks()) == model.n_items:
-        return no_features, _odds(model.marginals), None
+        return FeatureEnsembles(no_features, _odds(model.marginals))
     chances, vectors = np.linalg.eigh(model.K)
-    return no_features, _odds(chances.clip(0)), vectors
+    ensembles = FeatureEnsembles(no_features, _odds(chances.clip(0)))
+    ensembles.basis = vectors
+    return ensembles
 
 
 def _cumulants(ensembles: Ensembles, sizes: Positions) -> tuple[float, FloatArray]:

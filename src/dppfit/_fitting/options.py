@@ -124,6 +124,13 @@ class FitOptions(NamedTuple):
             excludes=("blocks",),
         ),
     ] = None  # fmt: skip
+    symmetric: Annotated[
+        bool,
+        Option(
+            _switch, MAXIMISERS, None, "with --no-symmetric, items may attract as well as repel",
+            excludes=("blocks",),
+        ),
+    ] = True  # fmt: skip
     blocks: Annotated[
         Any,
         Option(
@@ -214,29 +221,35 @@ def check_options(
                 "'newton'"
             )
         given["covariates"] = True
-    classes = None
+    classes, symmetric = None, given.get("symmetric", True)
     if isinstance(given.get("start"), Mixture) and "classes" in given:
-        classes = _checked_classes(given.pop("start"), items)
+        classes = _checked_classes(given.pop("start"), items, symmetric)
     elif "start" in given:
-        as_model = "rank" in given or "classes" in given or covariates
-        given |= _checked_start(given["start"], items, method, as_model)
+        as_model = bool(given.keys() & {"rank", "classes", "symmetric", "covariates"})
+        given |= _checked_start(given["start"], items, method, as_model, symmetric)
     elif method in ITERATIONS:
         raise ValueError(f"method {method!r} needs {option('start')}, an N by N kernel L")
     options = FitOptions(method, seed=0 if rng is None else seed_from(rng), **given)
     return options if classes is None else options.starting_at(classes)
 
 
-def _checked_start(start: Any, items: Items, method: str, as_model: bool) -> dict[str, Any]:
+def _checked_start(
+    start: Any, items: Items, method: str, as_model: bool, symmetric: bool
+) -> dict[str, Any]:
     name = option("start")
     if not isinstance(start, Distribution):
-        L = semidefinite_matrix(by_label(start, items, name, (0, 1)), name, len(items))
-        return {"start": None, "start_model": DPP(L=L, items=items)} if as_model else {"start": L}
+        L = by_label(start, items, name, (0, 1))
+        if symmetric:
+            L = semidefinite_matrix(L, name, len(items), f"; fit with {option('symmetric', False)}")
+        if not as_model:
+            return {"start": L}
+        start = DPP(L=L, symmetric=symmetric)
     if not isinstance(start, DPP):
         raise TypeError(
             f"{name} must be a kernel L or a DPP, such as a result's .model; with "
             f"{option('classes')}, it may be a Mixture"
         )
-    start._require_real(name)
+    start._require_fittable(name, symmetric)
     rows = rows_in(start, items)
     if as_model:
         return {"start": None, "start_model": start}
@@ -245,11 +258,11 @@ def _checked_start(start: Any, items: Items, method: str, as_model: bool) -> dic
     return {"start": kernel, "start_is_marginal": is_marginal}
 
 
-def _checked_classes(start: Mixture, items: Items) -> Mixture:
+def _checked_classes(start: Mixture, items: Items, symmetric: bool) -> Mixture:
     if not all(isinstance(part, DPP) for part in start.components):
         raise TypeError(f"the components of {option('start')} must be DPPs, with no condition")
     for part in start.components:
-        cast(DPP, part)._require_real(option("start"))
+        cast(DPP, part)._require_fittable(option("start"), symmetric)
     rows_in(start, items)
     return start
 

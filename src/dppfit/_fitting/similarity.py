@@ -349,14 +349,13 @@ def ensemble_on(model: DPP, rows: Positions) -> FloatArray:
     """A block of the model's L, or of one near it if there is none."""
     if model._law.has_ensemble():
         return model._law.L_on(rows)
-    chances, vectors = np.linalg.eigh(model._law.K_on(rows))
-    odds = chances.clip(0) / np.maximum(1 - chances, 1 / LARGEST_ODDS)
-    return np.asarray(vectors * odds @ vectors.T)
+    K = model._law.K_on(rows) * (1 - 1 / LARGEST_ODDS)
+    return np.asarray(np.linalg.solve(np.eye(len(K)) - K, K), np.float64)
 
 
 def odds_of(model: DPP, rows: Positions) -> FloatArray:
     """q² on these rows: the diagonal of `ensemble_on`."""
-    if not model._has_features:
+    if (factors := model._law.as_factors()) is None:
         return ensemble_on(model, rows).diagonal().copy()
-    B = model.features[rows]
-    return np.asarray(np.vecdot(B, B) + model.diagonal[rows])
+    B, core, d = factors
+    return np.asarray(np.vecdot(B[rows] @ ((core + core.T) / 2), B[rows]) + d[rows])

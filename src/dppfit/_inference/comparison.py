@@ -134,8 +134,8 @@ def _check_comparable(null: Fitted, full: Fitted) -> None:
     if not _is_within(null, full) or _is_within(full, null):
         hint = "; swap them" if _is_within(full, null) and not _is_within(null, full) else ""
         raise ValueError(
-            f"null must be a smaller family within full, with a lower rank, finer blocks, or fewer "
-            f"classes or covariates{hint}. "
+            f"null must be a smaller family within full, with a lower rank, finer blocks, fewer "
+            f"classes or covariates, or symmetric where full is not{hint}. "
             "For other pairs, compare their aic or their scores on held-out sets"
         )
 
@@ -144,6 +144,7 @@ def _is_within(inner: Fitted, outer: Fitted) -> bool:
     (inner_groups, inner_rank), (outer_groups, outer_rank) = _shape(inner), _shape(outer)
     n_meetings = len(np.unique(np.column_stack([inner_groups, outer_groups]), axis=0))
     has_fewer = (inner.estimate.classes or 1) <= (outer.estimate.classes or 1)
+    has_fewer &= inner.options.symmetric >= outer.options.symmetric or not inner_rank
     has_fewer &= covariate_comparison.are_within(inner.samples, outer.samples)
     return has_fewer and n_meetings == len(np.unique(inner_groups)) and inner_rank <= outer_rank
 

@@ -86,8 +86,10 @@ class Fitted(NamedTuple):
 
     @property
     def bounds_attraction(self) -> bool:
-        """Whether no two items can attract. Classes, or sizes that vary freely, make them."""
-        return not self.options.condition.frees_scale and (self.estimate.classes or 1) == 1
+        """Whether no two items can attract. Classes, free sizes or a skew part make them."""
+        if self.options.condition.frees_scale or (self.estimate.classes or 1) > 1:
+            return False
+        return self.estimate.model is None or self.dpp._law.is_symmetric
 
     @property
     def groups(self) -> list[Positions] | None:
@@ -140,8 +142,9 @@ def require_maximum(fitted: Fitted) -> None:
     if fitted.groups is None:
         defaults, chosen = FitOptions._field_defaults, fitted.options._asdict()
         name = next(name for name in _FAMILY_OPTIONS if chosen.get(name) is not defaults.get(name))
+        blamed = option(name, False if chosen[name] is False else None)
         raise ValueError(
-            f"a fit with {option(name)} has no standard errors or intervals for its kernel; "
+            f"a fit with {blamed} has no standard errors or intervals for its kernel; "
             "pairs() tests which items repel, and a plain fit of the items of interest has them "
             "(the K of some items is that block of the whole K)"
         )

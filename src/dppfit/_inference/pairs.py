@@ -95,10 +95,10 @@ def _correlations(parts: list[Part], rows: Positions) -> FloatArray:
     covariances, variances = np.zeros((len(rows), len(rows))), np.zeros(len(rows))
     for share, dpp, _ in parts:
         K = dpp._law.K_on(rows)
-        covariances -= share * K**2
+        covariances -= share * K * K.T
         variances += share * K.diagonal() * (1 - K.diagonal())
     spreads = np.sqrt(variances.clip(1e-14))
-    return np.asarray(covariances / np.outer(spreads, spreads)).clip(-1)
+    return np.asarray(covariances / np.outer(spreads, spreads)).clip(-1, 1)
 
 
 def pair_scores(

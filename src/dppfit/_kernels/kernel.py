@@ -15,6 +15,7 @@ from dppfit._kernels.law import ITEMS_IN_A_PART, Impossible, log_probs_of_subset
 from dppfit._kernels.limits import check_dense_size
 from dppfit._kernels.restricted import FilteredSize, FixedSize
 from dppfit._kernels.scalable import Scalable
+from dppfit._likelihood.nonsymmetric import FactoredEnsembles, SquareEnsembles
 from dppfit._linalg.largest import Links, largest
 from dppfit._runtime.lazy import lazy
 from dppfit._typing import FloatArray, Positions
@@ -40,6 +41,9 @@ class Kernel(Scalable):
 
     The rest follow from those, with nothing N by N. Override one only to make it quicker.
     """
+
+    # Or Hermitian. Only otherwise can two items attract.
+    is_symmetric = True
 
     @abstractmethod
     def K_on(self, rows: Positions) -> FloatArray:
@@ -82,6 +86,10 @@ class Kernel(Scalable):
         """B, C and d, if the kernel is held as L = BCBᵀ + diag(d)."""
         found = self.as_features()
         return found and (found[0], np.eye(found[0].shape[1]), found[1])
+
+    def as_ensembles(self) -> SquareEnsembles | FactoredEnsembles | None:
+        """L at complex scales, if the kernel has no orthogonal eigenvectors to give that."""
+        return None
 
     def with_quality(self, quality: FloatArray) -> Kernel:
         """The DPP of diag(quality) L diag(quality). A kernel that is held in less than N², or is
@@ -186,11 +194,12 @@ class Kernel(Scalable):
         return [int(item) for item in chosen]
 
     def _tiles(self) -> Iterator[Links]:
-        """Every pair i < j, a tile at a time, with the size √|K_ij K_ji| of its link."""
+        """Every pair i < j, a tile at a time, with its link √(K_ij K_ji); 0 if they attract."""
         runs = np.array_split(np.arange(self.n_items), self.n_items // ROWS_IN_A_TILE + 1)
         for own, other in itertools.combinations_with_replacement(runs, 2):
             rows = np.union1d(own, other)
-            roots = np.sqrt(np.abs(self.K_on(rows)))
+            K = self.K_on(rows)
+            roots = np.sqrt(np.abs(K)) * ((K * K.T).real >= 0)
             i, j = np.nonzero(own[:, None] < other)
             links = (roots * roots.T)[i, j + len(rows) - len(other)]
             yield own[i], other[j], links

@@ -68,7 +68,7 @@ class PinnedKernel(Kernel):
 
     def __init__(self, inner: Kernel, pins: Pins) -> None:
         self.n_items = len(pins.states)
-        self.inner, self.pins = inner, pins
+        self.inner, self.pins, self.is_symmetric = inner, pins, inner.is_symmetric
 
     @staticmethod
     def of(kernel: Kernel, include: Positions, exclude: Positions) -> PinnedKernel:

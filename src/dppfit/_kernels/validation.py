@@ -42,7 +42,6 @@ from dppfit._linalg.cholesky import (
 from dppfit._linalg.decompose import EPSILON
 from dppfit._linalg.real_form import real_form
 from dppfit._runtime.threads import interruptible
-from dppfit._runtime.wording import option
 from dppfit._typing import BoolArray, FloatArray
 
 
@@ -194,7 +193,7 @@ def square_matrix(value: ArrayLike, name: str) -> tuple[FloatArray, float]:
     shape: tuple[int, ...] = getattr(value, "shape", ())
     if len(shape) == 2 and shape[0] == shape[1]:
         check_dense_size(shape[0], name)
-    advice = f". For a kernel under which items may attract, pass {option('symmetric', False)}"
+    advice = ". For a kernel under which items may attract, use DPP(..., symmetric=False)"
     return symmetric_matrix(value, name, advice=advice)
 
 

@@ -23,6 +23,7 @@ from dppfit._likelihood.engines import (
     require_data,
 )
 from dppfit._likelihood.feature_form import FeatureLikelihood
+from dppfit._likelihood.nonsymmetric import NonsymmetricLikelihood
 from dppfit._runtime.threads import blas_for, check_threads, map_chunks, thread_count
 from dppfit._typing import FloatArray
 
@@ -31,6 +32,7 @@ MAX_HESSIAN_ITEMS = 150
 
 # Keeps Ctrl-C quick.
 LONGEST_CHUNK_SECONDS = 0.2
+_ASYMMETRY = ". For such a kernel, make the Likelihood with symmetric=False"
 _SINGULAR = "L is singular on an observed set, so the log-likelihood is -inf and has no derivatives"
 
 
@@ -47,6 +49,9 @@ class Likelihood:
     engine : {"tree", "lanes"}, optional
         Forces the tree over all subsets, or the lanes over the observed ones. By default each
         computation goes to the one that costs less.
+    symmetric : bool
+        With False, L may be any kernel that ``DPP(L=L, symmetric=False)`` takes, and the gradient
+        has an entry for each of L's. There are then no second derivatives, `features` or `engine`.
 
     Examples
     --------
@@ -56,10 +61,19 @@ class Likelihood:
     """
 
     def __init__(
-        self, data: Data, threads: int | None = None, *, engine: Engine | None = None
+        self,
+        data: Data,
+        threads: int | None = None,
+        *,
+        engine: Engine | None = None,
+        symmetric: bool = True,
     ) -> None:
         if engine not in (None, "tree", "lanes"):
             raise ValueError(f"engine must be 'tree', 'lanes' or None; got {engine!r}")
+        if not isinstance(symmetric, bool | np.bool_):
+            raise TypeError(f"symmetric must be True or False, not {symmetric!r}")
+        if engine and not symmetric:
+            raise ValueError("engine cannot be combined with symmetric=False")
         self._samples = as_samples(data)
         require_data(self._samples)
         self._threads = check_threads(threads)
@@ -67,11 +81,13 @@ class Likelihood:
         self._prepared: dict[Engine, Prepared] = {}
         self._plans: dict[str, tuple[Prepared, list[int], float]] = {}
         self._features = FeatureLikelihood(self._samples, self._threads)
+        self._general = None if symmetric else NonsymmetricLikelihood(self._samples, self._threads)
 
     def __reduce__(self) -> tuple[Any, ...]:
         from functools import partial
 
-        return partial(Likelihood, engine=self._engine), (self._samples, self._threads)
+        rebuild = partial(Likelihood, engine=self._engine, symmetric=self._general is None)
+        return rebuild, (self._samples, self._threads)
 
     @property
     def items(self) -> Any:
@@ -96,7 +112,7 @@ class Likelihood:
         return self._of_features(L, features, diagonal)[0]
 
     def gradient(self, L: ArrayLike) -> FloatArray:
-        """The symmetric N by N gradient: the mean of the sets' inverses, less (L + I)⁻¹."""
+        """The N by N gradient: the mean of the sets' inverses, less (L + I)⁻¹."""
         return self._evaluate("gradient", L)[1]
 
     @overload
@@ -138,6 +154,8 @@ class Likelihood:
     ) -> tuple[float, FloatArray, FloatArray]:
         if L is not None or features is None:
             raise TypeError("pass either L, or features with an optional diagonal")
+        if self._general:
+            raise ValueError("features cannot be combined with symmetric=False; pass L")
         items = self._samples._items
         if self._samples._is_positional:
             items = Items.coerce(row_labels(features) or items)
@@ -191,10 +209,18 @@ class Likelihood:
     def _evaluate(
         self, work: str, L: ArrayLike, V: FloatArray | None = None
     ) -> tuple[float, FloatArray, FloatArray]:
+        if self._general:
+            if work not in ("value", "gradient"):
+                raise ValueError("second derivatives are not available with symmetric=False")
+            with blas_for(self.n_items):
+                value, gradient = self._general.evaluate(self._in_order(L, "L", L), work != "value")
+            if value == -math.inf and work != "value":
+                raise ValueError(_SINGULAR)
+            return value, gradient, gradient
         prepared, bounds, seconds = self._plan(work)
         uses_blas = prepared.n_items > LARGEST_WITHOUT_LAPACK or V is not None
         with blas_for(prepared.n_items if uses_blas else 0):
-            L = semidefinite_matrix(self._in_order(L, "L", L), "L", prepared.n_items)
+            L = semidefinite_matrix(self._in_order(L, "L", L), "L", prepared.n_items, _ASYMMETRY)
             evaluation = Evaluation(prepared, ORDERS[work], L, V)
             if len(bounds) == 2:
                 totals = evaluation.add(*bounds)

@@ -39,6 +39,12 @@ class Matrix(ABC):
     def scaled(self, scales: FloatArray) -> Self:
         """diag(scales) M diag(scales)."""
 
+    @abstractmethod
+    def add_gradient(
+        self, gradient: tuple[FloatArray, ...], rows: NDArray[Any], in_block: FloatArray
+    ) -> None:
+        """Adds the gradient in a principal block to that in the `arrays`."""
+
     def log_minors(
         self, indptr: Ends, indices: Members, threads: int | None = 1
     ) -> tuple[FloatArray, BoolArray]:
@@ -95,6 +101,11 @@ class Square(Matrix):
     def scaled(self, scales: FloatArray) -> Square:
         return Square(self.entries * scales * scales[:, None])
 
+    def add_gradient(
+        self, gradient: tuple[FloatArray, ...], rows: NDArray[Any], in_block: FloatArray
+    ) -> None:
+        gradient[0][np.ix_(rows, rows)] += in_block
+
 
 class Factored(Matrix):
     """diag(own) + B C Bᵀ, for N by r `features` B and an r by r `core` C."""
@@ -132,3 +143,10 @@ class Factored(Matrix):
 
     def scaled(self, scales: FloatArray) -> Factored:
         return Factored(self.features * scales[:, None], self.core, self.own * scales * scales)
+
+    def add_gradient(
+        self, gradient: tuple[FloatArray, ...], rows: NDArray[Any], in_block: FloatArray
+    ) -> None:
+        gradient[0][rows] += in_block @ self._right[rows]
+        gradient[1][rows] += in_block.T @ self._left[rows]
+        gradient[2][rows] += in_block.diagonal()

@@ -25,6 +25,7 @@ from dppfit._models.distribution import Distribution, load
 
 # The pickles of release 0.1 name this function here.
 from dppfit._models.distribution import _unpickled as _unpickled
+from dppfit._runtime.wording import option
 from dppfit._typing import FloatArray, Positions
 
 
@@ -223,6 +224,11 @@ class DPP(Distribution, law=Kernel):
     def _require_real(self, name: str) -> None:
         if np.iscomplexobj(self._law.K_on(np.arange(1))):
             raise TypeError(f"{name} has a complex kernel, and only real kernels can be fitted")
+
+    def _require_fittable(self, name: str, symmetric: bool) -> None:
+        self._require_real(name)
+        if symmetric and not self._law.is_symmetric:
+            raise ValueError(f"{name} is not symmetric; fit with {option('symmetric', False)}")
 
     def _as_factors(self, name: str) -> tuple[FloatArray, FloatArray, FloatArray]:
         if (found := self._law.as_factors()) is None:

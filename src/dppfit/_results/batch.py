@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -111,7 +112,13 @@ class BatchResult:
     @lazy
     def L(self) -> FloatArray:
         """The kernels L, m by N by N; NaN where none exists."""
-        return Estimates(self._outcomes, self.K).L()
+        if isinstance(self._found, Estimates):
+            return self._found.L()
+        L = np.full(self.K.shape, np.nan)
+        for index in np.flatnonzero(~np.isnan(self.K[:, 0, 0])).tolist():
+            with suppress(ValueError):
+                L[index] = self[index].L
+        return L
 
     @property
     def log_likelihood(self) -> FloatArray:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from dppfit._estimation import family_of
 from dppfit._fitting.scoring import mean_log_likelihood
-from dppfit._fitting.similarity import count_links
 from dppfit._inference import Fitted
 from dppfit._results.report import Table, counted, label_text
 from dppfit._runtime.wording import option
@@ -19,7 +19,10 @@ N_ITEMS = 3
 
 def describe_classes(fitted: Fitted) -> Iterator[str | Table]:
     samples, options, estimate = fitted
-    if n_links := count_links(samples.n_items, options.rank):
+    linked, bare = (
+        family_of(one).count_parameters(samples, one) for one in (options, options._replace(rank=0))
+    )
+    if n_links := linked - bare:
         unlinked = fitted.unlinked(estimate.shrinkage)
         gain = estimate.outcome.value - mean_log_likelihood(unlinked, samples, options.condition)
         yield (

@@ -13,7 +13,8 @@ from dppfit._fitting.protocols import Model
 from dppfit._fitting.similarity import odds_of
 from dppfit._inference import Fitted, intervals
 from dppfit._inference.pairs import Pairs
-from dppfit._typing import FloatArray
+from dppfit._models import DPP
+from dppfit._typing import FloatArray, Positions
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -41,6 +42,11 @@ def _features_frame(kernel: str, model: Model, d: FloatArray, B: FloatArray) -> 
     return _plain_frame(kernel, items, names * len(d), np.column_stack([d, B]))
 
 
+def _entries(model: DPP, n_rows: int) -> tuple[Positions, ...]:
+    """The rows and columns of a block's entries, less those that mirror others."""
+    return np.triu_indices(n_rows, 0 if model._law.is_symmetric else -n_rows)
+
+
 def _classes_frame(model: Model) -> DataFrame:
     import pandas
 
@@ -53,12 +59,13 @@ def _classes_frame(model: Model) -> DataFrame:
         _plain_frame("weight", None, names, weights),
         _plain_frame("odds", take(rows.repeat(len(names))), names * len(rows), odds.T),
     ]
-    if not dpps[0]._has_features:
-        i, j = np.triu_indices(len(rows), 1)
+    if (factors := dpps[0]._law.as_factors()) is None:
+        i, j = _entries(dpps[0], len(rows))
+        i, j = i[i != j], j[i != j]
         pieces.append(_plain_frame("S", take(i), take(j), similarity_of(model, rows)[i, j]))
-    elif dpps[0].features.size:
-        B = dpps[0].features / np.sqrt(odds[0].clip(1e-300))[:, None]
-        pieces.append(_features_frame("S", model, (1 - np.vecdot(B, B)).clip(0), B))
+    elif factors[0].size:
+        B = factors[0] / np.sqrt(odds[0].clip(1e-300))[:, None]
+        pieces.append(_features_frame("S", model, (1 - np.vecdot(B @ factors[1], B)).clip(0), B))
     return pandas.concat(pieces, ignore_index=True)
 
 
@@ -68,7 +75,7 @@ def estimates_frame(
     if kernel is None and len(dpps_of(fitted.model)[1]) > 1:
         return _classes_frame(fitted.model)
     model, groups, take = fitted.dpp, fitted.groups, fitted.samples._items.take
-    if kernel is None and groups is None and model._has_features:
+    if kernel is None and groups is None and model._law.as_factors():
         return _features_frame("L", model, model.diagonal, model.features)
     if kernel is None:
         kernel = "L" if model._law.has_ensemble() else "K"
@@ -76,7 +83,7 @@ def estimates_frame(
     block_on = model._law.L_on if kernel == "L" else model._law.K_on
     pieces = []
     for rows in map(np.sort, groups or [np.arange(model.n_items)]):
-        i, j = np.triu_indices(len(rows))
+        i, j = _entries(model, len(rows))
         pieces.append((rows[i], rows[j], block_on(rows)[i, j]))
     first, second, estimates = map(np.concatenate, zip(*pieces, strict=True))
     low = high = np.full(len(first), np.nan)

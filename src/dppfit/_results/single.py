@@ -125,6 +125,11 @@ class FitResult:
         return self._options.given_size
 
     @property
+    def symmetric(self) -> bool:
+        """Whether the fit was held to symmetric kernels, under which no two items attract."""
+        return self._options.symmetric
+
+    @property
     def shrinkage(self) -> float:
         """The shrinkage used; with ``shrinkage="cv"``, the one chosen."""
         return self._estimate.shrinkage
@@ -351,7 +356,7 @@ class FitResult:
         threads: int | None = None,
         executor: Executor | None = None,
     ) -> _inference.GoodnessOfFit:
-        """Test whether the data could come from a symmetric DPP, with this fit's rank or blocks.
+        """Test whether the data could come from a DPP of this fit's family.
 
         Parameters
         ----------

@@ -26,6 +26,7 @@ from dppfit._typing import FloatArray
 MAX_ITEMS_IN_KERNEL = 6
 N_REPULSIONS = 5
 LEVEL = 0.05
+LEAST_CORRELATION = 0.001
 # The options that say which model was fitted, not how.
 _SHOWN = OPTIONS.keys() - {"blocks", "start", "effort", "max_iter", "step_size", "shrinkage"}
 
@@ -53,7 +54,7 @@ def summarise(fitted: Fitted, message: str) -> Summary:
             parts += _kernel(fitted)
         if samples.n_items > 1:
             within = " within the classes" * (len(dpps_of(fitted.model)[1]) > 1)
-            parts.append(repulsions(fitted, pairs, within))
+            parts += [repulsions(fitted, pairs, within), *_attractions(fitted, pairs, within)]
         has_repulsion = bool((pairs.adjusted_pvalue < LEVEL).any())
         if n_extra and not has_repulsion and scores[-1].gain <= 0:
             parts.append("No repulsion in these sets differs from chance.")
@@ -107,8 +108,9 @@ def _kernel(fitted: Fitted) -> Iterator[str | Table]:
     try:
         low, high = intervals(fitted, 1 - LEVEL, name, None, "profile", None)
     except ValueError as error:
+        is_shown = np.tri(len(labels), dtype=bool) | (not fitted.dpp._law.is_symmetric)
         rows = [
-            [label, *(f"{entry:z.3g}" if j <= i else "" for j, entry in enumerate(kernel[i]))]
+            [label, *(f"{x:z.3g}" if is_shown[i, j] else "" for j, x in enumerate(kernel[i]))]
             for i, label in enumerate(labels)
         ]
         yield Table(title, ["", *labels], rows)
@@ -153,6 +155,24 @@ def repulsions(fitted: Fitted, pairs: Pairs, within: str) -> str | Table:
         rows,
         n_text_columns=2,
     )
+
+
+def _attractions(fitted: Fitted, pairs: Pairs, within: str) -> Iterator[Table]:
+    """Those in the model, which only a skew part gives."""
+    labels, n_samples = fitted.samples.items, fitted.samples.n_samples
+    rows = [
+        [
+            *(label_text(labels[items[row]]) for items in (pairs.first, pairs.second)),
+            *(f"{pairs.correlation[row]:.3f}", count_text(pairs.seen[row])),
+            *(_expected_text(mean[row], n_samples) for mean in (pairs.expected, pairs.independent)),
+        ]
+        for row in np.argsort(-pairs.correlation, kind="stable")[:N_REPULSIONS]
+        if pairs.correlation[row] > LEAST_CORRELATION
+    ]
+    if rows:
+        title = f"Strongest fitted attractions{within}, with the sets that hold both items"
+        header = ["item", "item", "correlation", "seen", "DPP", "independent"]
+        yield Table(title, header, rows, n_text_columns=2)
 
 
 def _expected_text(count: float, n_samples: float) -> str:
@@ -204,5 +224,6 @@ def _attraction(fitted: Fitted, frequencies: FloatArray) -> Iterator[str]:
     if ratio or pair:
         yield (
             "Items often attract because the sets are of different kinds. "
-            f"{option('classes', 'auto')} fits such hidden classes, and the repulsion within them."
+            f"{option('classes', 'auto')} fits such hidden classes, and the repulsion within them; "
+            f"{option('symmetric', False)} lets pairs attract."
         )

@@ -24,7 +24,7 @@ from dppfit._families.classes.moves import Classes
 from dppfit._families.classes.prior import ClassPrior
 from dppfit._fitting.problem import Problem
 from dppfit._fitting.protocols import Ensembles, Preconditioner
-from dppfit._fitting.similarity import similarity_for
+from dppfit._fitting.similarity import Similarity, similarity_for
 from dppfit._likelihood.class_sums import ClassSums
 from dppfit._models import Mixture
 from dppfit._typing import FloatArray
@@ -86,10 +86,7 @@ class _WithUnseen:
 class ClassLikelihood:
     def __init__(self, problem: Problem, n_classes: int) -> None:
         self.problem, self.n_classes = problem, n_classes
-        link_weight = problem.penalty.weights[0] if problem.penalty else 0
-        self.similarity = similarity_for(
-            problem.seen_samples, problem.options.rank, link_weight, problem.threads
-        )
+        self.similarity = self._new_similarity(problem.penalty.weights[0] if problem.penalty else 0)
         self._shape = n_classes, len(problem.seen)
         self._sums = ClassSums(problem.seen_samples, n_classes, problem.threads)
         self._prior = ClassPrior(problem) if problem.penalty else None
@@ -103,6 +100,10 @@ class ClassLikelihood:
         unseen = np.delete(problem.independent_chances, problem.seen) if problem.penalty else []
         self._unseen_odds = float(max(unseen, default=0))
         self.seconds = SECONDS_IN_PYTHON + self._sums.seconds + self.similarity.seconds(n_classes)
+
+    def _new_similarity(self, link_weight: float) -> Similarity:
+        samples, rank = self.problem.seen_samples, self.problem.options.rank
+        return similarity_for(samples, rank, link_weight, self.problem.threads)
 
     def pack(self, classes: Classes, links: FloatArray) -> FloatArray:
         x = self._coordinates(classes.odds, links)

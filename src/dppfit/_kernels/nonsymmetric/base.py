@@ -10,16 +10,18 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dpp_ext.sampling.drawing import Sampler, SizeFilter
 from dppfit._kernels.kernel import Kernel, raise_no_ensemble
 from dppfit._kernels.limits import check_trace
 from dppfit._kernels.restricted import FilteredSize, FixedSize
 from dppfit._kernels.size_transform import SizeTransform
-from dppfit._likelihood.minors import Matrix
+from dppfit._likelihood.minors import Matrix, Square
+from dppfit._likelihood.nonsymmetric import FactoredEnsembles, SquareEnsembles, ensembles_of
 from dppfit._runtime.lazy import lazy
 from dppfit._sampling import Method, methods
 from dppfit._typing import Ends, FloatArray, Members, Positions
@@ -40,6 +42,8 @@ SECONDS_FOR_A_TABLE_ENTRY = 5e-7
 
 
 class Nonsymmetric(Kernel, Generic[M]):
+    is_symmetric = False
+
     def __init__(self, matrix: M, n_forced: int = 0) -> None:
         self.n_items, self.matrix, self.n_forced = matrix.n_rows - n_forced, matrix, n_forced
         self._forced = np.arange(n_forced)
@@ -108,6 +112,19 @@ class Nonsymmetric(Kernel, Generic[M]):
         with np.errstate(over="ignore"):
             check_trace(self.matrix.diagonal()[self.n_forced :] * quality**2)
         return self._rescaled(quality)
+
+    def as_ensembles(self) -> SquareEnsembles | FactoredEnsembles:
+        L = Square(self.L) if self.n_forced else self.matrix
+        return ensembles_of(L, np.ones((1, self.n_items)))
+
+    def components(self, tolerance: float) -> NDArray[Any]:
+        """Items depend on each other only through cycles of K's entries."""
+        from scipy.sparse import csgraph, csr_array
+
+        roots = np.sqrt(self.marginals)
+        graph = csr_array(np.abs(self.K) > tolerance * roots * roots[:, None])
+        groups = csgraph.connected_components(graph, connection="strong")[1]
+        return np.asarray(np.unique(groups, return_index=True)[1][groups])
 
     def joint_marginals(self, size: int) -> FloatArray:
         return self._transform().joint_marginals(size)

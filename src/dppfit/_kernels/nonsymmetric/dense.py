@@ -18,6 +18,13 @@ from dppfit._kernels.nonsymmetric.base import RANK_TOLERANCE, Nonsymmetric
 from dppfit._kernels.saved import Saved
 from dppfit._kernels.size_transform import SizeTransform
 from dppfit._likelihood.minors import Square
+from dppfit._likelihood.nonsymmetric import SquareEnsembles
+from dppfit._likelihood.validity import (
+    MOST_ITEMS_BY_MINORS,
+    balanced,
+    balancing_scales,
+    has_semidefinite_part,
+)
 from dppfit._linalg import cholesky
 from dppfit._linalg.decompose import EPSILON, product
 from dppfit._runtime.lazy import lazy, read_only
@@ -25,33 +32,8 @@ from dppfit._runtime.threads import interruptible
 from dppfit._sampling import Method
 from dppfit._typing import BoolArray, Ends, FloatArray, Members, Positions
 
-# Up to this many items, any matrix with no negative minor is a kernel.
-MOST_ITEMS_BY_MINORS = 20
 # A K is flipped if an item is this sure, given that none before it is drawn.
 NEARLY_CERTAIN = 0.999
-
-
-def balancing_scales(M: FloatArray) -> FloatArray:
-    """s, such that the largest entry in each row or column of diag(s) M diag(s) is about 1."""
-    sizes = np.maximum(np.abs(M), np.abs(M.T))
-    scales = np.ones(len(M))
-    for _ in range(12):
-        largest = (sizes * scales).max(axis=1, initial=0) * scales
-        largest[largest == 0] = 1
-        if (np.abs(np.log(largest)) < 1).all():
-            break
-        scales /= np.sqrt(largest)
-    return scales
-
-
-def balanced(M: FloatArray) -> FloatArray:
-    scales = balancing_scales(M)
-    return np.asarray(M * scales * scales[:, None])
-
-
-def has_semidefinite_part(M: FloatArray, tolerance: float) -> bool:
-    M = balanced(M)
-    return not len(M) or cholesky.is_definite((M + M.T) / 2, 1, tolerance + 8 * len(M) * EPSILON)
 
 
 def _nullity(M: FloatArray) -> int:
@@ -161,6 +143,9 @@ class Dense(Nonsymmetric[Square]):
         if self._is_flipped:
             return Dense(Square(self.L)).with_quality(quality)
         return super().with_quality(quality)
+
+    def as_ensembles(self) -> SquareEnsembles:
+        return SquareEnsembles(Square(self.L), np.ones((1, self.n_items)))
 
     def _transform(self) -> SizeTransform:
         step = 2 if self.n_items > MOST_ITEMS_BY_MINORS else self.n_items

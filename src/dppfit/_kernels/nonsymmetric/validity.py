@@ -1,103 +1,48 @@
-"""Nonsymmetric kernels from the matrices that users give.
-
-A matrix is a kernel if no principal minor is negative. That is hard to decide in general, but it
-holds whenever the symmetric part is semidefinite (Gartrell, Brunel, Dohmatob and Krichene 2019).
-"""
+"""Nonsymmetric kernels from the matrices that users give, and from files."""
 
 from __future__ import annotations
+
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from dpp_ext.linalg import symmetric
-from dppfit._checks import dense_array, real_array, repaired_factor, require_finite
+from dppfit._checks import require_finite
 from dppfit._kernels import validation
 from dppfit._kernels.features import FeatureKernel
 from dppfit._kernels.kernel import Kernel
-from dppfit._kernels.law import SETS_IN_A_CHUNK
-from dppfit._kernels.limits import MAX_TRACE, check_dense_size
-from dppfit._kernels.nonsymmetric.dense import (
-    MOST_ITEMS_BY_MINORS,
-    Dense,
-    Marginal,
-    has_semidefinite_part,
-)
+from dppfit._kernels.limits import check_dense_size
+from dppfit._kernels.nonsymmetric.dense import Dense, Marginal
 from dppfit._kernels.nonsymmetric.low_rank import LowRank
 from dppfit._kernels.saved import TOLERANCE, loader, require
 from dppfit._likelihood.minors import Factored, Square
+from dppfit._likelihood.validity import (
+    LARGEST_ENTRY,
+    MOST_ITEMS_BY_MINORS,
+    ROUNDING,
+    has_semidefinite_part,
+    negative_minor,
+    real_square,
+    repaired,
+    valid_ensemble,
+)
 from dppfit._linalg import decompose
-from dppfit._runtime.wording import option
 from dppfit._typing import BoolArray, FloatArray
-
-# The rounding of arithmetic, in a balanced matrix or in a probability.
-ROUNDING = 1e-13
 
 
 def _square(value: ArrayLike, name: str) -> tuple[FloatArray, float]:
     shape: tuple[int, ...] = getattr(value, "shape", ())
     if len(shape) == 2 and shape[0] == shape[1]:
         check_dense_size(shape[0], name)
-    if (given := dense_array(value, name)).dtype.kind == "c":
-        raise TypeError(
-            f"{name} is complex, and {option('symmetric', False)} is for real kernels; "
-            "leave it out for a Hermitian one"
-        )
-    matrix, precision = real_array(given, name)
-    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
-        raise ValueError(f"{name} must be a square matrix; got shape {matrix.shape}")
-    require_finite(matrix, name)
-    if np.abs(matrix).max(initial=0) * len(matrix) > MAX_TRACE**0.5:
-        raise ValueError(f"{name}'s entries are past the limit of about 1e150; scale it down")
-    return matrix.copy(), precision
-
-
-def _negative_set(kernel: Dense, least_chance: float) -> list[int] | None:
-    """A set of the kernel's items whose minor is negative, unless its chance is all but zero."""
-    bits = np.arange(kernel.n_items)
-    for first in range(0, 2 ** len(bits), SETS_IN_A_CHUNK):
-        subsets = np.arange(first, min(first + SETS_IN_A_CHUNK, 2 ** len(bits)))
-        members = (subsets[:, None] >> bits & 1).astype(bool)
-        indptr = np.concatenate([[0], np.cumsum(members.sum(axis=1))])
-        sets = kernel._rows_of_sets(indptr, members.nonzero()[1].astype(np.int32))
-        logs, is_negative = kernel.matrix.log_minors(*sets, None)
-        if least_chance:
-            is_negative &= logs > np.log(least_chance) + logs.max()
-        if is_negative.any():
-            return [int(item) for item in bits[members[is_negative.argmax()]]]
-    return None
-
-
-def _repaired(M: FloatArray, precision: float) -> FloatArray | None:
-    """With a semidefinite symmetric part, if the rounding of printing explains the change."""
-    part = (M + M.T) / 2
-    if not symmetric.is_within_rounding(part, precision, False):
-        return None
-    factor = repaired_factor(part, precision)
-    return np.asarray(factor @ factor.T + (M - M.T) / 2)
+    return real_square(value, name)
 
 
 def from_ensemble(L: ArrayLike) -> Kernel:
     M, precision = _square(L, "L")
     if np.array_equal(M, M.T):
         return validation.from_ensemble(L)
-    kernel = Dense(Square(M))
-    if has_semidefinite_part(M, ROUNDING):
-        return kernel
-    is_small = len(M) <= MOST_ITEMS_BY_MINORS
-    if is_small and (negative := _negative_set(kernel, 0)) is None:
-        return kernel
-    if (repaired := _repaired(M, precision)) is not None:
-        return Dense(Square(repaired))
-    if is_small:
-        raise ValueError(
-            f"L must have no negative principal minor, but that on the rows {negative} is "
-            f"{np.linalg.det(kernel.matrix.block(np.array(negative))):.4g}"
-        )
-    raise ValueError(
-        f"with more than {MOST_ITEMS_BY_MINORS} items, L's symmetric part (L + Lᵀ) / 2 must be "
-        "positive semidefinite, but it has the eigenvalue "
-        f"{decompose.eigenvalues((M + M.T) / 2)[0]:.4g}"
-    )
+    return Dense(Square(valid_ensemble(M, precision)))
 
 
 @loader("nonsymmetric K")
@@ -117,14 +62,14 @@ def from_marginal(K: ArrayLike) -> Kernel:
         f"{np.sqrt(1 - 2 * gaps[0]):.10g}"
     )
     if n <= MOST_ITEMS_BY_MINORS:
-        try:
+        problem = "K must give no set a negative probability"
+        with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
             kernel = Marginal(given)
-            negative = _negative_set(kernel, ROUNDING * scale)
-        except np.linalg.LinAlgError:
-            negative = []
-        if negative is None:
-            return kernel
-        problem = f"K must give no set a negative probability, but it does so for rows {negative}"
+            rows = negative_minor(kernel.matrix.entries, ROUNDING * scale)
+            if rows is None:
+                return kernel
+            rows = np.setxor1d(rows, np.flatnonzero(kernel.flips))
+            problem += f", but it does so for the rows {rows.tolist()}"
     allowed = 2 * symmetric.eigenvalue_allowance(n, precision) * scale
     if gaps[0] < -allowed:
         raise ValueError(problem)
@@ -146,15 +91,17 @@ def from_features(features: ArrayLike, core: ArrayLike, diagonal: ArrayLike | No
     d = validation.per_item(0 if diagonal is None else diagonal, "diagonal", len(B))
     with np.errstate(over="ignore"):
         trace = decompose.squared_rows(B).sum() * np.abs(C).max(initial=0) + d.sum()
-    if not trace < MAX_TRACE**0.5:
-        raise ValueError("the kernel's entries are past the limit of about 1e150; scale it down")
-    if not has_semidefinite_part(C, ROUNDING):
-        if (repaired := _repaired(C, precision)) is None:
+    if not trace < LARGEST_ENTRY:
+        raise ValueError(
+            f"the kernel's entries are past the limit of {LARGEST_ENTRY:g}; scale it down"
+        )
+    if not has_semidefinite_part(C):
+        if (found := repaired(C, precision)) is None:
             raise ValueError(
                 "the core's symmetric part must be positive semidefinite, but it has the "
                 f"eigenvalue {decompose.eigenvalues((C + C.T) / 2)[0]:.4g}"
             )
-        C = repaired
+        C = found
     return LowRank(Factored(B, C, d)) if len(C) else FeatureKernel(B.copy(), d)
 
 
@@ -171,7 +118,7 @@ def _load_dense(*, matrix: FloatArray, flips: BoolArray) -> Kernel:
     require(flips.ndim == 1, "its flips have the wrong shape")
     kernel, is_small = Dense(Square(M)), len(M) <= MOST_ITEMS_BY_MINORS
     require(
-        has_semidefinite_part(M, TOLERANCE) or (is_small and not _negative_set(kernel, TOLERANCE)),
+        has_semidefinite_part(M, TOLERANCE) or (is_small and negative_minor(M, TOLERANCE) is None),
         "its matrix is no kernel",
     )
     _possible(kernel, len(M) - len(flips))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpp_ext.fitting.fitter import OUTCOME
-from dppfit._checks import check_kernel_name, integer, seed_from
+from dppfit._checks import check_kernel_name, integer, only_symmetric, seed_from
 from dppfit._data.items import is_whole_number
 from dppfit._estimation import FitOptions, check_options
 from dppfit._families.blocks import listed_groups
@@ -149,6 +149,8 @@ def _true_kernel(model: DPP, kernel: str) -> FloatArray:
 def _check_options(model: DPP, method: str, options: dict[str, Any]) -> FitOptions:
     model._require_real("model")
     checked = check_options(model._items, method, options)
+    if not (model._law.is_symmetric and checked.symmetric):
+        raise ValueError(f"a study aligns each estimate with the model{only_symmetric('that')}")
     if checked.blocks is None or is_auto(checked.blocks):
         return checked
     rows, sizes = listed_groups(checked.blocks, model._items)

@@ -1,0 +1,119 @@
+"""Where the climbs of a nonsymmetric fit start. One without classes has a single class."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from dppfit._families.classes.moves import Classes
+from dppfit._families.classes.search import BUDGET, ClassSearch
+from dppfit._families.nonsymmetric import moments
+from dppfit._families.nonsymmetric.similarities import Free, Skewed
+from dppfit._fitting.driver import Budget
+from dppfit._fitting.options import rows_in
+from dppfit._fitting.protocols import Model
+from dppfit._kernels.law import subset_sizes
+from dppfit._kernels.nonsymmetric.dense import Dense
+from dppfit._likelihood.minors import Square
+from dppfit._typing import FloatArray
+
+MOST_ITEMS_FOR_A_TABLE = 16
+SMALL_BUDGET = Budget(patience=12, seconds=1, least_fits=4)
+LARGE_BUDGET = Budget(seconds=0.5)
+# The ridge on the skew part's factors, in total nats, is this times the root of the shrinkage.
+# Classes leave it less attraction to explain.
+RIDGE, RIDGE_WITH_CLASSES = 0.7, 1.0
+# What is added in turn to the diagonal of a start from moments, until no set is ruled out.
+ADDITIONS = (1e-10, 1e-7, 1e-5, 1e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10)
+
+
+class Search(ClassSearch):
+    """The `Objective`."""
+
+    similarity: Free | Skewed
+    symmetric_model: Model | None = None
+
+    def _new_similarity(self, link_weight: float) -> Free | Skewed:
+        problem, n = self.problem, len(self.problem.seen)
+        samples, rank = problem.seen_samples, problem.options.rank
+        if problem.samples.n_items <= MOST_ITEMS_FOR_A_TABLE and rank is None and not link_weight:
+            n_larger = np.count_nonzero(np.diff(samples._distinct().indptr) > 1)
+            # With no empty set, an eigenvalue of L grows for ever, and only factors follow it well.
+            if n_larger == 2**n - n - 1 and (problem.sizes[0] or self._hides_empty_sets):
+                return Free(samples, problem.threads)
+        ridge = RIDGE if self.n_classes == 1 else RIDGE_WITH_CLASSES
+        ridge *= math.sqrt(link_weight / samples.n_samples)
+        return Skewed(samples, rank, link_weight, ridge, problem.threads)
+
+    @property
+    def _has_table(self) -> bool:
+        return self.n_classes == 1 and 1 < len(self.problem.seen) <= MOST_ITEMS_FOR_A_TABLE
+
+    def budget(self) -> Budget:
+        """A climb may creep for ever towards a kernel with no L, or with a zero on its diagonal.
+        It ends once its gains are far below the noise, unless the weights are not counts."""
+        if self.n_classes > 1:
+            return BUDGET
+        budget = SMALL_BUDGET if self._has_table else LARGE_BUDGET
+        if not isinstance(self.problem.samples.n_samples, int):
+            return budget
+        return budget._replace(large_unknowns=0, share_of_noise=math.inf)
+
+    def start(self, rng: np.random.Generator, attempt: int, best: FloatArray | None) -> FloatArray:
+        options = self.problem.options
+        if best is None:
+            given = options.start_classes or options.start_model or self.symmetric_model
+            assert given is not None
+            rows = rows_in(given, self.problem.samples._items)[self.problem.seen]
+            return self._valid(self._near(given, rows, rng), rng)
+        if self._has_table and attempt % 3:
+            return self._from_moments(best, rng, attempt - attempt // 3 - 1)
+        if self.n_classes > 1 and attempt % 2:
+            return self._valid(self._reseeded(best, rng), rng)
+        return self._afresh(rng)
+
+    def _independent_classes(self, rng: np.random.Generator) -> Classes:
+        if self.n_classes > 1:
+            return super()._independent_classes(rng)
+        chances = self.problem.independent_chances[self.problem.seen].clip(1e-9, 0.99)
+        return Classes(np.ones(1), (chances / (1 - chances))[None])
+
+    def loosen(self, parameters: FloatArray, rng: np.random.Generator, amount: float) -> None:
+        super().loosen(parameters, rng, amount)
+        self.similarity.revive(self._split(parameters)[2], rng)
+
+    def _valid(self, parameters: FloatArray, rng: np.random.Generator) -> FloatArray:
+        """Noise in free entries can make a minor negative."""
+        for _ in range(20):
+            if self.evaluate(parameters.copy()) > -math.inf:
+                return parameters
+            self._split(parameters)[2][:] *= 0.9
+        return self._afresh(rng)
+
+    def _whole_table(self, best: FloatArray) -> FloatArray:
+        """The best fit so far supplies what the condition hides: the chance of each size."""
+        problem = self.problem
+        table, sizes = problem.seen_samples.to_table(), subset_sizes(len(problem.seen))
+        if not (self._hides_empty_sets or problem.condition.frees_scale):
+            return np.asarray(table, float)
+        odds = self.unpack(best)[0].odds[0]
+        self.evaluate(best.copy())
+        fitted = Dense(Square(self.similarity.matrix()).scaled(np.sqrt(odds))).table()
+        chances, seen = np.bincount(sizes, fitted), np.bincount(sizes, table)
+        if not problem.condition.frees_scale:
+            chances[1:] = seen[1:] * chances[1:].sum() / seen.sum()
+        return np.where(seen[sizes] > 0, table * (chances / seen.clip(1e-300))[sizes], fitted)
+
+    def _from_moments(self, best: FloatArray, rng: np.random.Generator, attempt: int) -> FloatArray:
+        K = moments.marginal_kernel(self._whole_table(best), attempt) * (1 - 1e-8)
+        L = np.linalg.lstsq(np.eye(len(K)) - K, K)[0]
+        sizes = np.sqrt(np.abs(L * L.T)).max(axis=1) + 1e-12
+        for addition in ADDITIONS:
+            odds = L.diagonal().clip(0) + addition * sizes
+            np.fill_diagonal(kernel := L.copy(), odds)
+            links = self.similarity.nearest(kernel / np.sqrt(np.outer(odds, odds)))
+            parameters = self.pack(Classes(np.ones(1), odds[None]), links)
+            if self.evaluate(parameters.copy()) > -math.inf:
+                return parameters
+        return self._afresh(rng)
