@@ -37,8 +37,9 @@ def semidefinite_form(S: FloatArray) -> FloatArray:
         terms = (vectors * values.clip(max=0)) @ vectors.T * M
         return float(terms.sum()), 2 * (terms.sum(axis=1) - terms.sum(axis=0))
 
-    bounds, options = [(-8, 8)] * len(S), {"ftol": 0, "gtol": 1e-12, "maxiter": 200}
-    return form(minimize(shortfall, np.zeros(len(S)), jac=True, bounds=bounds, options=options).x)
+    start, bounds = np.zeros(len(S)), [(-8, 8)] * len(S)
+    found = minimize(shortfall, start, jac=True, bounds=bounds, tol=1e-14, options={"maxiter": 200})
+    return form(found.x)
 
 
 def skew_factor(B: FloatArray, core: FloatArray, count: int) -> FloatArray:

@@ -39,8 +39,7 @@ class Search(ClassSearch):
         samples, rank = problem.seen_samples, problem.options.rank
         if problem.samples.n_items <= MOST_ITEMS_FOR_A_TABLE and rank is None and not link_weight:
             n_larger = np.count_nonzero(np.diff(samples._distinct().indptr) > 1)
-            # With no empty set, an eigenvalue of L grows for ever, and only factors follow it well.
-            if n_larger == 2**n - n - 1 and (problem.sizes[0] or self._hides_empty_sets):
+            if n_larger == 2**n - n - 1:
                 return Free(samples, problem.threads)
         ridge = RIDGE if self.n_classes == 1 else RIDGE_WITH_CLASSES
         ridge *= math.sqrt(link_weight / samples.n_samples)

@@ -79,7 +79,7 @@ def _similarity_on(model: DPP, rows: Positions) -> FloatArray:
 
 def _diagonal_for(odds: FloatArray, largest: FloatArray) -> FloatArray:
     """An item that is never drawn alone has no finite similarity, so it is given a little."""
-    return np.maximum(odds, 1e-300 + 1e-6 * np.minimum(largest, 1) ** 2)
+    return np.asarray(np.maximum(odds, 1e-300 + 1e-6 * np.minimum(largest, 1) ** 2))
 
 
 def _dense_model(S: FloatArray, rows: Positions, items: Items) -> DPP:

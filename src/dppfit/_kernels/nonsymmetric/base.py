@@ -122,7 +122,7 @@ class Nonsymmetric(Kernel, Generic[M]):
         from scipy.sparse import csgraph, csr_array
 
         roots = np.sqrt(self.marginals)
-        graph = csr_array(np.abs(self.K) > tolerance * roots * roots[:, None])
+        graph = csr_array(np.abs(self.K) > tolerance * roots * roots[:, None], dtype=np.int8)
         groups = csgraph.connected_components(graph, connection="strong")[1]
         return np.asarray(np.unique(groups, return_index=True)[1][groups])
 

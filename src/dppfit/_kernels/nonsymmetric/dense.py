@@ -105,7 +105,8 @@ class Dense(Nonsymmetric[Square]):
             return super().L_on(rows)
         if not self.has_ensemble():
             raise_no_ensemble()
-        return np.linalg.solve(np.eye(self.n_items) - self.K, self.K[:, rows])[rows]
+        absences = np.eye(self.n_items) - self.K
+        return np.asarray(np.linalg.solve(absences, self.K[:, rows])[rows], float)
 
     def find_marginals(self) -> FloatArray:
         return self.K.diagonal()
