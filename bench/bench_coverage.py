@@ -102,7 +102,7 @@ def report(record, label, cells):
 
 @pytest.mark.parametrize("n_samples", SIZES)
 @pytest.mark.parametrize(
-    ("n_items", "replicates"), [(3, 400), (5, 200), (8, 50), (12, 10), (20, 2), (26, 2)]
+    ("n_items", "replicates"), [(3, 400), (5, 200), (8, 50), (12, 10), (16, 4), (20, 2), (26, 2)]
 )
 def test_families(record, seed, n_items, replicates, n_samples):
     if n_items > 20 and n_samples > 3000:

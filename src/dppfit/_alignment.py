@@ -115,19 +115,24 @@ def apply_signs(stack: FloatArray, signs: FloatArray) -> FloatArray:
     return stack * signs[:, :, None] * signs[:, None, :] + 0.0
 
 
-def aligning_signs(stack: FloatArray, target: FloatArray, exact: bool = True) -> FloatArray:
-    """D's diagonal for each matrix of a stack; all ones for a matrix that holds NaN."""
+def aligning_signs(
+    stack: FloatArray, target: FloatArray, exact: bool = True, search: bool = True
+) -> FloatArray:
+    """D's diagonal for each matrix of a stack; all ones for a matrix that holds NaN.
+
+    Without `search`, many items get signs that no single flip improves, which is far quicker.
+    """
     if len(target) <= ALWAYS_EXACT_ITEMS:
         return best_signs(stack, target, raise_if_abandoned)[0]
     signs, target = np.ones(stack.shape[:2]), target / _scale_of(target)
     with blas_for(len(target)):
         for row in np.flatnonzero(~np.isnan(stack).any(axis=(1, 2))):
             W = stack[row] / _scale_of(stack[row]) * target
-            signs[row] = _signs_of_large(W + W.T, exact)
+            signs[row] = _signs_of_large(W + W.T, exact, search)
     return signs
 
 
-def _signs_of_large(W: FloatArray, exact: bool) -> FloatArray:
+def _signs_of_large(W: FloatArray, exact: bool, search: bool) -> FloatArray:
     """Overwrites W."""
     np.fill_diagonal(W, 0)
     merges = _merge_dominated(W)
@@ -136,7 +141,7 @@ def _signs_of_large(W: FloatArray, exact: bool) -> FloatArray:
     names, sizes = np.unique(groups, return_counts=True)
     for name in names[sizes > 1]:
         members = np.flatnonzero(groups == name)
-        signs[members] = _signs_of_connected(W[np.ix_(members, members)], exact)
+        signs[members] = _signs_of_connected(W[np.ix_(members, members)], exact, search)
     for item, leader, sign in reversed(merges):
         signs[item] = sign * signs[leader]
     return signs
@@ -162,7 +167,7 @@ def _merge_dominated(W: FloatArray) -> list[tuple[int, int, float]]:
     return merges
 
 
-def _signs_of_connected(W: FloatArray, exact: bool) -> FloatArray:
+def _signs_of_connected(W: FloatArray, exact: bool, search: bool) -> FloatArray:
     # For a good estimate, the signs that one well-linked item asks for are nearly the best.
     signs = np.where(W[np.abs(W).sum(axis=1).argmax()] < 0, -1.0, 1.0)
     signs = np.where(W @ signs < 0, -1.0, 1.0)
@@ -172,7 +177,7 @@ def _signs_of_connected(W: FloatArray, exact: bool) -> FloatArray:
     _flip_while_gaining(W, signs)
     if _is_proved_best(W, signs):
         return signs
-    if len(W) <= MAX_SEARCHED_ITEMS:
+    if search and len(W) <= MAX_SEARCHED_ITEMS:
         ordered = W[np.ix_(order, order)]
         found, _, proved = best_signs(ordered[None], np.ones(W.shape), raise_if_abandoned)
         rival: FloatArray = found[0, np.argsort(order)]

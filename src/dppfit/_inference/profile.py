@@ -110,7 +110,8 @@ class Profiles:
         forms = self._in_form(kernels, self.inside)
         noise = np.random.default_rng(0).standard_normal(forms[1:].shape) * self.guesses / z
         truths = forms[1:] + (noise + noise.mT) / math.sqrt(2)
-        aligned = apply_signs(kernels[1:], aligning_signs(truths, forms[0], exact=False))
+        signs = aligning_signs(truths, forms[0], exact=False, search=False)
+        aligned = apply_signs(kernels[1:], signs)
         return [top, *(Maximum(K, one.value) for K, one in zip(aligned, rivals, strict=True))]
 
     def ends(self, entries: Entries) -> FloatArray:

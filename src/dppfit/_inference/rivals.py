@@ -100,4 +100,5 @@ def _count_flips(K: FloatArray, estimate: FloatArray) -> int:
 
 
 def _aligned(K: FloatArray, estimate: FloatArray) -> FloatArray:
-    return np.asarray(apply_signs(K[None], aligning_signs(K[None], estimate, exact=False))[0])
+    signs = aligning_signs(K[None], estimate, exact=False, search=False)
+    return np.asarray(apply_signs(K[None], signs)[0])
