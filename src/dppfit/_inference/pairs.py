@@ -15,6 +15,7 @@ from dppfit._data import Samples
 from dppfit._diagnostics import commonest, item_frequencies, pair_counts, size_frequencies
 from dppfit._families.independent import independent_model
 from dppfit._fitting.parts import Part, pair_chances, parts_of
+from dppfit._fitting.protocols import Model
 from dppfit._inference.fitted import Fitted
 from dppfit._typing import FloatArray, Positions
 
@@ -39,12 +40,15 @@ class Pairs(NamedTuple):
     adjusted_pvalue: FloatArray
 
 
-def judge_pairs(fitted: Fitted, items: Iterable[Any] | None = None) -> Pairs:
+def judge_pairs(
+    fitted: Fitted, items: Iterable[Any] | None = None, unlinked: Model | None = None
+) -> Pairs:
+    """`unlinked` spares a call of `fitted.unlinked`."""
     samples, condition = fitted.samples, fitted.options.condition
     rows = chosen_rows(samples, items, USUAL_ITEMS)
     n, upper = samples.n_samples, np.triu_indices(len(rows), 1)
     counts = pair_counts(samples, rows)
-    null = parts_of(fitted.unlinked(), condition, size_frequencies(samples))
+    null = parts_of(unlinked or fitted.unlinked(), condition, size_frequencies(samples))
     independent = n * pair_chances(null, condition, rows)[upper]
     # Classes that are fitted, not seen, leave no more than this variance within them.
     variances = np.zeros(len(independent))

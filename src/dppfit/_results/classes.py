@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from dppfit._estimation import family_of
+from dppfit._fitting.protocols import Model
 from dppfit._fitting.scoring import mean_log_likelihood
 from dppfit._inference import Fitted
 from dppfit._results.report import Table, counted, label_text
@@ -17,13 +18,14 @@ N_CLASSES = 8
 N_ITEMS = 3
 
 
-def describe_classes(fitted: Fitted) -> Iterator[str | Table]:
+def describe_classes(fitted: Fitted, unlinked: Model) -> Iterator[str | Table]:
+    """`unlinked` is the same classes with S = I, and no shrinkage."""
     samples, options, estimate = fitted
     linked, bare = (
         family_of(one).count_parameters(samples, one) for one in (options, options._replace(rank=0))
     )
     if n_links := linked - bare:
-        unlinked = fitted.unlinked(estimate.shrinkage)
+        unlinked = fitted.unlinked(estimate.shrinkage) if estimate.shrinkage else unlinked
         gain = estimate.outcome.value - mean_log_likelihood(unlinked, samples, options.condition)
         yield (
             f"The similarity adds {gain:z.4f} nats to the same classes with {option('rank', 0)}, "

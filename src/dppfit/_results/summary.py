@@ -46,10 +46,11 @@ def summarise(fitted: Fitted, message: str) -> Summary:
     if fitted.has_model:
         n_extra = family_of(fitted.options).count_parameters(samples, fitted.options)
         n_extra -= samples.n_items
-        scores, pairs = list(_scores(fitted, n_extra)), judge_pairs(fitted)
+        unlinked = fitted.unlinked()
+        scores, pairs = list(_scores(fitted, n_extra)), judge_pairs(fitted, unlinked=unlinked)
         parts.append(_likelihoods(scores, n_extra))
         if len(dpps_of(fitted.model)[1]) > 1:
-            parts += describe_classes(fitted)
+            parts += describe_classes(fitted, unlinked)
         elif samples.n_items <= MAX_ITEMS_IN_KERNEL:
             parts += _kernel(fitted)
         if samples.n_items > 1:

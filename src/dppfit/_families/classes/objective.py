@@ -97,8 +97,9 @@ class ClassLikelihood:
         self._floor = self._least_odds if self._prior is None else 0
         self._chart = _Roots() if self._prior is None else _Logs()
         # An item that was never seen is rare, so its odds are its chance; without shrinkage, zero.
-        unseen = np.delete(problem.independent_chances, problem.seen) if problem.penalty else []
-        self._unseen_odds = float(max(unseen, default=0))
+        self._unseen_odds = 0.0
+        if problem.penalty:
+            self._unseen_odds = np.delete(problem.independent_chances, problem.seen).max(initial=0)
         self.seconds = SECONDS_IN_PYTHON + self._sums.seconds + self.similarity.seconds(n_classes)
 
     def _new_similarity(self, link_weight: float) -> Similarity:
@@ -208,10 +209,8 @@ class ClassLikelihood:
         x, log_weights, links = self._split(parameters)
         if self.evaluate(parameters.copy()) == -math.inf:
             return Preconditioner(np.ones(len(parameters)), lambda flat: None)
-        odds, frequencies = (
-            self.unpack(parameters)[0].odds,
-            self.problem.frequencies[self.problem.seen],
-        )
+        odds = self.unpack(parameters)[0].odds
+        frequencies = self.problem.frequencies[self.problem.seen]
         least = min(1 / self.problem.samples.n_samples, 1e-3)
         shares = np.maximum(self._shares, _softmax(log_weights)[1]) + least
         counts = np.maximum(self._counts, self._expected) + least * odds / (1 + odds)
@@ -223,11 +222,7 @@ class ClassLikelihood:
         x[:] = self._coordinates(odds, links)
         steps = self._chart.steps(x, odds / self.similarity.factors(links))
         pull = 0 if self._prior is None else self._prior.precision
-        scales = np.concatenate([
-            (steps**2 / (information + pull)).ravel(),
-            1 / shares,
-            of_links,
-        ])  # fmt: skip
+        scales = np.concatenate([(steps**2 / (information + pull)).ravel(), 1 / shares, of_links])
         loosen = None if self._prior is None else self._prior.loosening(information)
 
         def apply(flat: FloatArray) -> None:
