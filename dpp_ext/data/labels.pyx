@@ -4,9 +4,13 @@ cimport cython
 from cpython.dict cimport PyDict_GetItemWithError
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject
-from libc.stdint cimport INT32_MAX, int32_t, int64_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint64_t
 
 import numpy as np
+
+cdef enum:
+    RECENT_BITS = 16
+    FIRST_CELLS = 4096
 
 
 cdef object doubled(array):
@@ -29,6 +33,22 @@ cdef inline int32_t code_of(dict codes, label) except -1:
     return <int32_t>code
 
 
+cdef inline int32_t code_of_text(dict codes, str text, uint64_t* recent) except -1:
+    """Python's hash of a new string costs as much as splitting it from its line, so a short one
+    is first sought in `recent`: pairs of up to seven characters, as one number, and their code."""
+    cdef uint64_t key = 1
+    cdef Py_UCS4 character
+    for character in text:
+        if character > 255:
+            return code_of(codes, text)
+        key = key << 8 | <uint64_t>character
+    recent += 2 * (key * 0x9E3779B97F4A7C15ULL >> (64 - RECENT_BITS))
+    if recent[0] != key:
+        recent[1] = code_of(codes, text)
+        recent[0] = key
+    return <int32_t>recent[1]
+
+
 cdef object members(row):
     if isinstance(row, np.ndarray):
         # tolist would turn nanoseconds into integers.
@@ -46,13 +66,19 @@ def encode_rows(rows):
     cdef dict codes = {}
     cdef Py_ssize_t n_rows = 0, n_cells = 0
     cdef int64_t[::1] indptr = np.zeros(256, np.int64)
-    cdef int32_t[::1] cells = np.empty(1024, np.int32)
+    cdef int32_t[::1] cells = np.empty(FIRST_CELLS, np.int32)
+    cdef uint64_t[::1] recent = None
     for row in rows:
         try:
             for label in row if type(row) is list or type(row) is set else members(row):
                 if n_cells == cells.shape[0]:
                     cells = doubled(cells.base)
-                cells[n_cells] = code_of(codes, label)
+                    if recent is None:
+                        recent = np.zeros(2 << RECENT_BITS, np.uint64)
+                if n_cells >= FIRST_CELLS and type(label) is str and len(<str>label) < 8:
+                    cells[n_cells] = code_of_text(codes, label, &recent[0])
+                else:
+                    cells[n_cells] = code_of(codes, label)
                 n_cells += 1
         except TypeError as error:
             raise TypeError(

@@ -292,3 +292,9 @@ def test_sorted_pairs_of_words_are_not_records(read):
 
 def test_two_codes_may_head_a_table(read):
     assert read("851,710\n0,1\n1,1\n").to_sets() == [{"710"}, {"851", "710"}]
+
+
+@pytest.mark.parametrize("mark", "#%")
+def test_many_comments_do_not_hang_the_search_for_other_formats(read, mark):
+    with pytest.raises(ValueError, match="line 61"):
+        read(f"{mark} note \r\n" * 60 + '"fig,jam\r\n', separator=",")

@@ -227,3 +227,13 @@ def test_a_sparse_matrix_with_a_column_out_of_range_is_refused():
     X.col[0] = 99
     with pytest.raises(ValueError, match="must be < 3"):
         Samples.from_indicator(X)
+
+
+def test_many_short_labels_that_are_nearly_alike_stay_apart():
+    rng = np.random.default_rng(0)
+    letters = ["a", "b", "\0", "\x01", "\xff", "\u0161"]
+    sets = [
+        {"".join(letters[i] for i in row[:k]) for k in range(1, 10)}
+        for row in rng.integers(6, size=(5000, 9))
+    ]
+    assert Samples.from_sets(sets).to_sets() == sets

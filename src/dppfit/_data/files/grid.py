@@ -111,9 +111,9 @@ class Grid:
 
     def respelled(self, spell: Callable[[str], str]) -> Grid:
         """With each text changed, and texts that become equal merged."""
-        _, new_codes, texts = encode_rows([["", *map(spell, self.texts)]])
-        if texts == self.texts:
+        if (texts := list(map(spell, self.texts))) == self.texts:
             return self
+        _, new_codes, texts = encode_rows([["", *texts]])
         return replace(self, codes=new_codes[1:].take(self.codes), texts=Texts(texts))
 
     def with_marks(self, is_table: bool) -> Grid:

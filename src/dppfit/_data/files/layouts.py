@@ -18,8 +18,8 @@ _READERS = {"sets": sets.read, "indicator": indicator.read, "long": long.read}
 _OTHER_FORMATS = {
     "JSON": r'\[\s*[][{]\s*\S*\s*[^][{}\s]|\[[ \t\r]*\n|\{\s*"[^"]*"\s*:',
     "Matrix Market": r"%%MatrixMarket",
-    "ARFF": r"(?i)(%.*\s+)*@relation",
-    "svmlight": r"(#.*\s+)*[-+.,\d]+ (qid:\d+ )?\d+:[-.\d]+\s",
+    "ARFF": r"(?i)(%.*+\s+)*@relation",
+    "svmlight": r"(#.*+\s+)*[-+.,\d]+ (qid:\d+ )?\d+:[-.\d]+\s",
     "markup": r"(?i)<(\?xml|!doctype|html|table)",
 }
 

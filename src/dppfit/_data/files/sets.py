@@ -68,7 +68,7 @@ def _without_sizes(grid: Grid) -> Grid:
 
 def is_stray(text: str) -> bool:
     """Whether a label is a piece of some other syntax."""
-    is_unbalanced = any(text.count(a) != text.count(b) for a, b in ("()", "[]", "{}"))
+    is_unbalanced = [*map(text.count, "([{")] != [*map(text.count, ")]}")]
     return is_unbalanced or bool(_SYNTAX.fullmatch(text))
 
 
@@ -76,7 +76,7 @@ def _refuse_strays(grid: Grid) -> None:
     advice = f"; correct the line, or pass {option('layout', 'sets')} if it is an item"
     is_word = ~grid.numeric & (grid.uses > 0) & (grid.kinds != NOTHING)
     words = set(grid.texts_of(np.flatnonzero(is_word)))
-    joined = {word: re.split(r"\s*[;|\t]\s*", word) for word in words if re.search("[;|\t]", word)}
+    joined = {w: [*map(str.strip, re.split("[;|\t]", w))] for w in words if re.search("[;|\t]", w)}
     parts = Counter([*grid.used, *chain(*joined.values())] if joined else ())
     top = grid.top()
     usual = top.uses[1:].argmax() + 1
