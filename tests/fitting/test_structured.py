@@ -77,7 +77,7 @@ def test_shrinkage_maximises_the_documented_objective():
     rng = np.random.default_rng(0)
     table = DPP(L=brute_force.random_kernel(4, rng)).sample(400, rng=rng).to_table()
     typical = (np.bitwise_count(np.arange(16)) @ table + 0.5) / 1601
-    n_prior = 0.5 / min(typical, 1 - typical)
+    n_prior = 1 / min(typical, 1 - typical)
 
     def objective(K):
         overlaps = np.triu(K**2 / np.outer(K.diagonal(), K.diagonal()), 1)

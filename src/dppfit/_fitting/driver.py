@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import threading
+from collections.abc import Callable
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -23,6 +25,8 @@ from dppfit._typing import FloatArray
 
 NATS_FOR_AN_UNKNOWN = 0.002
 LONGEST_ROUND = 80
+# A fresh start may begin on a plateau, so its pace is not judged at first.
+ROUNDS_OF_GRACE = 2
 SECONDS_FOR_A_STEP = 2e-5
 SAME_MAXIMUM = 1e-5
 # A restart that gains fewer nats than this in all does not renew the search's patience.
@@ -62,9 +66,8 @@ class Forkable(Protocol):
 def maximise(objective: Objective, problem: Problem, budget: Budget = DEFAULT_BUDGET) -> Estimate:
     """The best of several local fits; of just one, if one takes long."""
     search = _Search(objective, problem, budget)
-    least_gain = max(SAME_MAXIMUM, LEAST_GAIN / problem.samples.n_samples)
     with single_blas_thread:
-        best, trace, parameters = search.attempt(objective, 0, None, -math.inf)
+        best, trace, parameters = search.attempt(0, None, -math.inf, search.progress.note)
         seconds = best.n_iter * (objective.seconds + SECONDS_FOR_A_STEP) + 1e-9
         patience = int(problem.options.effort * min(budget.patience, budget.seconds / seconds))
         values, steps, idle = [best.value], best.n_iter, 0
@@ -76,17 +79,16 @@ def maximise(objective: Objective, problem: Problem, budget: Budget = DEFAULT_BU
             is_settled = n_best() >= budget.enough * max(problem.options.effort, 1)
             return max(0 if is_settled else patience - idle, budget.least_fits - len(values))
 
+        # Restarts are given the last fit that gained much.
+        base, base_value = parameters, best.value
         while problem.searches and left() > 0:
-            found = search.attempts(len(values), left(), parameters, best.value, seconds)
-            for outcome, _, trial in found:
+            for outcome, trial in search.attempts(len(values), left(), base, base_value, seconds):
                 values.append(outcome.value)
-                steps += outcome.n_iter
-                idle = 0 if outcome.value > best.value + least_gain else idle + 1
+                steps, idle = steps + outcome.n_iter, idle + 1
                 if outcome.value > best.value:
-                    # Later attempts began from the old best. Dropping them gives every number of
-                    # threads the result of one.
                     best, parameters = outcome, trial
-                    break
+                if search.gains(outcome.value, base_value):
+                    base, base_value, idle = trial, outcome.value, 0
                 if left() <= 0:
                     break
     return Estimate(
@@ -97,34 +99,65 @@ def maximise(objective: Objective, problem: Problem, budget: Budget = DEFAULT_BU
     )
 
 
+class _Overtaken(Exception):
+    """Ends a restart whose base an earlier one has beaten."""
+
+
 class _Search:
     """Makes numbered local fits, each from its own random stream."""
 
     def __init__(self, objective: Objective, problem: Problem, budget: Budget) -> None:
-        self._objectives, self._problem, self._budget = [objective], problem, budget
-        self._progress = Progress(problem)
+        self._objective, self._problem, self._budget = objective, problem, budget
+        self._idle_objectives = [objective]
+        self.progress = Progress(problem)
+
+    def gains(self, value: float, base: float) -> bool:
+        return value > base + max(SAME_MAXIMUM, LEAST_GAIN / self._problem.samples.n_samples)
 
     def attempt(
-        self, objective: Objective, number: int, best: FloatArray | None, bar: float
+        self, number: int, base: FloatArray | None, bar: float, note: Callable[[float], None]
     ) -> tuple[Outcome, list[float], FloatArray]:
         seeds = np.random.SeedSequence(self._problem.options.seed, spawn_key=[number])
-        climber = Climber(objective, self._problem, self._budget, self._progress)
-        # A line search may try a point so far off that it overflows; it then steps back.
-        with np.errstate(over="ignore", invalid="ignore"):
-            parameters = objective.start(np.random.default_rng(seeds), number, best)
-            return *climber.climb(parameters, bar), parameters
+        objective = self._idle_objectives.pop()
+        climber = Climber(objective, self._problem, self._budget, note)
+        try:
+            # A line search may try a point so far off that it overflows; it then steps back.
+            with np.errstate(over="ignore", invalid="ignore"):
+                parameters = objective.start(np.random.default_rng(seeds), number, base)
+                return *climber.climb(parameters, bar), parameters
+        finally:
+            self._idle_objectives.append(objective)
 
     def attempts(
-        self, first: int, most: int, best: FloatArray, value: float, seconds: float
-    ) -> list[tuple[Outcome, list[float], FloatArray]]:
-        """As many as there are threads for, if each takes about `seconds`."""
-        objectives, count = self._objectives, 1
-        original = objectives[0]
-        if isinstance(original, Forkable) and original.seconds > SHORTEST_SHARED_EVALUATION:
-            count = min(most, thread_count(self._problem.threads, most * seconds))
-            objectives += [original.fork() for _ in range(len(objectives), count)]
-        bar = value - SAME_MAXIMUM
-        return map_chunks(lambda i: self.attempt(objectives[i], first + i, best, bar), count, count)
+        self, first: int, most: int, base: FloatArray, value: float, seconds: float
+    ) -> list[tuple[Outcome, FloatArray]]:
+        """One or more, which take about `seconds` each, as far as the first that gains.
+
+        Any later ones began from the wrong base. Dropping them gives the result of one thread.
+        """
+        objective, idle, n_threads = self._objective, self._idle_objectives, 1
+        if isinstance(objective, Forkable) and objective.seconds > SHORTEST_SHARED_EVALUATION:
+            n_threads = min(most, thread_count(self._problem.threads, most * seconds))
+            idle += [objective.fork() for _ in range(len(idle), n_threads)]
+        count = most if n_threads > 1 else 1
+        found: dict[int, tuple[Outcome, FloatArray]] = {}
+        ends = [count - 1]
+
+        def work(place: int) -> None:
+            def note(reached: float) -> None:
+                if place > min(ends):
+                    raise _Overtaken
+                self.progress.note(reached)
+
+            with contextlib.suppress(_Overtaken):
+                note(-math.inf)
+                outcome, _, trial = self.attempt(first + place, base, value - SAME_MAXIMUM, note)
+                found[place] = outcome, trial
+                if self.gains(outcome.value, value):
+                    ends.append(place)
+
+        map_chunks(work, count, n_threads)
+        return [found[place] for place in range(min(ends) + 1)]
 
 
 class Progress:
@@ -150,14 +183,14 @@ class Climber:
         objective: Objective,
         problem: Problem,
         budget: Budget = DEFAULT_BUDGET,
-        progress: Progress | None = None,
+        note: Callable[[float], None] | None = None,
     ) -> None:
         self._objective, self._problem, self._budget = objective, problem, budget
-        self._progress = progress or Progress(problem)
+        self._note = note or Progress(problem).note
 
     def _evaluate(self, flat: FloatArray) -> float:
         value = self._objective.evaluate(flat)
-        self._progress.note(value)
+        self._note(value)
         return value
 
     def climb(self, parameters: FloatArray, bar: float = -math.inf) -> tuple[Outcome, list[float]]:
@@ -173,7 +206,7 @@ class Climber:
             length = min(length, max_iter - steps)
             value, taken, levelled, is_hopeless = ascent.climb(
                 self._evaluate, precondition, parameters.reshape(-1), length, tolerance,
-                bar if trace else -math.inf,
+                bar if len(trace) >= ROUNDS_OF_GRACE else -math.inf,
             )  # fmt: skip
             steps, length = steps + taken, min(2 * length, LONGEST_ROUND)
             trace.append(value)

@@ -49,6 +49,9 @@ class GivenSize:
             ensembles = FeatureEnsembles(np.empty((len(wanted), 0)), np.exp(log_odds))
             marginals = ensembles.gradient(self.normalisers(ensembles, free_sizes)[1](shares))[2][0]
             variances, step = marginals * (1 - marginals), wanted - _logit(marginals)
+            if not variances.sum() > 1e-12:
+                # The sizes leave no choice: every set is empty, or holds all the items.
+                break
             # A prior may ask for a mean size that is not quite the data's.
             step -= step @ variances / variances.sum()
             log_odds += step / (1 + variances.max() / variances.sum())
@@ -86,7 +89,7 @@ class GivenSize:
         pull_back = self.normalisers(ensembles, seen).pull_back
         marginals = ensembles.own_chances(rows)
         of_both, with_own, between = np.zeros((3, len(rows), len(rows)))
-        of_own = np.full(len(rows), 1e-300)
+        of_own = np.full(len(rows), 1e-14)
         for size in seen:
             weights = pull_back(1.0 * (seen == size)[None])[0]
             used = marginals[weights != 0]

@@ -9,7 +9,7 @@ import numpy as np
 from dppfit._typing import FloatArray
 
 # The prior is worth as many sets as hold this much of a typical item,
-PRIOR_COUNT = 0.5
+PRIOR_COUNT = 1
 # but no more than this share of the data, so that the marginals stay about as seen.
 LARGEST_PRIOR_SHARE = 0.05
 
