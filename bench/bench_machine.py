@@ -9,7 +9,6 @@ from cases import random_kernel
 from conftest import median_time
 
 import dppfit
-from dppfit._likelihood import LowRankLikelihood
 
 
 @pytest.fixture(scope="module")
@@ -50,12 +49,18 @@ def test_lanes(record, peak, seed, size):
 @pytest.mark.parametrize("size", [10, 60])
 def test_low_rank(record, peak, seed, size):
     rng = np.random.default_rng(seed)
-    likelihood = LowRankLikelihood(random_sets(2000, size, 20_000, rng), 20, threads=1)
+    likelihood = dppfit.Likelihood(random_sets(2000, size, 20_000, rng), threads=1)
     B, d = rng.standard_normal((2000, 20)), rng.random(2000) + 0.1
     small, large = sorted([size, 20])
     operations = 20_000 * (3 * small**2 * large + small**3 + 2 * size * 20)
     label = f"rank 20, sets of {size}"
-    record_share(record, peak, label, operations, lambda: likelihood.value_and_gradient(B, d))
+    record_share(
+        record,
+        peak,
+        label,
+        operations,
+        lambda: likelihood.value_and_gradient(features=B, diagonal=d),
+    )
 
 
 def test_a_million_calls(record, seed):

@@ -8,7 +8,6 @@ from cases import REGISTRIES, read_registry
 from numpy.testing import assert_allclose
 
 import dppfit
-from dppfit._likelihood import LowRankLikelihood
 
 CATALOGUES = ["belgian_retail.dat.gz", "uk_retail_long.csv.gz"]
 
@@ -58,15 +57,15 @@ class NumpyLowRank:
 def test_low_rank_gradient(race, seed, data_folder, name):
     samples, rng = dppfit.read_samples(data_folder / name), np.random.default_rng(seed)
     B, d = 0.01 * rng.standard_normal((samples.n_items, 20)), 0.01 * rng.random(samples.n_items)
-    ours, theirs = LowRankLikelihood(samples, 20, threads=1), NumpyLowRank(samples)
+    ours, theirs = dppfit.Likelihood(samples, threads=1), NumpyLowRank(samples)
     found, expected = race(
         f"value and gradient at rank 20, {name}",
-        lambda: ours.value_and_gradient(B, d),
+        lambda: ours.value_and_gradient(features=B, diagonal=d),
         lambda: theirs.value_and_gradient(B, d),
         goal=10,
         seconds=1.5,
     )
-    for one, other in zip(found, expected, strict=True):
+    for one, other in zip((found[0], *found[1]), expected, strict=True):
         assert_allclose(one, other, atol=1e-6)
 
 
