@@ -11,6 +11,10 @@ from dpp_ext.fitting.noise cimport below, jitter, uniform
 from dpp_ext.fitting.starts cimport flip, has_all_triples, link_support, square_error
 from dpp_ext.linalg.dense cimport dot
 
+cdef enum:
+    # With more items, real data are often so far from independent that the third moments mislead.
+    LARGEST_ALL_GUIDED = 24
+
 # In nats of total log-likelihood: links that cost less than this to flip are all equally loose.
 cdef double LOOSE = 3
 cdef double SHAKE_FOR_SIGNS = 0.02
@@ -23,10 +27,11 @@ cdef double random_move(
 ) noexcept nogil:
     cdef int n = moments.n
     # The shares follow each move's gains per step on random kernels.
-    cdef double draw = uniform(random) * (1 if has_all_triples(moments) else 0.42)
+    cdef bint is_guided = has_all_triples(moments) and (n <= LARGEST_ALL_GUIDED or below(random, 2))
+    cdef double draw = uniform(random) * (1 if is_guided else 0.3)
     tries_signs[0] = draw >= 0.12
     if draw < 0.08:
-        return SHAKE_ALONE
+        return SHAKE_ALONE * (1 if is_guided else 1 + 2 * uniform(random))
     if draw < 0.12:
         redraw_rows(n, K, random)
     elif draw < 0.2:
@@ -42,7 +47,7 @@ cdef double random_move(
 
 cdef void redraw_rows(int n, double* K, uint64_t* random) noexcept nogil:
     cdef int i, j, _
-    for _ in range(1 + below(random, 3)):
+    for _ in range(1 + below(random, max(3, n // 5))):
         i = below(random, n)
         for j in range(n):
             if j != i:

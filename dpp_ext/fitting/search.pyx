@@ -46,12 +46,12 @@ from dpp_ext.watch cimport note, should_stop
 from dpp_ext.workspace cimport carve
 
 cdef enum:
-    # Up to here the search can try nearly all the moves from the top. Beyond, it says little that
-    # a move has come back there, and only fresh starts count as having reached it.
+    # Up to here the search can try nearly all the moves from the top.
     LARGEST_EXHAUSTED = 16
     # With more items, data that have rivals at all have so many that fresh starts never agree.
     LARGEST_ALWAYS_SEARCHED = 24
     AGREEING_STARTS = 2
+    MANY_FITS = 500
     STEPS_IN_A_CLIMB = 60
 
 # What a move to signs already tried uses of the patience, where a local fit uses 1.
@@ -104,7 +104,7 @@ cdef double patience(const Search* search) noexcept nogil:
     if n > LARGEST_ALWAYS_SEARCHED and search.maxima.count:
         if search.n_agreeing >= max(<double> AGREEING_STARTS, 0.6 * search.n_fresh):
             return AGREEING_STARTS - 1
-        return max(500 * (1 - best.hits / <double> search.outcome.n_fits) ** 2, 7.0)
+        return max(<int> MANY_FITS * (1 - best.hits / <double> search.outcome.n_fits) ** 2, 7.0)
     for rank in range(1, search.maxima.count):
         rivals += best.value - best[rank].value < closeness(search)
     # Fitted to how long gains keep coming on random kernels.
@@ -310,6 +310,11 @@ cdef bint do_packs_pay(const Search* search) noexcept nogil:
     )
 
 
+cdef bint has_tried_the_moves(const Search* search) noexcept nogil:
+    """Until then it says little that moves from the best maximum have come back to it."""
+    return search.idle >= min(patience(search), <double> MANY_FITS)
+
+
 cdef void run_search(
     Search* search, const Settings* settings, const double* start, Outcome* outcome, Watch* watch
 ) noexcept nogil:
@@ -337,4 +342,4 @@ cdef void run_search(
     else:
         search_alone(search, MAX_STEPS)
     if search.maxima.count:
-        outcome.n_best = best.hits if n <= LARGEST_EXHAUSTED else max(search.n_agreeing, 1)
+        outcome.n_best = max(search.n_agreeing, best.hits if has_tried_the_moves(search) else 1)
