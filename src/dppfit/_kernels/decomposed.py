@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpp_ext.linalg import symmetric
+from dppfit._data import packed
 from dppfit._kernels.completer import Completer
 from dppfit._kernels.conditioning import COMPUTED_NOISE
 from dppfit._kernels.eigenvalues import Eigenvalues
@@ -72,11 +73,14 @@ class DenseKernel(HasSpectrum):
         return self.without_dependent(logs, indptr, indices)
 
     def without_dependent(self, logs: FloatArray, indptr: Ends, indices: Members) -> FloatArray:
-        """Rounding can outgrow a pivot's floor, so sets far less likely than a draw are tested."""
+        """Rounding can outgrow a pivot's floor. Suspect are the sets far less likely than a usual
+        draw, and than they would be if items were independent."""
         chances = np.clip(self.marginals, 1e-300, 1 - 1e-16)
-        # Minus the entropy of independent items, which is at least that of a draw.
-        usual = chances @ np.log(chances) + (1 - chances) @ np.log1p(-chances)
-        for i in np.flatnonzero((logs < usual - NATS_OF_ROUNDING) & (logs > -np.inf)):
+        log_odds, log_floor = np.log(chances / (1 - chances)), np.log1p(-chances).sum()
+        log_floor -= NATS_OF_ROUNDING
+        rare = np.flatnonzero((logs < log_floor + chances @ log_odds) & (logs > -np.inf))
+        ends, members, _ = packed.take(packed.PackedSets(indptr, indices), rare)
+        for i in rare[logs[rare] < log_floor + packed.sum_over_sets(ends, log_odds[members])]:
             if not self.spectrum.allows(indices[indptr[i] : indptr[i + 1]]):
                 logs[i] = -np.inf
         return logs
