@@ -82,6 +82,10 @@ def test_every_query_agrees_with_enumeration(name):
     assert_answers_everything(model, weights)
     for k in np.unique(SIZES[weights > 0]):
         assert weights[(2 ** model.greedy_map(k)).sum()] > 0
+    assert (weights * SIZES)[(2 ** model.given_nonempty().greedy_map()).sum()] > 0
+    best = MEMBERS[weights.argmax()]
+    pinned = model.given(np.flatnonzero(best), np.flatnonzero(~best))
+    assert pinned.sample(5, rng=0).to_table()[weights.argmax()] == 5
 
 
 @pytest.mark.parametrize("name", ["skew", "K with no L", "low rank, bare", "low rank, skew"])
@@ -204,6 +208,19 @@ def test_rounding_in_a_printed_kernel_is_no_error():
         printed = DPP(**{name: getattr(exact, name).round(6)}, symmetric=False)
         assert_allclose(printed.marginals, exact.marginals, atol=1e-4)
         assert_allclose(pickle.loads(pickle.dumps(printed.given([0]))).marginals[0], 1)
+
+
+def test_rounding_in_single_precision_is_no_error():
+    U, V = np.random.default_rng(0).standard_normal((2, 30, 3))
+    L = U @ V.T - V @ U.T
+    rounded = (L + 1e-7 * np.diag(np.cos(np.arange(30)))).astype(np.float32)
+    exact = DPP(L=L, symmetric=False)
+    assert_allclose(DPP(L=rounded, symmetric=False).marginals, exact.marginals, atol=1e-4)
+
+
+def test_items_depend_on_each_other_only_through_cycles():
+    assert ZOO["cycle"][0].is_irreducible()
+    assert len(ZOO["nilpotent"][0].blocks()) == N
 
 
 def test_a_size_that_is_too_rare_to_draw_is_refused():

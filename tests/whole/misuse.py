@@ -94,6 +94,12 @@ def use_the_library():
         model.blocks()
         model.complete_many([[0], [1, 2]], 2)
         model.given([0])
+    turning = np.array([[1, 1, 0], [-1, 1, 0], [0, 0, 1]])
+    attracting = dppfit.DPP(features=B, core=turning, diagonal=0.1, symmetric=False)
+    for model in attracting, dppfit.DPP(K=attracting.K, symmetric=False):
+        sets = model.given_nonempty().sample(20, rng=0)
+        model.log_prob(sets)
+    dppfit.Likelihood(sets, symmetric=False).gradient(attracting.L)
     dppfit.Mixture([1], models[:1]).complete_many([[0]])
     dppfit.DPP.from_inclusion_probabilities([0.4] * 4).sample(3, rng=0)
     for unusual in np.eye(200), np.ones((100, 100)), np.diag([1e30, 1, 1e-30]):

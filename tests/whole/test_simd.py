@@ -13,6 +13,8 @@ from dpp_ext.simd import cpu
 TESTS = Path(__file__).parents[1]
 KERNEL_TESTS = [
     "likelihood",
+    "fitting/test_attraction.py::test_the_likelihood_agrees_with_numpy",
+    "fitting/test_attraction.py::test_sums_in_factors_agree_with_the_whole_matrix",
     "fitting/test_lanes.py",
     "fitting/test_local.py",
     "fitting/test_structured.py::test_low_rank_likelihood_matches_the_dense_one",

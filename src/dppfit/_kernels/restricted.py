@@ -123,7 +123,9 @@ class Nonempty(Restricted):
         return Nonempty(self.base.given(include, exclude))
 
     def greedy(self, k: int | None, window: int | None) -> list[int]:
-        return self.base.greedy(k, window) or self.base.greedy(self.size_range()[0], window)
+        found = self.base.greedy(k, window) or self.base.greedy(self.size_range()[0], window)
+        # Where items attract, it may be that none is ever drawn alone.
+        return found or self.plan.example()
 
     def saved(self) -> Saved:
         return Saved("nonempty", {}, [self.base])

@@ -26,8 +26,8 @@ class Matrix(ABC):
         """The principal block, or one for each row of `rows`."""
 
     @abstractmethod
-    def cross(self, rows: NDArray[Any]) -> tuple[FloatArray, FloatArray]:
-        """These whole rows, and the same rows of the transpose."""
+    def explained(self, rows: NDArray[Any], inverses: FloatArray) -> FloatArray:
+        """For each set A, member a and other item i: M_ia times entry a of `inverses` M_Ai."""
 
     @abstractmethod
     def diagonal(self) -> FloatArray: ...
@@ -89,8 +89,8 @@ class Square(Matrix):
     def block(self, rows: NDArray[Any]) -> FloatArray:
         return np.asarray(self.entries[rows[..., :, None], rows[..., None, :]])
 
-    def cross(self, rows: NDArray[Any]) -> tuple[FloatArray, FloatArray]:
-        return self.entries[rows], self._transpose[rows]
+    def explained(self, rows: NDArray[Any], inverses: FloatArray) -> FloatArray:
+        return np.asarray(inverses @ self.entries[rows] * self._transpose[rows])
 
     def diagonal(self) -> FloatArray:
         return self.entries.diagonal()
@@ -122,12 +122,11 @@ class Factored(Matrix):
         block[..., places, places] += self.own[rows]
         return np.asarray(block)
 
-    def cross(self, rows: NDArray[Any]) -> tuple[FloatArray, FloatArray]:
-        flat = rows.ravel()
-        across, down = self._left[flat] @ self._right.T, self._right[flat] @ self._left.T
-        for part in across, down:
-            part[np.arange(len(flat)), flat] += self.own[flat]
-        return across.reshape(*rows.shape, self.n_rows), down.reshape(*rows.shape, self.n_rows)
+    def explained(self, rows: NDArray[Any], inverses: FloatArray) -> FloatArray:
+        solved = (inverses @ self._left[rows]).reshape(rows.size, self._left.shape[1])
+        terms: FloatArray = solved @ self._right.T
+        terms *= self._right[rows.ravel()] @ self._left.T
+        return terms.reshape(*rows.shape, self.n_rows)
 
     @lazy
     def _diagonal(self) -> FloatArray:

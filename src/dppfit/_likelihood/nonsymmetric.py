@@ -181,20 +181,20 @@ class NonsymmetricLikelihood:
 
     def __init__(self, samples: Samples, threads: int | None) -> None:
         self._samples, self._threads = samples, threads
-        self._sums = MinorSums(samples, 0, threads)
+        self._sums, self._qualities = MinorSums(samples, 0, threads), np.ones((1, samples.n_items))
 
     def evaluate(self, value: ArrayLike, with_gradient: bool) -> tuple[float, FloatArray]:
+        """The array means nothing unless it was asked for, and the value is finite."""
         given, precision = real_square(value, "L")
         if len(given) != (n := self._samples.n_items):
             raise ValueError(
                 f"L must be {n} by {n}, one row for each item; got shape {given.shape}"
             )
         L = Square(valid_ensemble(given, precision))
-        ensembles = SquareEnsembles(L, np.ones((1, n)))
-        log_normaliser = float(ensembles.log_dets(np.ones((1, 1)))[0, 0])
+        (log_normaliser,), (inverse,), _ = log_normalisers(L.entries, self._qualities)
         if not math.isfinite(log_normaliser):
             raise ValueError("L + I is singular to rounding: L has entries above 1e15")
-        mean, gradient = -math.inf, np.zeros((n, n))
+        mean, gradient = -math.inf, inverse
         if with_gradient:
             mean, (gradient,) = self._sums.value_and_gradient(L)
         if mean == -math.inf:
@@ -204,4 +204,5 @@ class NonsymmetricLikelihood:
             mean = float(np.where(is_negative, -np.inf, logs) @ weights) / self._samples.n_samples
             if with_gradient and mean > -math.inf:
                 gradient = MinorSums(self._samples, largest=0).value_and_gradient(L)[1][0]
-        return mean - log_normaliser, gradient - ensembles.gradient(np.ones((1, 1)))[0][0]
+        gradient -= inverse.T
+        return mean - float(log_normaliser), gradient

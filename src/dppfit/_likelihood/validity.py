@@ -26,7 +26,7 @@ SETS_AT_ONCE = 2**16
 
 
 def real_square(value: ArrayLike, name: str) -> tuple[FloatArray, float]:
-    """A new, finite matrix, and the precision it came in."""
+    """A finite matrix, which may be the caller's own, and the precision it came in."""
     if (given := dense_array(value, name)).dtype.kind == "c":
         raise TypeError(
             f"{name} is complex, and {option('symmetric', False)} is for real kernels; "
@@ -35,10 +35,12 @@ def real_square(value: ArrayLike, name: str) -> tuple[FloatArray, float]:
     matrix, precision = real_array(given, name)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"{name} must be a square matrix; got shape {matrix.shape}")
-    require_finite(matrix, name)
-    if np.abs(matrix).max(initial=0) > LARGEST_ENTRY:
-        raise ValueError(f"{name}'s entries are past the limit of {LARGEST_ENTRY:g}; scale it down")
-    return matrix.copy(), precision
+    if not symmetric.absolute_sum(matrix.ravel()) < LARGEST_ENTRY:
+        require_finite(matrix, name)
+        raise ValueError(
+            f"{name}'s entries add up past the limit of {LARGEST_ENTRY:g}; scale it down"
+        )
+    return matrix, precision
 
 
 def balancing_scales(M: FloatArray) -> FloatArray:
@@ -60,8 +62,10 @@ def balanced(M: FloatArray) -> FloatArray:
 
 
 def has_semidefinite_part(M: FloatArray, tolerance: float = ROUNDING) -> bool:
+    if not len(M) or is_definite(M + M.T, 1, 0, 1):
+        return True
     M = balanced(M)
-    return not len(M) or is_definite((M + M.T) / 2, 1, tolerance + 2e-15 * len(M), 1)
+    return is_definite((M + M.T) / 2, 1, tolerance + 2e-15 * len(M), 1)
 
 
 def negative_minor(M: FloatArray, least_share: float = 0) -> Positions | None:
@@ -80,11 +84,17 @@ def negative_minor(M: FloatArray, least_share: float = 0) -> Positions | None:
 
 
 def repaired(M: FloatArray, precision: float) -> FloatArray | None:
-    """With a semidefinite symmetric part, if the rounding of printing explains the change."""
+    """With a semidefinite symmetric part, if rounding explains the change."""
     part = (M + M.T) / 2
-    if not symmetric.is_within_rounding(part, precision, False):
+    if symmetric.is_within_rounding(part, precision, False):
+        factor = repaired_factor(part, precision)
+    elif has_semidefinite_part(M, 4 * len(M) * precision):
+        # The rounding of a larger skew part.
+        scales = balancing_scales(M)[:, None]
+        values, vectors = np.linalg.eigh(part * scales * scales.T)
+        factor = vectors * np.sqrt(values.clip(0)) / scales
+    else:
         return None
-    factor = repaired_factor(part, precision)
     return np.asarray(factor @ factor.T + (M - M.T) / 2)
 
 

@@ -16,7 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpp_ext.sampling.drawing import Sampler, SizeFilter
+from dppfit._kernels.features import FeatureKernel
 from dppfit._kernels.kernel import Kernel, raise_no_ensemble
+from dppfit._kernels.law import ENTRIES_IN_A_CHUNK
 from dppfit._kernels.limits import check_trace
 from dppfit._kernels.restricted import FilteredSize, FixedSize
 from dppfit._kernels.size_transform import SizeTransform
@@ -36,8 +38,9 @@ TINY_MEAN = 1e-8
 # too rare to wait for.
 LEAST_CHANCE = 1e-11
 LEAST_CHANCE_TO_DRAW = 1e-5
-# A gain that cancellation leaves at this share of its terms is found afresh.
-STALE_GAIN = 1e-8
+# A gain that cancellation leaves at this share of its terms, times a measure of the
+# set's condition number, is found afresh.
+STALE_GAIN = 1e-9
 SECONDS_FOR_A_TABLE_ENTRY = 5e-7
 
 
@@ -52,6 +55,10 @@ class Nonsymmetric(Kernel, Generic[M]):
     @abstractmethod
     def _rescaled(self, qualities: FloatArray) -> Nonsymmetric[M]:
         """The kernel of diag(q) L diag(q)."""
+
+    @abstractmethod
+    def _selected(self, include: Positions, free: Positions) -> Nonsymmetric[M]:
+        """As `conditioned`."""
 
     @abstractmethod
     def _find_range(self) -> tuple[int, int]: ...
@@ -95,6 +102,13 @@ class Nonsymmetric(Kernel, Generic[M]):
     def log_empty(self) -> float:
         return self._log_empty
 
+    def conditioned(self, include: Positions, free: Positions) -> Kernel:
+        kernel = self._selected(include, free)
+        if kernel.size_range()[1]:
+            return kernel
+        # Rounding would leave a trace of a chance on items that can no longer be drawn.
+        return FeatureKernel(np.empty((len(free), 0)), None)
+
     def L_on(self, rows: Positions) -> FloatArray:
         if not self.has_ensemble():
             raise_no_ensemble()
@@ -119,10 +133,11 @@ class Nonsymmetric(Kernel, Generic[M]):
 
     def components(self, tolerance: float) -> NDArray[Any]:
         """Items depend on each other only through cycles of K's entries."""
-        from scipy.sparse import csgraph, csr_array
+        from scipy.sparse import coo_array, csgraph
 
         roots = np.sqrt(self.marginals)
-        graph = csr_array(np.abs(self.K) > tolerance * roots * roots[:, None], dtype=np.int8)
+        links = np.nonzero(np.abs(self.K) > tolerance * roots * roots[:, None])
+        graph = coo_array((np.ones(len(links[0])), links), self.K.shape)
         groups = csgraph.connected_components(graph, connection="strong")[1]
         return np.asarray(np.unique(groups, return_index=True)[1][groups])
 
@@ -146,7 +161,9 @@ class Nonsymmetric(Kernel, Generic[M]):
         gains = np.zeros((len(sizes), self.n_items))
         for size in np.unique(sizes[self.is_completable(sizes)]):
             sets = np.flatnonzero(sizes == size)
-            gains[sets] = self._gains(indices[indptr[sets, None] + np.arange(size)])
+            n_parts = min(len(sets) * int(size) * self.n_items // ENTRIES_IN_A_CHUNK + 1, len(sets))
+            for part in np.array_split(sets, n_parts):
+                gains[part] = self._gains(indices[indptr[part, None] + np.arange(size)])
         return gains
 
     def _gains(self, sets: Positions | Members) -> FloatArray:
@@ -157,11 +174,11 @@ class Nonsymmetric(Kernel, Generic[M]):
         is_hard = self.matrix.log_minors(ends, np.sort(rows).ravel())[0] == -np.inf
         blocks = self.matrix.block(rows)
         blocks[is_hard] = np.eye(rows.shape[1])
-        inverses, (across, down) = np.linalg.inv(blocks), self.matrix.cross(rows)
-        diagonal = self.matrix.diagonal()
-        gains = diagonal - np.einsum("sji,sji->si", down, inverses @ across)
-        terms = diagonal + np.einsum("sji,sji->si", np.abs(down), np.abs(inverses) @ np.abs(across))
-        is_stale = ~(gains >= STALE_GAIN * terms)
+        inverses, diagonal = np.asarray(np.linalg.inv(blocks), float), self.matrix.diagonal()
+        terms = self.matrix.explained(rows, inverses)
+        gains = diagonal - terms.sum(axis=1)
+        losses = STALE_GAIN * (1 + np.abs(inverses * blocks.mT).sum(axis=(1, 2)))[:, None]
+        is_stale = ~(gains >= losses * (diagonal + np.abs(terms, out=terms).sum(axis=1)))
         for values in gains, is_stale:
             np.put_along_axis(values, rows, 0, axis=1)
         gains = gains[:, m:]

@@ -124,7 +124,7 @@ class Dense(Nonsymmetric[Square]):
         sizes = subset_sizes(self.n_items)[unmasked.table() > 0]
         return int(sizes.min()), int(sizes.max())
 
-    def conditioned(self, include: Positions, free: Positions) -> Kernel:
+    def _selected(self, include: Positions, free: Positions) -> Dense:
         is_held = self.flips.copy()
         is_held[include] ^= True
         is_held[free] = False

@@ -9,7 +9,6 @@ import numpy as np
 
 from dpp_ext.nonsymmetric.draws import FactoredSampler
 from dppfit._kernels.features import transformed_sizes
-from dppfit._kernels.kernel import Kernel
 from dppfit._kernels.law import Impossible
 from dppfit._kernels.nonsymmetric.base import RANK_TOLERANCE, Nonsymmetric
 from dppfit._kernels.saved import Saved
@@ -98,7 +97,7 @@ class LowRank(Nonsymmetric[Factored]):
         m, n = self.n_forced, self.matrix.n_rows
         return self._nullity(m, m), self.n_items - self._nullity(n, n)
 
-    def conditioned(self, include: Positions, free: Positions) -> Kernel:
+    def _selected(self, include: Positions, free: Positions) -> LowRank:
         rows = self._rows_of(np.concatenate([include, free]))
         kernel = LowRank(self.matrix.take(rows), self.n_forced + len(include))
         if kernel._nullity(len(rows), kernel.n_forced):

@@ -35,7 +35,8 @@ def _square(value: ArrayLike, name: str) -> tuple[FloatArray, float]:
     shape: tuple[int, ...] = getattr(value, "shape", ())
     if len(shape) == 2 and shape[0] == shape[1]:
         check_dense_size(shape[0], name)
-    return real_square(value, name)
+    matrix, precision = real_square(value, name)
+    return matrix.copy(), precision
 
 
 def from_ensemble(L: ArrayLike) -> Kernel:
@@ -102,7 +103,8 @@ def from_features(features: ArrayLike, core: ArrayLike, diagonal: ArrayLike | No
                 f"eigenvalue {decompose.eigenvalues((C + C.T) / 2)[0]:.4g}"
             )
         C = found
-    return LowRank(Factored(B, C, d)) if len(C) else FeatureKernel(B.copy(), d)
+    kernel = LowRank(Factored(B, C, d))
+    return kernel if len(C) and kernel.size_range()[1] else FeatureKernel(np.empty((len(B), 0)), d)
 
 
 def _possible(kernel: Kernel, n_forced: int) -> Kernel:
