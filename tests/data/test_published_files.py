@@ -298,3 +298,8 @@ def test_two_codes_may_head_a_table(read):
 def test_many_comments_do_not_hang_the_search_for_other_formats(read, mark):
     with pytest.raises(ValueError, match="line 61"):
         read(f"{mark} note \r\n" * 60 + '"fig,jam\r\n', separator=",")
+
+
+def test_a_stated_table_may_have_an_item_named_like_a_measure(read):
+    table = read("day,year\n0,2\n3,0\n", layout="indicator", threshold=0)
+    assert table.to_sets() == [{"year"}, {"day"}]

@@ -116,11 +116,12 @@ def _cells(
     codes = codes.reshape(-1, width)
     names = header + [""] * (width - len(header))
     columns = np.flatnonzero(codes.any(axis=0) | np.array(list(map(bool, names)))).tolist()
-    for j in columns[options.row_names is not None :]:
-        is_measure = _names_measure(names[j]) or headings.names_total(names[j])
-        is_measure = is_measure or (names[j] in ("n", "N") and j in (columns[0], columns[-1]))
+    for j in [] if options.layout else columns[options.row_names is not None :]:
+        is_count = names[j] in ("n", "N") and j in (columns[0], columns[-1])
+        is_measure = is_count or _names_measure(names[j]) or headings.names_total(names[j])
         if is_measure and AMOUNT in grid.kinds[codes[:, j]]:
-            raise grid.error(0, f"has a {names[j]!r}, which is no item; remove that column")
+            advice = f"remove that column, or pass {option('layout', 'indicator')} if it is one"
+            raise grid.error(0, f"has a {names[j]!r}, which is no item; {advice}")
     naming = _naming_columns(
         grid, codes, {j: names[j] if header else None for j in columns}, options
     )
