@@ -25,6 +25,9 @@ LARGEST_MOVED_ODDS = 30
 # Without walls, rival maxima lie within a few nats; among walls, thousands may part them.
 BUDGET = driver.Budget(patience=7, seconds=0.3, enough=5)
 BUDGET_AMONG_WALLS = driver.Budget(patience=10, seconds=0.5, enough=5)
+# In this range of the moments' evidence, a first fit often misses a truth that a restart finds.
+MARGINAL_EVIDENCE = 0.6, 4
+SECONDS_WHEN_MARGINAL = 2
 # With so many sets, gains below the noise are not worth waiting for, however few the unknowns.
 SLOW_EVALUATION = 2e-3
 # For a fit that is only the start of another.
@@ -65,6 +68,9 @@ class LowRank(LowRankObjective):
         # Walls need strong repulsion, and sets that the diagonal does little to explain.
         self._has_walls = sizes.show_strong_repulsion and problem.sizes[rank + 2 :].sum() < 0.1
         budget = BUDGET_AMONG_WALLS if self._has_walls else BUDGET
+        evidence = problem.samples.n_samples * sizes.signal / (len(self.odds) * rank)
+        if self._has_walls and MARGINAL_EVIDENCE[0] < evidence < MARGINAL_EVIDENCE[1]:
+            budget = budget._replace(seconds=SECONDS_WHEN_MARGINAL)
         if self.seconds > SLOW_EVALUATION:
             budget = budget._replace(large_unknowns=0)
         self.budget, self._starts = budget._replace(least_fits=len(starts)), starts

@@ -55,6 +55,8 @@ class Sizes:
         # The variance is that of independent items at most, and 0 for a projection.
         self.show_repulsion = bool(variance < p @ (1 - p))
         self.show_strong_repulsion = bool(variance < STRONG_SPREAD * p @ (1 - p))
+        # The sum of the squared third moments, if all pairs repel about alike.
+        self.signal = max(1 - float(variance / (p @ (1 - p) + 1e-300)), 0) ** 3 * 2 / 3
         # From the sums of the eigenvalues' squares and cubes, in which small ones hardly count.
         squares, cubes = mean - variance, (skew - 3 * variance) / 2 + mean
         is_known = squares > 0 and cubes > 0 and not problem.condition.frees_scale
