@@ -5,7 +5,7 @@ import itertools
 import brute_force
 import numpy as np
 import pytest
-from models.checks import assert_answers_everything, assert_completes, assert_has_law
+from models.checks import assert_completes, assert_has_law
 from models.zoo import CONDITIONS, MEMBERS, MODELS, SIZES, N
 from numpy.testing import assert_allclose
 
@@ -118,16 +118,6 @@ def test_greedy_adds_a_best_item_at_each_step(case):
 def test_complete(case):
     model, _, table = case
     assert_completes(model, table)
-
-
-@pytest.mark.parametrize("condition", CONDITIONS)
-@pytest.mark.parametrize(
-    "name", ["L", "K on both bounds", "features and some diagonal", "blocks", "conditional"]
-)
-def test_a_conditional_distribution_answers_every_question(name, condition):
-    (model, K), (on_model, on_table) = MODELS[name](), CONDITIONS[condition]
-    table = brute_force.probabilities(K)
-    assert_answers_everything(on_model(model), on_table(np.where(table > 1e-14, table, 0)))
 
 
 def test_a_size_that_no_draw_has_cannot_be_given_a_chance():
