@@ -4,15 +4,6 @@
 from dpp_ext.fitting.problem cimport Objective
 from dpp_ext.fitting.spectrum cimport Spectrum
 
-
-cdef extern from *:
-    """
-    #define DPP_SIZE_BARRIER 1e-8
-    """
-    # Given the size, the likelihood may rise until a size that was seen has no chance at all. A
-    # barrier of this weight, which is about what it costs, keeps the maximum short of there.
-    const double SIZE_BARRIER "DPP_SIZE_BARRIER"
-
 cdef struct SizeTerm:
     const Objective* objective
     # Sizes from `top` up are lumped together, and `shares` has an entry for each size up to it.
@@ -21,6 +12,8 @@ cdef struct SizeTerm:
     # The weight that holds the mean size at `mean`, where the condition leaves the scale free.
     double stiffness
     double mean
+    # The weight of the barrier on each size that was seen.
+    double margin
     # Long, because the chance of a large set can be far below the least double.
     long double* forward
     long double* backward

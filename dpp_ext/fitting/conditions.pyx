@@ -20,6 +20,13 @@ cdef extern from "<math.h>" nogil:
     long double logl(long double x)
     int count_bits "__builtin_popcountll"(unsigned long long x)
 
+# Given the size, the likelihood may rise until a size that was seen has no chance at all. A barrier
+# keeps the maximum short of there, at about this cost in the total, or in the mean, log-likelihood.
+# It grows beyond ten items, for a climb among more cannot converge so near to that edge.
+cdef double BARRIER_NATS = 2e-3
+cdef double MOST_BARRIER_NATS = 0.1
+cdef double LEAST_BARRIER = 1e-8
+
 
 cdef void carve_size_term(
     SizeTerm* term, const Objective* objective, double** cursor
@@ -42,10 +49,13 @@ cdef void take_sizes(SizeTerm* term) noexcept nogil:
     cdef Py_ssize_t s
     cdef int size
     cdef double variance = 0
-    term.top, term.mean, term.stiffness = 1, 0, 0
+    cdef double nats = min(BARRIER_NATS * max(data.n_items / 10.0, 1.0) ** 4, MOST_BARRIER_NATS)
+    term.top, term.mean, term.stiffness, term.margin = 1, 0, 0, 0
     term.shares[0], term.shares[1] = 0, 1
     if term.objective.condition != GIVEN_SIZE:
         return
+    # Weights that add up to 1 are taken as exact probabilities.
+    term.margin = max(nats / data.total if data.total >= 2 else 0, LEAST_BARRIER)
     memset(term.shares, 0, (data.largest + 2) * sizeof(double))
     for s in range(count_entries(data)):
         size = size_of(&data.sets, s) if data.table == NULL else count_bits(s)
@@ -56,7 +66,7 @@ cdef void take_sizes(SizeTerm* term) noexcept nogil:
         term.top = size + 1 if term.shares[size] else term.top
     for size in range(term.top):
         variance += term.shares[size] * (size - term.mean) ** 2
-        term.shares[size] = max(term.shares[size] - SIZE_BARRIER, term.shares[size] / 2)
+        term.shares[size] = max(term.shares[size] - term.margin, term.shares[size] / 2)
     # With the sizes' own variance, standard errors allow for the error of the mean size. The floor
     # keeps this direction no stiffer than the others.
     term.stiffness = 1 / max(variance, term.mean * (1 - term.mean / data.n_items) / 4, 1e-3)
@@ -114,8 +124,7 @@ cdef double size_term(SizeTerm* term, const Spectrum* spectrum) noexcept nogil:
             term.adjoint[j] = -term.shares[j] / chances[j]
             log_chance = log(<double> chances[j]) if chances[j] > 1e-300 else logl(chances[j])
             value -= term.shares[j] * log_chance
-            if term.stiffness:
-                term.barrier += min(term.shares[j], SIZE_BARRIER) * log_chance
+            term.barrier += min(term.shares[j], term.margin) * log_chance
     run_backward(term, spectrum, -1, term.slopes)
     for a in range(spectrum.n):
         excess += spectrum.chances[a]

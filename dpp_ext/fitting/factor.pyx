@@ -12,7 +12,7 @@ N + b. Which eigenvalues go to the border is decided anew between rounds of step
 from libc.math cimport INFINITY, exp, expm1, log, log1p, sqrt
 from libc.string cimport memcpy, memset
 
-from dpp_ext.fitting.conditions cimport add_size_term, carve_size_term
+from dpp_ext.fitting.conditions cimport add_size_term, carve_size_term, take_sizes
 from dpp_ext.fitting.lbfgs cimport OUT_OF_STEPS, ascend, lbfgs_workspace
 from dpp_ext.fitting.noise cimport jitter
 from dpp_ext.fitting.problem cimport GIVEN_SIZE, NONEMPTY, RADIAL_DAMPING
@@ -246,7 +246,8 @@ cdef void take_spectrum(Factor* factor, double shake, uint64_t* random) noexcept
         # An eigenvalue 1 is a saddle for a fit that should leave it.
         spectrum.chances[a] = min(spectrum.chances[a], 1 - min(shake, 0.01))
         noise[a] = shake * sqrt(factor.frequencies[a] / n)
-    choose_shape(factor, shake > 0)
+    # Given the size, the largest sets may depend on an eigenvalue that is next to nothing.
+    choose_shape(factor, shake > 0 or factor.objective.condition == GIVEN_SIZE)
     cdef int m = factor.n_border, size = n + m
     memset(factor.x, 0, factor.ascent.size * sizeof(double))
     for a in range(factor.rank):
@@ -261,7 +262,19 @@ cdef void take_spectrum(Factor* factor, double shake, uint64_t* random) noexcept
             row[n + a] = sqrt((1 - chance) / (2 * chance - 1))
         # The likelihood flattens along a row as its eigenvalue of L grows.
         factor.row_scales[a] = 0.125 if a < m else 0.25 / ((1 - chance) * sqrt(sqrt(1 - chance)))
+    if factor.objective.condition == GIVEN_SIZE:
+        damp_rows_of_large_sets(factor)
     find_radial(factor)
+
+
+cdef void damp_rows_of_large_sets(Factor* factor) noexcept nogil:
+    """Given the size, every set of over a items depends on row a, however short that row is."""
+    cdef int a, n = factor.spectrum.n
+    cdef double share = 0
+    take_sizes(&factor.sizes)
+    for a in range(factor.sizes.top - 2, factor.n_border - 1, -1):
+        share += factor.sizes.shares[a + 1]
+        factor.row_scales[a] *= min(max(3 * factor.spectrum.chances[n - 1 - a] / share, 1e-8), 1.0)
 
 
 cdef void find_radial(Factor* factor) noexcept nogil:

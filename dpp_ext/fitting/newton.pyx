@@ -7,7 +7,6 @@ kernels. From then on they are taken in those of coordinates.pyx, which have no 
 from libc.math cimport INFINITY, fabs
 from libc.string cimport memcpy
 
-from dpp_ext.fitting.conditions cimport SIZE_BARRIER
 from dpp_ext.fitting.coordinates cimport carve_local, evaluate, retract
 from dpp_ext.fitting.problem cimport (
     GIVEN_SIZE,
@@ -31,6 +30,8 @@ cdef double SMALL_GAIN = 1e-10
 cdef double SMALL_STEP = 1e-5
 cdef double SMALL_SLOPE = 1e-5
 cdef double ROUNDING = 1e-14
+# The barrier tilts ridges that are otherwise level, and following them gains nothing.
+cdef double NEGLIGIBLE_GIVEN_SIZE = 1e-9
 cdef double FIRST_RADIUS = 0.06
 # Closer than this to the boundary, only local coordinates tell if the maximum is on it.
 cdef double MARGIN = 1e-7
@@ -91,8 +92,7 @@ cdef bint run_newton(
     cdef double gained, noise, radius = FIRST_RADIUS
     cdef bint finished, moved, stale = True
     cdef bint inside = local.objective.data.table != NULL and not local.objective.condition
-    # The barrier tilts ridges that are otherwise level, and following them gains nothing.
-    cdef double negligible = SIZE_BARRIER / 10 if local.objective.condition == GIVEN_SIZE else 0
+    cdef double negligible = NEGLIGIBLE_GIVEN_SIZE if local.objective.condition == GIVEN_SIZE else 0
     if not inside:
         decompose(&newton.here, K)
     while True:

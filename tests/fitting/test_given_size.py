@@ -59,7 +59,6 @@ def test_a_batch_agrees_with_single_fits():
     np.testing.assert_allclose(batch.K.trace(0, 1, 2), [one.K.trace() for one in singly], 1e-6)
 
 
-@pytest.mark.filterwarnings("ignore::dppfit.ConvergenceWarning")
 @pytest.mark.parametrize("n_items", [5, 14])
 def test_the_test_of_fit_ignores_the_sizes_but_not_the_pairs(n_items):
     data = wishart(n_items, 2).given_sizes([1, 3, 1, 0, 3]).sample(3000, rng=0)

@@ -1,0 +1,99 @@
+"""The search for a full kernel from seven items up: in packs, alone, and with few rows."""
+
+import brute_force
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import dppfit
+from dppfit import DPP
+
+
+def wishart(n_items, mean_size, seed=0):
+    return DPP(L=brute_force.random_kernel(n_items, np.random.default_rng(seed))).rescale(mean_size)
+
+
+def rbf(n_items, seed):
+    points = np.random.default_rng(seed).random((n_items, 2))
+    squares = ((points[:, None] - points) ** 2).sum(axis=2)
+    return DPP(L=np.exp(-squares * n_items / 2) + 1e-3 * np.eye(n_items)).rescale(n_items / 4)
+
+
+def mean_log_likelihood(L, samples, nonempty=False):
+    normaliser = np.linalg.det(L + np.eye(len(L))) - nonempty
+    rows = samples.to_indicator().astype(bool)
+    return np.mean([np.linalg.slogdet(L[np.ix_(row, row)])[1] for row in rows]) - np.log(normaliser)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"nonempty": True}, {"given_size": True}, {"shrinkage": 1.0}], ids=str
+)
+@pytest.mark.parametrize(("n_items", "mean_size"), [(7, 3), (10, 4), (17, 3)])
+def test_rough_climbs_end_at_the_maximum_that_is_then_polished(n_items, mean_size, options):
+    samples = wishart(n_items, mean_size).given_nonempty().sample(1500, rng=0)
+    result = dppfit.fit(samples, effort=1 if n_items < 10 else 0.1, **options)
+    assert result.converged
+    assert result.n_local_fits > 16
+    polished = dppfit.fit(samples, "newton", start=result.model, **options)
+    assert polished.log_likelihood == pytest.approx(result.log_likelihood, abs=1e-4)
+    if "shrinkage" not in options:
+        assert result.trace.max() == pytest.approx(result.log_likelihood, abs=0.2 / 1500)
+    assert np.sum(result.trace > result.trace.max() - 0.1 / 1500) > 1
+
+
+@pytest.mark.parametrize("n_items", [13, 25])
+def test_the_search_does_not_depend_on_the_threads(n_items):
+    samples = wishart(n_items, 4).sample(1000, rng=0)
+    one, three = (dppfit.fit(samples, effort=0.2, threads=threads) for threads in (1, 3))
+    assert_array_equal(one.trace, three.trace)
+    assert_array_equal(one.K, three.K)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_one_climb_beats_the_truth_where_signs_are_firm(seed):
+    truth = rbf(28, seed)
+    samples = truth.sample(20_000, rng=0)
+    assert dppfit.fit(samples, "newton").log_likelihood > truth.log_prob(samples).mean()
+
+
+@pytest.mark.parametrize("nonempty", [False, True])
+@pytest.mark.parametrize("scale", [1, 1e4])
+def test_a_maximum_of_low_rank_has_the_likelihood_that_is_reported(scale, nonempty):
+    features = np.random.default_rng(0).standard_normal((30, 3)) * np.sqrt(scale / 30)
+    truth = DPP(features=features * [1, scale**-0.5, scale**-0.5])
+    samples = (truth.given_nonempty() if nonempty else truth).sample(1500, rng=0)
+    result = dppfit.fit(samples, "newton", start=truth, nonempty=nonempty)
+    assert result.converged
+    law = result.model.given_nonempty() if nonempty else result.model
+    assert result.trace[-1] == pytest.approx(law.log_prob(samples).mean(), abs=1e-6)
+    assert result.log_likelihood > mean_log_likelihood(truth.L, samples, nonempty)
+
+
+@pytest.mark.parametrize("n_items", [120, 121])
+def test_the_largest_packs_and_the_climbs_beyond_them(n_items):
+    truth = wishart(n_items, 3)
+    samples = truth.sample(1500, rng=0)
+    result = dppfit.fit(samples, effort=0.1)
+    assert result.converged
+    assert result.log_likelihood == pytest.approx(result.model.log_prob(samples).mean())
+    assert result.log_likelihood > mean_log_likelihood(truth.L, samples)
+
+
+def test_a_search_that_is_cut_short_does_not_claim_to_have_settled():
+    samples = wishart(30, 8).sample(1000, rng=0)
+    result = dppfit.fit(samples, effort=0.1)
+    assert result.n_local_fits > 5
+    assert result.n_recurrences == 1
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_given_the_size_a_fit_converges_though_some_sizes_are_seen_once(seed):
+    quality = np.sqrt(np.logspace(-3, 0, 8))
+    L = wishart(8, 4, seed).L * (quality[:, None] * quality if seed % 2 else 1)
+    samples = DPP(L=2 * L).sample(500, rng=seed)
+    result = dppfit.fit(samples, given_size=True)
+    assert result.converged
+    rows = samples.to_indicator().astype(bool)
+    normalisers = np.abs(np.poly(np.linalg.eigvalsh(L)))[rows.sum(axis=1)]
+    minors = [np.linalg.det(L[np.ix_(row, row)]) for row in rows]
+    assert result.log_likelihood > np.log(minors / normalisers).mean()
