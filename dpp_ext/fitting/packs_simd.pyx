@@ -63,6 +63,7 @@ cdef enum:
     SWEEPS = 3
     # The curvature along the marginals over that along the links.
     STIFFNESS = 15
+    LARGE_ODDS = 1000
 
 # A step s, the decrease y in the gradient, and the preconditioner times y.
 cdef struct Pair:
@@ -230,6 +231,13 @@ cdef void renew_preconditioner(int n, Room* room) noexcept nogil:
     invert_square(n, A, 1e-20, room.Q, room.block)
 
 
+cdef inline vec lengthening(vec odds) noexcept nogil:
+    """A long row of F is flattest along itself, where it would only creep towards an eigenvalue 1
+    of K. It is hurried until it is so long that rounding costs more than is left to gain."""
+    cdef vec excess = odds * splat(1.0 / LARGE_ODDS)
+    return splat(0.3) * odds * odds / ((odds + splat(10)) * (splat(1) + excess * excess))
+
+
 cdef void precondition(int n, Room* room, const vec* v, vec* out) noexcept nogil:
     cdef Py_ssize_t a, i
     cdef vec* A = room.work
@@ -248,8 +256,10 @@ cdef void precondition(int n, Room* room, const vec* v, vec* out) noexcept nogil
             A[a * n + i] = along * room.anchor[a * n + i]
     multiply(n, A, room.M, B)
     multiply(n, room.D, v, out)
-    for i in range(n * n):
-        out[i] -= B[i]
+    for a in range(n):
+        along = lengthening(room.D[a * n + a]) * dot(n, room.anchor + a * n, v + a * n)
+        for i in range(a * n, a * n + n):
+            out[i] += along * room.anchor[i] - B[i]
 
 
 cdef void factorise_starts(
@@ -261,6 +271,7 @@ cdef void factorise_starts(
     cdef vec* K = room.work
     cdef vec* spreads = room.block
     cdef vec chance, length, jitter
+    cdef vec least_gap = larger(splat(1.0 / LARGE_ODDS), splat(0.03) * shake)
     for i in range(n * n):
         K[i] = keep(is_start, room.F[i])
     set_identity(n, room.vectors)
@@ -269,7 +280,7 @@ cdef void factorise_starts(
         # Uniform noise on (-1/2, 1/2) has the variance 1/12.
         spreads[i] = shake * splat(sqrt(12 * terrain.frequencies[i] / n))
     for a in range(n):
-        chance = -larger(-larger(K[a * n + a], splat(0)), splat(-0.99))
+        chance = -larger(-larger(K[a * n + a], splat(0)), least_gap - splat(1))
         length = root(chance / (splat(1) - chance))
         for i in range(n):
             # The congruential generator of Numerical Recipes; its top bits make a fraction.

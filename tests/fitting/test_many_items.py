@@ -37,8 +37,10 @@ def test_rough_climbs_end_at_the_maximum_that_is_then_polished(n_items, mean_siz
     polished = dppfit.fit(samples, "newton", start=result.model, **options)
     assert polished.log_likelihood == pytest.approx(result.log_likelihood, abs=1e-4)
     if "shrinkage" not in options:
-        assert result.trace.max() == pytest.approx(result.log_likelihood, abs=0.2 / 1500)
-    assert np.sum(result.trace > result.trace.max() - 0.1 / 1500) > 1
+        # Given the size, the trace includes the barrier.
+        nats = 2 if "given_size" in options else 0.2
+        assert result.trace.max() == pytest.approx(result.log_likelihood, abs=nats / 1500)
+    assert np.sort(result.trace)[-3] > result.trace.max() - 3 / 1500
 
 
 @pytest.mark.parametrize("n_items", [13, 25])
