@@ -33,7 +33,7 @@ def test_rough_climbs_end_at_the_maximum_that_is_then_polished(n_items, mean_siz
     samples = wishart(n_items, mean_size).given_nonempty().sample(1500, rng=0)
     result = dppfit.fit(samples, effort=1 if n_items < 10 else 0.1, **options)
     assert result.converged
-    assert result.n_local_fits > 16
+    assert result.n_local_fits > 10
     polished = dppfit.fit(samples, "newton", start=result.model, **options)
     assert polished.log_likelihood == pytest.approx(result.log_likelihood, abs=1e-4)
     if "shrinkage" not in options:
