@@ -34,7 +34,8 @@ def check_size(n_items: int, options: FitOptions) -> None:
         raise ValueError(
             f"a full kernel is limited to {MAX_ITEMS:,} items, and the data have {n_items:,}; "
             f"pass {option('rank')}, such as {option('rank', 20)}, to fit a diagonal plus a low "
-            "rank"
+            "rank. Integers are taken as all the items from 0 to the largest; "
+            "Samples.from_sets(sets, items=[...]) lists just those in use"
         )
 
 

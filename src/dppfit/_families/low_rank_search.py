@@ -25,9 +25,13 @@ LARGEST_MOVED_ODDS = 30
 # Without walls, rival maxima lie within a few nats; among walls, thousands may part them.
 BUDGET = driver.Budget(patience=7, seconds=0.3, enough=5)
 BUDGET_AMONG_WALLS = driver.Budget(patience=10, seconds=0.5, enough=5)
+# So few items are quick to fit, and a move often leaves out the one that is misplaced.
+FEW_ITEMS = 16
+BUDGET_FOR_FEW_ITEMS = driver.Budget(patience=12, seconds=0.5, enough=9)
 # In this range of the moments' evidence, a first fit often misses a truth that a restart finds.
 MARGINAL_EVIDENCE = 0.6, 4
 SECONDS_WHEN_MARGINAL = 2
+AMPLE_EVIDENCE = 30
 # With so many sets, gains below the noise are not worth waiting for, however few the unknowns.
 SLOW_EVALUATION = 2e-3
 # For a fit that is only the start of another.
@@ -68,7 +72,11 @@ class LowRank(LowRankObjective):
         # Walls need strong repulsion, and sets that the diagonal does little to explain.
         self._has_walls = sizes.show_strong_repulsion and problem.sizes[rank + 2 :].sum() < 0.1
         budget = BUDGET_AMONG_WALLS if self._has_walls else BUDGET
-        evidence = problem.samples.n_samples * sizes.signal / (len(self.odds) * rank)
+        if len(self.odds) <= FEW_ITEMS:
+            budget = BUDGET_FOR_FEW_ITEMS
+        self._evidence = evidence = (
+            problem.samples.n_samples * sizes.signal / (len(self.odds) * rank)
+        )
         if self._has_walls and MARGINAL_EVIDENCE[0] < evidence < MARGINAL_EVIDENCE[1]:
             budget = budget._replace(seconds=SECONDS_WHEN_MARGINAL)
         if self.seconds > SLOW_EVALUATION:
@@ -91,12 +99,17 @@ class LowRank(LowRankObjective):
         # The budget counts only climbs, so later starts must not cost much more than one.
         if self._moments is None or (turn and self._moments.seconds > 2 * effort * self.seconds):
             return self.parameters(rows)
+        # The moments may give the same wrong start each time, and without walls chance does well.
+        if turn % 8 and not self._has_walls:
+            return self.parameters(rows)
         effort *= (turn == 0) * (1 if self._has_walls else 0.1)
         found, known = self._moments.search(rng, effort), self._moments.rows
         # What the moments leave open begins small.
         rows[:, :-1] *= 0.3
         rows[known, : found.shape[1] - 1], rows[known, -1] = found[:, :-1], found[:, -1]
-        return self.cushioned(self.parameters(rows))
+        # A cushion mends a rough start, but can lead an exact one astray. Starts try both in turn.
+        is_cushioned = (self._evidence < AMPLE_EVIDENCE) == (turn % 8 == 0)
+        return self.cushioned(self.parameters(rows)) if is_cushioned else self.parameters(rows)
 
     def _near(self, start: FloatArray, rng: np.random.Generator) -> FloatArray:
         """What the columns past the rank hold of L's diagonal is added to d."""
@@ -114,6 +127,9 @@ class LowRank(LowRankObjective):
         parameters = self.parameters(self.rows(best))
         directions, scales = parameters[:-1, :-1], parameters[-1, :-1]
         redrawn = rng.random(len(directions)) < REDRAWN_SHARE
+        if is_cushioned and self._moments is not None:
+            # An item that is stuck in a wrong direction makes up for it on the diagonal.
+            redrawn[abs(directions[:, -1]).argmax()] = True
         directions[redrawn] = (self._random_rows(rng) / np.sqrt(self.odds)[:, None])[redrawn]
         directions[:, -1] = np.maximum(abs(directions[:, -1]), 0.03)
         scales[:] = np.minimum(scales, scales[-1] + math.log(LARGEST_MOVED_ODDS) / 2)

@@ -25,6 +25,8 @@ from dppfit._typing import FloatArray
 
 NATS_FOR_AN_UNKNOWN = 0.002
 LONGEST_ROUND = 80
+# A climb has levelled once a few steps gain under 1e-6 in the mean, and under this in all.
+LEVEL_NATS = 0.02
 # A fresh start may begin on a plateau, so its pace is not judged at first.
 ROUNDS_OF_GRACE = 2
 SECONDS_FOR_A_STEP = 2e-5
@@ -199,7 +201,9 @@ class Climber:
         It is given up once it is too slow to reach `bar`.
         """
         max_iter = self._problem.options.max_iter or DEFAULT_MAX_ITER
-        steps, length, tolerance = 0, 10, 1e-6
+        # With very many sets, a gain that is tiny in the mean still counts in the total.
+        fine = max(LEVEL_NATS / self._problem.samples.n_samples, 1e-9)
+        steps, length, tolerance = 0, 10, min(1e-6, fine)
         trace: list[float] = []
         while True:
             scales, precondition = self._objective.precondition(parameters)
@@ -216,7 +220,8 @@ class Climber:
                 slopes = parameters.copy()
                 self._evaluate(slopes.reshape(-1))
                 slope = np.abs(slopes * np.sqrt(4 * scales)).max()
-                if slope < ascent.LARGEST_SLOPE or (
+                is_done = levelled or steps >= max_iter or value - trace[-2] < 10 * fine
+                if (is_done and slope < ascent.LARGEST_SLOPE) or (
                     taken == LONGEST_ROUND
                     and self._is_below_noise(slopes, slope, value - trace[-2])
                 ):
