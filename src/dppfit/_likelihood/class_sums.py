@@ -7,13 +7,13 @@ import numpy as np
 from dpp_ext.classes.memberships import add_class_sums, padded_classes
 from dppfit._data import Samples
 from dppfit._likelihood.engines import count_chunks, prepare
+from dppfit._likelihood.low_rank import aligned_zeros
 from dppfit._runtime.threads import map_chunks, thread_count
 from dppfit._typing import FloatArray
 
 # For each class.
 SECONDS_FOR_A_SET = 4e-10
 SECONDS_FOR_AN_ITEM = 1e-10
-LINE = 8
 
 
 class ClassSums:
@@ -29,7 +29,7 @@ class ClassSums:
             len(weights),
         ]
         self._n_threads = thread_count(threads, self.seconds)
-        self._scores, *self._counts = (_aligned_zeros(shape) for _ in range(n_chunks + 1))
+        self._scores, *self._counts = (aligned_zeros(*shape) for _ in range(n_chunks + 1))
         self._scores[-1] = -np.inf
 
     def value_and_gradient(
@@ -53,11 +53,3 @@ class ClassSums:
             counts += part
         shares = np.divide(counts[:, :m].T, self._total, order="C")
         return value, shares[:, -1], shares[:, :-1]
-
-
-def _aligned_zeros(shape: tuple[int, int]) -> FloatArray:
-    """A vector that straddles two cache lines costs twice as much."""
-    size = shape[0] * shape[1]
-    room = np.zeros(size + LINE)
-    first = -room.ctypes.data // room.itemsize % LINE
-    return room[first : first + size].reshape(shape)
