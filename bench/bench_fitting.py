@@ -1,3 +1,4 @@
+import itertools
 import time
 import tracemalloc
 
@@ -5,6 +6,7 @@ import baseline
 import numpy as np
 import pytest
 from cases import REGISTRIES, random_kernel, random_tables, read_registry
+from truths import FAMILIES, draw_case, million_draws_case
 
 import dppfit
 
@@ -47,7 +49,9 @@ def test_one_newton_fit(race, seed, n_items):
 
 @pytest.mark.parametrize("method", ["newton", "mle"])
 @pytest.mark.parametrize("n_samples", [1000, 30_000])
-@pytest.mark.parametrize(("n_items", "n_tables"), [(3, 500), (4, 200), (5, 80), (6, 30), (8, 4)])
+@pytest.mark.parametrize(
+    ("n_items", "n_tables"), [(3, 500), (4, 200), (5, 80), (6, 30), (7, 10), (8, 4), (10, 1)]
+)
 def test_fit_many(race, seed, n_items, n_tables, n_samples, method):
     cases = random_batches(n_items, n_samples, n_tables, seed)
 
@@ -125,6 +129,58 @@ def test_search_quality(record, seed, n_items):
         )
 
 
+@pytest.mark.parametrize("n_items", [3, 5, 7, 10, 14, 20, 40, 100, 300])
+def test_known_truths(record, seed, n_items):
+    sizes = [10**3, 10**4, 10**6] if n_items <= 16 else [10**3, 10**4]
+    cells = list(itertools.product(FAMILIES, sizes, [False, True]))
+    misses = []
+    for family, n_samples, nonempty in cells:
+        case = draw_case(family, n_items, n_samples, nonempty=nonempty, seed=seed)
+        excess = case.excess(dppfit.fit(case.samples, nonempty=nonempty, threads=1))
+        if excess < 0:
+            misses.append(f"; {family}, n = {n_samples:,}{', nonempty' * nonempty}: {excess:.0f}")
+    record(
+        f"full fits, N = {n_items}: at least as likely as the truth",
+        f"{len(cells) - len(misses)} of {len(cells)}{''.join(misses)}",
+        "99%",
+    )
+
+
+def test_a_million_sets(record):
+    case = million_draws_case()
+    result, seconds = timed(lambda: dppfit.fit(case.samples, threads=1))
+    figure = f"{case.excess(result):+.0f} in {seconds:.1f} s"
+    record("N = 24, a million sets: nats above the truth", figure, "0")
+
+
+@pytest.mark.parametrize("n_samples", [1000, 30_000])
+@pytest.mark.parametrize(("n_items", "n_tables"), [(7, 12), (9, 6), (12, 2)])
+def test_given_size(race, seed, n_items, n_tables, n_samples):
+    rng = np.random.default_rng([seed, n_items])
+    tables = [
+        random_tables(random_kernel(n_items, rng), n_samples, 1, rng) for _ in range(n_tables)
+    ]
+    data = [dppfit.Samples.from_table(table) for (table,) in tables]
+    race(
+        f"`fit`, N = {n_items}, n = {n_samples:,}: `given_size` against the plain fit",
+        lambda: [dppfit.fit(samples, given_size=True, threads=1) for samples in data],
+        lambda: [dppfit.fit(samples, threads=1) for samples in data],
+        goal=1 / 3,
+        per=(n_tables, n_tables),
+    )
+
+
+@pytest.mark.parametrize("n_items", [14, 24])
+def test_one_search_on_two_threads(race, seed, n_items):
+    samples = draw_case("wishart", n_items, 2000, seed=seed).samples
+    race(
+        f"one search, N = {n_items}, 2,000 sets: two threads against one",
+        lambda: dppfit.fit(samples, threads=2),
+        lambda: dppfit.fit(samples, threads=1),
+        goal=1.5,
+    )
+
+
 def test_registries(record, seed, data_folder):
     ratios = []
     for name, best in BEST_KNOWN.items():
@@ -137,7 +193,7 @@ def test_registries(record, seed, data_folder):
         ratios.append([em / ours, lbfgs / ours])
         record(f"`fit` on {name}", f"{result.log_likelihood:.5f} in {ours:.2f} s", f"{best:.4f}")
     em, lbfgs = np.exp(np.log(ratios).mean(axis=0))
-    record("registries: times as fast as EM / as L-BFGS", f"{em:.1f} / {lbfgs:.1f}", "2 / 10")
+    record("registries: times as fast as EM / as L-BFGS", f"{em:.1f} / {lbfgs:.1f}", "4 / 10")
 
 
 def test_nottingham(record, seed, data_folder):

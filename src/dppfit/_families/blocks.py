@@ -28,6 +28,9 @@ from dppfit._models import DPP
 from dppfit._runtime.wording import option
 from dppfit._typing import FloatArray, Positions
 
+# The separate fits have found the signs, so restarts seldom disagree.
+BUDGET = driver.Budget(enough=3)
+
 
 def accepts(options: FitOptions) -> bool:
     return options.blocks is not None
@@ -42,7 +45,7 @@ def fit(problem: Problem) -> Estimate:
     if problem.condition is ANY_SET:
         return apart
     assert apart.K is not None
-    return driver.maximise(BlockFactor(problem, listed, apart.K), problem)
+    return driver.maximise(BlockFactor(problem, listed, apart.K), problem, BUDGET)
 
 
 def count_parameters(samples: Samples, options: FitOptions) -> int:
