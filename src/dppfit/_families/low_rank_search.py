@@ -32,6 +32,8 @@ BUDGET_FOR_FEW_ITEMS = driver.Budget(patience=12, seconds=0.5, enough=9)
 MARGINAL_EVIDENCE = 0.6, 4
 SECONDS_WHEN_MARGINAL = 2
 AMPLE_EVIDENCE = 30
+# Most of a catalogue's unknowns belong to rare items, which settle long before the rest.
+NATS_IN_A_CATALOGUE = 4e-4
 # With so many sets, gains below the noise are not worth waiting for, however few the unknowns.
 SLOW_EVALUATION = 2e-3
 # For a fit that is only the start of another.
@@ -79,7 +81,9 @@ class LowRank(LowRankObjective):
         )
         if self._has_walls and MARGINAL_EVIDENCE[0] < evidence < MARGINAL_EVIDENCE[1]:
             budget = budget._replace(seconds=SECONDS_WHEN_MARGINAL)
-        if self.seconds > SLOW_EVALUATION:
+        if len(self.odds) * rank > budget.large_unknowns:
+            budget = budget._replace(nats_for_an_unknown=NATS_IN_A_CATALOGUE)
+        elif self.seconds > SLOW_EVALUATION:
             budget = budget._replace(large_unknowns=0)
         self.budget, self._starts = budget._replace(least_fits=len(starts)), starts
         self._moments = None

@@ -23,7 +23,6 @@ from dppfit._runtime.threads import (
 )
 from dppfit._typing import FloatArray
 
-NATS_FOR_AN_UNKNOWN = 0.002
 LONGEST_ROUND = 80
 # A climb has levelled once a few steps gain under 1e-6 in the mean, and under this in all.
 LEVEL_NATS = 0.02
@@ -48,9 +47,10 @@ class Budget(NamedTuple):
     # but a search makes at least this many local fits, at any effort.
     least_fits: int = 1
     # With more unknowns than this, a climb would spend minutes on gains far below the noise. It may
-    # end once a full round gains under NATS_FOR_AN_UNKNOWN, and every slope is within this share
-    # of its standard error.
+    # end once a full round gains under this much for each unknown, and every slope is within this
+    # share of its standard error.
     large_unknowns: int = 10_000
+    nats_for_an_unknown: float = 0.002
     share_of_noise: float = 0.25
 
 
@@ -241,5 +241,5 @@ class Climber:
         return (
             slopes.size > self._budget.large_unknowns
             and slope < self._budget.share_of_noise * 2 / math.sqrt(n_samples)
-            and gain * n_samples < NATS_FOR_AN_UNKNOWN * int(np.count_nonzero(slopes))
+            and gain * n_samples < self._budget.nats_for_an_unknown * int(np.count_nonzero(slopes))
         )
