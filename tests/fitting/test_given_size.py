@@ -51,6 +51,21 @@ def test_independent_items_match_the_frequencies():
     np.testing.assert_allclose(fitted.marginals, data.to_indicator().mean(axis=0), atol=1e-8)
 
 
+def test_independent_items_match_the_frequencies_where_sizes_explain_nearly_all():
+    data = dppfit.Samples.from_sets([[], [0, 1, 2, 3]] * 100 + [[0], [0], [1], [0, 2], [1, 3]], 4)
+    fitted = dppfit.fit(data, given_size=True, rank=0).distribution
+    np.testing.assert_allclose(fitted.marginals, data.to_indicator().mean(axis=0), atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("sets", "limit"),
+    [([[0], [0, 1], [0, 1, 2], [0, 1, 2, 3]], 0), ([[0], [1], [0, 1, 2], [0, 1, 3]], -np.log(2))],
+)
+def test_independent_items_approach_the_limit_for_nested_sets(sets, limit):
+    result = dppfit.fit(dppfit.Samples.from_sets(sets, 5), given_size=True, rank=0)
+    assert result.log_likelihood == pytest.approx(limit, abs=1e-6)
+
+
 def test_a_batch_agrees_with_single_fits():
     many = [wishart(5, seed).given_sizes([0, 1, 2, 1]).sample(500, rng=0) for seed in range(3)]
     singly = [dppfit.fit(data, given_size=True) for data in many]

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from dpp_ext.fitting import fitter
+from dpp_ext.fitting import ascent, fitter
 from dpp_ext.low_rank.circles import Circles
 from dppfit._data import Samples
 from dppfit._fitting.protocols import Ensembles, Normalisers
@@ -25,6 +25,11 @@ FURTHEST = 50
 FIRST_RADII = np.exp(np.arange(-REACH, REACH + 1, STEP))[None]
 # The odds that stand for certainty.
 LARGEST_ODDS = 1e13
+# Nested sets would drive the log odds of independent items apart without end, so a penalty begins
+# this far from those of their frequencies.
+FREE_MOVE = 18
+MAX_STEPS = 200
+TOLERANCE = 1e-14
 
 
 class GivenSize:
@@ -39,26 +44,31 @@ class GivenSize:
         return Normalisers(circles.logs(ensembles.log_dets(circles.nodes)), circles.pull_back)
 
     def independent_chances(self, frequencies: FloatArray, sizes: FloatArray) -> FloatArray:
-        """Each item's odds are corrected in turn (Chen, Dempster and Liu, 1994)."""
         is_free = (frequencies > 0) & (frequencies < 1)
         seen = np.flatnonzero(sizes)
         shares, free_sizes = sizes[None, seen], seen - np.count_nonzero(frequencies == 1)
-        wanted = _logit(frequencies[is_free])
-        log_odds = wanted.copy()
-        for _ in range(200 if len(wanted) > 1 else 0):
-            ensembles = FeatureEnsembles(np.empty((len(wanted), 0)), np.exp(log_odds))
-            marginals = ensembles.gradient(self.normalisers(ensembles, free_sizes)[1](shares))[2][0]
-            variances, step = marginals * (1 - marginals), wanted - _logit(marginals)
-            if not variances.sum() > 1e-12:
-                # The sizes leave no choice: every set is empty, or holds all the items.
-                break
-            # A prior may ask for a mean size that is not quite the data's.
-            step -= step @ variances / variances.sum()
-            log_odds += step / (1 + variances.max() / variances.sum())
-            if (np.abs(step) * variances).max() < 1e-11:
-                break
-        chances = frequencies.copy()
-        chances[is_free] = 1 / (1 + np.exp(-log_odds))
+        wanted, chances = frequencies[is_free], frequencies.copy()
+        if not ((free_sizes > 0) & (free_sizes < len(wanted))).any():
+            # The sizes leave no choice.
+            return chances
+        # A prior may ask for a mean size that is not quite the data's.
+        wanted = (wanted * (shares @ free_sizes / wanted.sum())).clip(1e-300, 1 - 1 / LARGEST_ODDS)
+        start, variances = np.log(_odds(wanted)), wanted * (1 - wanted)
+        no_features, scales = np.empty((len(wanted), 0)), 1 / variances.clip(1e-12)
+
+        def evaluate(moves: FloatArray) -> float:
+            ensembles = FeatureEnsembles(no_features, np.exp(start + moves.clip(-50, 50)))
+            logs, pull_back = self.normalisers(ensembles, free_sizes)
+            excess = moves - moves.clip(-FREE_MOVE, FREE_MOVE)
+            value = float(wanted @ moves - np.vdot(shares, logs) - variances @ excess**2)
+            if not math.isfinite(value):
+                return -math.inf
+            moves[:] = wanted - ensembles.gradient(pull_back(shares))[2][0] - 2 * variances * excess
+            return value
+
+        moves = np.zeros(len(wanted))
+        ascent.climb(evaluate, ascent.Scaling(scales), moves, MAX_STEPS, TOLERANCE)
+        chances[is_free] = 1 / (1 + np.exp(-start - moves))
         return chances
 
     def applied(self, model: Distribution, sizes: FloatArray) -> Distribution:
@@ -106,10 +116,6 @@ class GivenSize:
 
 
 GIVEN_SIZE = GivenSize()
-
-
-def _logit(chances: FloatArray) -> FloatArray:
-    return np.log(_odds(chances.clip(1e-300)))
 
 
 def _odds(chances: FloatArray) -> FloatArray:
