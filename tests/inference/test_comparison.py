@@ -73,3 +73,27 @@ def test_the_table_of_estimates_holds_their_intervals():
     np.testing.assert_allclose(table.estimate, result.L[upper])
     np.testing.assert_allclose([table.low, table.high], [end[upper] for end in result.conf_int()])
     assert len(dppfit.fit(DATA, rank=2).to_frame()) == 4 * 3
+
+
+@pytest.mark.parametrize(("n_items", "n_sets"), [(3, 1e20), (13, 1e11)])
+def test_enormous_counts_are_simulated_as_tables(n_items, n_sets):
+    L = np.eye(n_items)
+    L[0, 1] = L[1, 0] = 0.5
+    data = dppfit.Samples.from_table(n_sets * DPP(L=L).probabilities())
+    full = dppfit.fit(data, blocks=[[0, 1], *range(2, n_items)])
+    assert dppfit.compare(dppfit.fit(data, rank=0), full, replicates=19).pvalue == 0.05
+
+
+@pytest.mark.parametrize(
+    "options", [{"classes": "auto", "rank": 0}, {"method": "closed-form", "blocks": "auto"}]
+)
+def test_a_batch_lists_a_data_set_from_which_nothing_could_be_chosen(options):
+    batch = dppfit.fit_many([dppfit.Samples.from_sets([], 4), DATA[:40]], **options)
+    table = batch.to_frame()
+    assert table.n_parameters.tolist() == [0, batch[1].n_parameters]
+    assert table.aic.isna().tolist() == [True, False]
+
+
+def test_a_table_without_intervals_still_checks_its_level():
+    with pytest.raises(TypeError, match="level"):
+        dppfit.fit(DATA, rank=1).to_frame("K")

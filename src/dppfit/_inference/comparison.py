@@ -17,6 +17,7 @@ from dppfit._data import Samples
 from dppfit._estimation import FitOptions, estimate, family_of
 from dppfit._inference import covariate_comparison
 from dppfit._inference.bootstrap import Bootstrap
+from dppfit._inference.deviance import LARGEST_TABLE, MOST_DRAWS
 from dppfit._inference.fitted import Fitted
 from dppfit._models import Distribution
 from dppfit._typing import FloatArray, Positions
@@ -26,7 +27,8 @@ REPLICATES = 999
 ENOUGH_EXCEEDANCES = 20
 # or once those so far put it this far out in their tail.
 CLEAR_PVALUE = 1e-4
-LARGEST_TABLE = 12
+# Above this many items, a table is drawn only if it has about as few cells as there are sets.
+ALWAYS_A_TABLE = 12
 # The precision of a fit, in the statistic.
 ROUNDING = 1e-3
 
@@ -103,7 +105,9 @@ def simulate(
     seed: tuple[int, int],
 ) -> FloatArray:
     rng, gains = np.random.default_rng(seed), []
-    chances = law.probabilities() if law.n_items <= LARGEST_TABLE else None
+    n_samples = min(n_samples, MOST_DRAWS)
+    largest = max(ALWAYS_A_TABLE, min(n_samples.bit_length(), LARGEST_TABLE))
+    chances = law.probabilities() if law.n_items <= largest else None
     for _ in range(count):
         if chances is None:
             samples = law.sample(n_samples, rng=rng, threads=1)

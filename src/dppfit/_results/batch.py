@@ -148,14 +148,18 @@ class BatchResult:
         else:
             n_samples = np.array([getattr(one, "n_samples", 0) for one in self._data], float)
         # Only an "auto" makes the count depend on the data.
-        varies = isinstance(self._options.blocks, str) or self._options.classes == "auto"
-        counts = np.array([self[i].n_parameters for i in range(len(self))[: None if varies else 1]])
+        if isinstance(self._options.blocks, str) or self._options.classes == "auto":
+            counts = np.zeros(len(self), int)
+            for index in np.flatnonzero(self._outcomes["stop"] != Stop.BAD_DATA).tolist():
+                counts[index] = self[index].n_parameters
+        else:
+            counts = np.full(len(self), self[0].n_parameters if len(self) else 0)
         deviances = -2 * n_samples * self.log_likelihood
         return frame(
             {
                 "n_samples": n_samples,
                 "log_likelihood": self.log_likelihood,
-                "n_parameters": np.broadcast_to(counts, len(self)),
+                "n_parameters": counts,
                 "aic": deviances + 2 * counts,
                 "bic": deviances + np.log(n_samples.clip(1e-300)) * counts,
                 "converged": self.converged,

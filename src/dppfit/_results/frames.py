@@ -12,6 +12,7 @@ from dppfit._fitting.parts import dpps_of, similarity_of
 from dppfit._fitting.protocols import Model
 from dppfit._fitting.similarity import odds_of
 from dppfit._inference import Fitted, intervals
+from dppfit._inference.intervals import check_arguments
 from dppfit._inference.pairs import Pairs
 from dppfit._models import DPP
 from dppfit._typing import FloatArray, Positions
@@ -72,6 +73,8 @@ def _classes_frame(model: Model) -> DataFrame:
 def estimates_frame(
     fitted: Fitted, level: float | None, kernel: str | None, threads: int | None
 ) -> DataFrame:
+    if level is not None:
+        check_arguments(level, "L", "profile")
     if kernel is None and len(dpps_of(fitted.model)[1]) > 1:
         return _classes_frame(fitted.model)
     model, groups, take = fitted.dpp, fitted.groups, fitted.samples._items.take

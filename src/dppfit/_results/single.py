@@ -210,7 +210,8 @@ class FitResult:
         """Which pairs of items repel: a row for each pair, with the strongest evidence first.
 
         The test is one-sided: are the two seen together less often than the same model allows
-        with no similarity between items?
+        with no similarity between items? With `given_size`, all items compete for a set's places,
+        so strong repulsion among some can make other pairs rarer too, though these have no link.
 
         Parameters
         ----------
