@@ -127,6 +127,12 @@ def test_an_exact_table_gives_back_its_law(name):
     assert truth.kl_divergence(result.model) < 1e-8
 
 
+def test_a_table_in_which_no_item_comes_alone_gives_back_its_law():
+    truth = DPP(L=skew(4, np.random.default_rng(15)) / 3, symmetric=False)
+    result = dppfit.fit(Samples.from_table(truth.probabilities()), symmetric=False, effort=0.1)
+    assert truth.kl_divergence(result.model) < 1e-5
+
+
 @pytest.mark.parametrize("condition", CONDITIONS[1:])
 def test_an_exact_table_gives_back_its_law_under_a_condition(condition):
     truth = planted(6).given_nonempty()

@@ -19,7 +19,7 @@ from dppfit._likelihood.minors import Square
 from dppfit._typing import FloatArray
 
 MOST_ITEMS_FOR_A_TABLE = 16
-SMALL_BUDGET = Budget(patience=12, seconds=1, least_fits=4)
+SMALL_BUDGET = Budget(patience=12, seconds=3, least_fits=4)
 LARGE_BUDGET = Budget(seconds=0.5)
 # The ridge on the skew part's factors, in total nats, is this times the root of the shrinkage.
 # Classes leave it less attraction to explain.
@@ -109,7 +109,7 @@ class Search(ClassSearch):
         L = np.linalg.lstsq(np.eye(len(K)) - K, K)[0]
         sizes = np.sqrt(np.abs(L * L.T)).max(axis=1) + 1e-12
         for addition in ADDITIONS:
-            odds = L.diagonal().clip(0) + addition * sizes
+            odds = L.diagonal().clip(1.1 * self._least_odds) + addition * sizes
             np.fill_diagonal(kernel := L.copy(), odds)
             links = self.similarity.nearest(kernel / np.sqrt(np.outer(odds, odds)))
             parameters = self.pack(Classes(np.ones(1), odds[None]), links)
