@@ -10,7 +10,7 @@ from dpp_ext.linalg.dense cimport dot, multiply
 from dpp_ext.linalg.lapack cimport gemm, gemv, getrf, getri
 from dpp_ext.nonsymmetric.elimination cimport eliminate, elimination_workspace
 from dpp_ext.sampling.bernoulli cimport Trials, fill_hazards, first_beyond
-from dpp_ext.sampling.common cimport INTERRUPTED, bitgen_t, uniform
+from dpp_ext.sampling.common cimport INTERRUPTED, NOT_ORTHONORMAL, bitgen_t, uniform
 from dpp_ext.sampling.drawing cimport Sampler
 from dpp_ext.watch cimport Watch, should_stop
 
@@ -126,13 +126,15 @@ cdef class FactoredSampler(Sampler):
 
     cdef Py_ssize_t draw(self, bitgen_t* rng, double* work, int* out, Watch* watch) noexcept nogil:
         cdef Walk walk = Walk(rng, watch, 0, work, out, 0)
-        while True:
+        # Only rounding can leave a draw empty at a level that is meant to fill it.
+        for _ in range(100):
             memcpy(work, &self.core[0, 0], self.core.shape[0] ** 2 * sizeof(double))
             walk.level = -log1p(-uniform(rng) * (self.nonempty_chance or 1))
             if not self.visit(&walk, 1):
                 return INTERRUPTED
             if walk.size or not self.nonempty_chance:
                 return walk.size
+        return NOT_ORTHONORMAL
 
     cdef bint visit(self, Walk* walk, Py_ssize_t run) noexcept nogil:
         """Decides the items of a run; false if it was stopped."""
