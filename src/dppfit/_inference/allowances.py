@@ -63,6 +63,26 @@ def bias_of_ensemble(K: FloatArray, squares: FloatArray) -> FloatArray:
     return np.asarray(np.linalg.inv((1 + 1e-12) * np.eye(len(K)) - K) - M)
 
 
+def shortfall_of_ensemble(K: FloatArray, n_samples: float) -> FloatArray:
+    """How much L lacks because a link, as the root of a noisy square, is on average too small.
+
+    With ρ its correlation and c what its triangles add, it lacks the share 1 / 8n(ρ + c)² to second
+    order. That is little for one link, but where signs agree the shares add up in L.
+    """
+    correlations, identity = correlations_of(K, n_samples), np.eye(len(K))
+    seen = n_samples * (correlations + correlations @ correlations) ** 2
+    gaps = np.linalg.inv((1 + 1e-12) * identity - K)
+    return np.asarray(gaps @ (K * (1 - identity) / (8 * (seen + 1))) @ gaps)
+
+
+def nearest_finite(K: FloatArray, n_samples: float, drop: float) -> FloatArray:
+    """An L within the drop: lowering an eigenvalue of K by ε costs each set ε at most."""
+    chances, vectors = np.linalg.eigh(K)
+    step = min(drop / n_samples, 0.5)
+    chances = chances.clip(0, 1 - step / max(np.count_nonzero(chances > 1 - step), 1))
+    return np.asarray(vectors * (chances / (1 - chances)) @ vectors.T)
+
+
 def infinite_ends(K: FloatArray, n_ones: int, n_samples: float, z: float) -> BoolArray:
     """2 by N by N: the lower and upper ends of L that K's eigenvalues 1 leave infinite.
 

@@ -17,10 +17,12 @@ from dppfit._inference.allowances import (
     bias_of_ensemble,
     chance_squares,
     infinite_ends,
+    nearest_finite,
     rough_half_widths,
+    shortfall_of_ensemble,
 )
 from dppfit._inference.fitted import Entries
-from dppfit._inference.rivals import PROPOSALS, Maximum, find_rivals, prune
+from dppfit._inference.rivals import PROPOSALS, Maximum, coherent_rivals, find_rivals, prune
 from dppfit._inference.subfits import Subfit
 from dppfit._likelihood import prepare
 from dppfit._runtime.threads import blas_for, map_chunks, raise_if_abandoned, thread_count
@@ -77,26 +79,48 @@ class Profiles:
             self.horizon = min(100 * max(n_samples, 100), 1e8)
             # So near 1 that the likelihood hardly falls, yet K times it has an L.
             self.inside = 1 - min(max(0.02 / n_samples, 1e-9), 1e-3)
-        n_ones = subfit.n_ones * self.of_ensemble
-        self.is_infinite = infinite_ends(K, n_ones, n_samples, z)
-        self.drops = allowed_drops(K, n_samples, z, n_ones > 0)
         self.guesses = rough_half_widths(K, n_samples, z, kernel)
-        self.squares = chance_squares(K, n_samples, z) * self.of_ensemble
+        self.squares = chance_squares(K, n_samples, z)
 
         surface = self._surface()
         top = Maximum(K, surface.climb(K.copy(), 0))
+        n_ones = self.of_ensemble * (subfit.n_ones or self._may_have_no_ensemble(surface, top))
+        self.is_infinite = infinite_ends(K, n_ones, n_samples, z)
+        self.drops = allowed_drops(K, n_samples, z, n_ones > 0)
+        self.finite = nearest_finite(K, n_samples, self.drops.min()) if n_ones else None
         rivals = find_rivals(surface, top, n_samples, z)
         self.maxima = self._aligned(top, rivals, z)
-        self.places = self._in_form(np.array([one.K for one in self.maxima]), 1 - 1e-12)
+        self.places = self._places(self.maxima)
+        self.coherent = self._aligned(top, coherent_rivals(surface, top, n_samples, z), z)
+        self.coherent_places = self._places(self.coherent)
         self.pruned = None
         if rivals and subfit.condition is not ANY_SET:
             # Chance links then move the scale too, which `bias_of_ensemble` does not see.
             self.pruned = prune(self._surface, top, n_samples, z)
 
+    def _places(self, maxima: list[Maximum]) -> FloatArray:
+        return self._in_form(np.array([one.K for one in maxima]), 1 - 1e-12)
+
     def _surface(self, absent: BoolArray | None = None) -> Surface:
         code, groups = self.subfit.condition.code, self.subfit.groups
         held = (groups != groups[:, None]) | (False if absent is None else absent)
         return Surface(self.prepared, code, self.frequencies, held, raise_if_abandoned)
+
+    def _may_have_no_ensemble(self, surface: Surface, top: Maximum) -> bool:
+        """Whether an eigenvalue 1 is within reach. A walk of one entry alone may not find it."""
+        n_samples = float(self.subfit.samples.n_samples)
+        gap = 1 - np.linalg.eigvalsh(top.K)[-1]
+        if math.isinf(self.horizon) or gap > self.z / math.sqrt(n_samples):
+            return False
+        drop = allowed_drops(top.K, n_samples, self.z, True)[0, 0]
+        return any(
+            math.isinf(
+                surface.walk(
+                    top.K * self.inside, top.value, i, i, 1, drop, guess, True, self.horizon
+                )
+            )
+            for i, guess in enumerate(self.guesses.diagonal())
+        )
 
     def _in_form(self, kernels: FloatArray, shrink: float) -> FloatArray:
         return ensemble_kernels(kernels * shrink) if self.of_ensemble else kernels
@@ -112,7 +136,7 @@ class Profiles:
         truths = forms[1:] + (noise + noise.mT) / math.sqrt(2)
         signs = aligning_signs(truths, forms[0], exact=False, search=False)
         aligned = apply_signs(kernels[1:], signs)
-        return [top, *(Maximum(K, one.value) for K, one in zip(aligned, rivals, strict=True))]
+        return [top, *(one._replace(K=K) for K, one in zip(aligned, rivals, strict=True))]
 
     def ends(self, entries: Entries) -> FloatArray:
         surface = self._surface()
@@ -131,6 +155,9 @@ class Profiles:
         if self.is_infinite[int(side > 0), i, j] or max(places[0], places[outer]) > self.horizon:
             return side * math.inf
         end = self._walk(surface, self.maxima[0], i, j, side)
+        if self.finite is not None:
+            # A walk in from infinity can stall.
+            end = max(end, side * self.finite[i, j])
         reach = end - places[0]
         if len(places) > 1 and 0 < reach < math.inf:
             share = self._share_beyond((places - places[outer]) / reach)
@@ -138,10 +165,17 @@ class Profiles:
             if share > SHORT_WALK and beyond > end + SHORT_WALK * reach:
                 beyond = self._walk(surface, self.maxima[outer], i, j, side, share)
             end = max(end, beyond)
+        apart = places[0] + SHORT_WALK * reach
+        furthest = (side * self.coherent_places[:, i, j]).argmax()
+        if side * self.coherent_places[furthest, i, j] > apart:
+            # Where signs agree, the links' errors add up in L, so all the rival's room is needed.
+            start = self.coherent[furthest]
+            share = math.sqrt(max(self.of_ensemble * start.room / self.drops[i, j], 1))
+            end = max(end, self._walk(surface, start, i, j, side, share))
         if self.pruned is not None:
             start, absent = self.pruned
             beyond = side * self._in_form(start.K[None], self.inside)[0, i, j]
-            if beyond > places[0] + SHORT_WALK * reach and not absent[i, j]:
+            if beyond > apart and not absent[i, j]:
                 beyond = self._walk(self._surface(absent), start, i, j, side, is_biased=False)
             end = max(end, beyond)
         return side * float(end)
@@ -176,8 +210,11 @@ class Profiles:
             self.of_ensemble,
             self.horizon,
         )
-        if is_biased and math.isfinite(end) and self.squares.any():
-            end += max(-side * bias_of_ensemble(K, self.squares)[i, j], 0)
+        if is_biased and self.of_ensemble and math.isfinite(end):
+            n_samples = float(self.subfit.samples.n_samples)
+            end += max(side * shortfall_of_ensemble(K, n_samples)[i, j], 0)
+            if self.squares.any():
+                end += max(-side * bias_of_ensemble(K, self.squares)[i, j], 0)
         return end
 
     def tidy(self, ends: FloatArray, entries: Entries) -> FloatArray:

@@ -12,7 +12,7 @@ the other entries. The kernel without them is a rival too, each counting for its
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +30,7 @@ SWEEPS = 10
 WARMING = 1.2
 # In nats; a climb ends about this near to its maximum.
 SAME_VALUE = 0.05
-# Each try at pruning drops this share of the links that the last one did.
+# Each try at flipping or pruning links takes this share of those that the last one took.
 FEWER_LINKS = 0.75
 
 
@@ -38,6 +38,8 @@ class Maximum(NamedTuple):
     K: FloatArray
     # The total log-likelihood.
     value: float
+    # How much further it could fall, and still be a rival.
+    room: float = 0
 
 
 def find_rivals(surface: Surface, top: Maximum, n_samples: float, z: float) -> list[Maximum]:
@@ -58,12 +60,9 @@ def find_rivals(surface: Surface, top: Maximum, n_samples: float, z: float) -> l
         signs = flip_signs(weights / np.cbrt(max(heat, 1)), SWEEPS * min(heat, 1) ** 3, seed)
         pattern = ((signs * np.outer(signs[0], signs[0]) < 0) & (top.K != 0)).tobytes()
         if pattern not in holds:
-            K = top.K * signs
-            least = top.value - _window(_count_flips(_aligned(K, top.K), top.K), z)
-            found = Maximum(K, surface.climb(K, seed, least))
-            K = _aligned(K, top.K)
-            holds[pattern] = top.value - found.value < _window(_count_flips(K, top.K), z)
-            is_alike = ((K * top.K >= 0) | (abs(K - top.K) < nearby)).all()
+            found = _climb_with(surface, top, signs, seed, z)
+            holds[pattern] = found.room > 0
+            is_alike = ((found.K * top.K >= 0) | (abs(found.K - top.K) < nearby)).all()
             if is_alike and abs(top.value - found.value) < SAME_VALUE:
                 rivals.append(top)
             elif holds[pattern]:
@@ -72,19 +71,55 @@ def find_rivals(surface: Surface, top: Maximum, n_samples: float, z: float) -> l
     return [] if all(one is top for one in rivals) else rivals
 
 
+def coherent_rivals(surface: Surface, top: Maximum, n_samples: float, z: float) -> list[Maximum]:
+    """The rivals whose signs agree best with one factor, and with two.
+
+    Random proposals do not find these, which matter all the same: signs that agree raise K's
+    largest eigenvalue, and with it all of L. So do sizes, and each flip counts for both.
+    """
+    correlations = correlations_of(top.K, n_samples)
+    links = np.copysign(np.sqrt(correlations), top.K)
+    strengths, factors = np.linalg.eigh(links)
+    costs, rivals = correlations * (correlations @ correlations), []
+    for rank in (1, 2) if len(links) > 3 else ():
+        disagrees = links * (factors[:, -rank:] * strengths[-rank:] @ factors[:, -rank:].T) < 0
+        for flipped in _cheapest(costs, np.triu(disagrees)):
+            found = _climb_with(surface, top, np.where(flipped, -1.0, 1.0), 1, z, freedoms=2)
+            if found.room > 0:
+                rivals.append(found)
+                break
+    return rivals
+
+
+def _climb_with(
+    surface: Surface, top: Maximum, signs: FloatArray, seed: int, z: float, freedoms: int = 1
+) -> Maximum:
+    """The maximum near the top with these signs, aligned to it."""
+    K = top.K * signs
+    window = _window(freedoms * _count_flips(_aligned(K, top.K), top.K), z)
+    value = surface.climb(K, seed, top.value - window)
+    K = _aligned(K, top.K)
+    return Maximum(K, value, value - top.value + _window(freedoms * _count_flips(K, top.K), z))
+
+
+def _cheapest(costs: FloatArray, candidates: BoolArray) -> Iterator[BoolArray]:
+    """Symmetric masks of all the candidates, then of fewer and fewer of the cheapest."""
+    ordered, count = np.sort(costs[candidates]), np.count_nonzero(candidates)
+    while count:
+        chosen = candidates & (costs <= ordered[count - 1])
+        yield chosen | chosen.T
+        count = int(count * FEWER_LINKS)
+
+
 def prune(
     surface_without: Callable[[BoolArray], Surface], top: Maximum, n_samples: float, z: float
 ) -> tuple[Maximum, BoolArray] | None:
     """The rival that lacks the most of the weakest links, and which those are."""
     correlations = correlations_of(top.K, n_samples)
-    strengths = np.sort(correlations[np.triu(correlations) > 0])
-    count = len(strengths)
-    while count:
-        held = (correlations <= strengths[count - 1]) & ~np.eye(len(top.K), dtype=bool)
-        K, least = top.K * ~held, top.value - _window(2 * count, z)
+    for held in _cheapest(correlations, np.triu(correlations > 0)):
+        K, least = top.K * ~held, top.value - _window(int(np.count_nonzero(held)), z)
         if (value := surface_without(held).climb(K, 1, least)) > least:
             return Maximum(_aligned(K, top.K), value), held
-        count = int(count * FEWER_LINKS)
     return None
 
 
