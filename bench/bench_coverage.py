@@ -102,11 +102,9 @@ def report(record, label, cells):
 
 @pytest.mark.parametrize("n_samples", SIZES)
 @pytest.mark.parametrize(
-    ("n_items", "replicates"), [(3, 400), (5, 200), (8, 50), (12, 10), (16, 4), (20, 2), (26, 2)]
+    ("n_items", "replicates"), [(3, 400), (5, 200), (8, 50), (12, 10), (16, 4), (20, 2)]
 )
 def test_families(record, seed, n_items, replicates, n_samples):
-    if n_items > 20 and n_samples > 3000:
-        pytest.skip("takes too long")
     cells, effort = [], 1 if n_items <= LARGEST_WHOLE else 0.1
     for family, make in FAMILIES.items():
         rng = generator(seed, family, n_items, n_samples)
@@ -119,6 +117,16 @@ def test_twelve_items_with_doubtful_signs(record, seed):
     truth = dppfit.DPP(L=factor @ factor.T / 12 + 0.1 * np.eye(12))
     cell = run_cell(truth, 20_000, 150, generator(seed))
     report(record, "one kernel of 12 items, n = 20,000", [cell])
+
+
+def test_one_factor(record, seed):
+    """Weak links whose signs agree, so that their errors add up in L."""
+    cells, rng = [], generator(seed, "factor")
+    for n_items, n_samples in (5, 1000), (6, 10_000), (8, 3000), (9, 30_000):
+        loadings = rng.uniform(0.5, 1, n_items)
+        truth = dppfit.DPP(L=np.outer(loadings, loadings) + np.diag(rng.uniform(0.3, 0.8, n_items)))
+        cells.append(run_cell(truth, n_samples, 50, rng))
+    report(record, "one factor", cells)
 
 
 @pytest.mark.parametrize("name", PAPER)

@@ -218,3 +218,9 @@ def test_errors_are_kept_read_only_and_survive_pickling():
     assert not copy.std_errors().flags.writeable
     with pytest.raises(ValueError, match="'L' or 'K'"):
         result.std_errors("M")
+
+
+def test_an_error_beyond_the_range_of_its_entry_is_nan():
+    # The link is the root of a covariance of −0.00025, so its first-order error is 0.8.
+    errors = dppfit.fit(Samples.from_table([24.975, 25.025, 25.025, 24.975])).std_errors("K")
+    assert np.isnan(errors[0, 1]) and np.allclose(errors.diagonal(), 0.05)

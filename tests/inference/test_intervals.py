@@ -168,3 +168,19 @@ def test_every_entry_of_many_items_is_refused_and_names_entries():
     result = dppfit.fit([{item} for item in range(41)], "newton")
     with pytest.raises(ValueError, match="pass entries"):
         result.conf_int(kernel="K")
+
+
+def test_intervals_for_L_cover_where_many_doubtful_signs_agree():
+    # The fit gets a few of the 21 signs wrong, which lowers every entry of L at once.
+    assert coverage(0.5 * np.eye(7) + 0.5, 7000, "L", "profile", 30).mean() > 0.9
+
+
+def test_chance_links_do_not_bias_the_diagonal_of_L():
+    assert coverage(np.eye(7), 2000, "L", "profile", 30).diagonal().mean() > 0.9
+
+
+def test_intervals_cover_links_of_doubtful_sign_among_many_items():
+    factor = np.random.default_rng(5).standard_normal((12, 12))
+    L = factor @ factor.T / 12 + 0.1 * np.eye(12)
+    ours, wald = (coverage(L, 20_000, "K", method, 4).mean() for method in ("profile", "wald"))
+    assert wald < 0.9 < ours

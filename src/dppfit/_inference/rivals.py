@@ -32,6 +32,8 @@ WARMING = 1.2
 SAME_VALUE = 0.05
 # Each try at flipping or pruning links takes this share of those that the last one took.
 FEWER_LINKS = 0.75
+# To lose a coherent rival is to miss all of L, so its test takes only this share of the error rate.
+COHERENT_RISK = 0.1
 
 
 class Maximum(NamedTuple):
@@ -75,7 +77,7 @@ def coherent_rivals(surface: Surface, top: Maximum, n_samples: float, z: float) 
     """The rivals whose signs agree best with one factor, and with two.
 
     Random proposals do not find these, which matter all the same: signs that agree raise K's
-    largest eigenvalue, and with it all of L. So do sizes, and each flip counts for both.
+    largest eigenvalue, and with it all of L.
     """
     correlations = correlations_of(top.K, n_samples)
     links = np.copysign(np.sqrt(correlations), top.K)
@@ -84,7 +86,7 @@ def coherent_rivals(surface: Surface, top: Maximum, n_samples: float, z: float) 
     for rank in (1, 2) if len(links) > 3 else ():
         disagrees = links * (factors[:, -rank:] * strengths[-rank:] @ factors[:, -rank:].T) < 0
         for flipped in _cheapest(costs, np.triu(disagrees)):
-            found = _climb_with(surface, top, np.where(flipped, -1.0, 1.0), 1, z, freedoms=2)
+            found = _climb_with(surface, top, np.where(flipped, -1.0, 1.0), 1, z, COHERENT_RISK)
             if found.room > 0:
                 rivals.append(found)
                 break
@@ -92,14 +94,14 @@ def coherent_rivals(surface: Surface, top: Maximum, n_samples: float, z: float) 
 
 
 def _climb_with(
-    surface: Surface, top: Maximum, signs: FloatArray, seed: int, z: float, freedoms: int = 1
+    surface: Surface, top: Maximum, signs: FloatArray, seed: int, z: float, risk: float = 1
 ) -> Maximum:
     """The maximum near the top with these signs, aligned to it."""
     K = top.K * signs
-    window = _window(freedoms * _count_flips(_aligned(K, top.K), top.K), z)
+    window = _window(_count_flips(_aligned(K, top.K), top.K), z, risk)
     value = surface.climb(K, seed, top.value - window)
     K = _aligned(K, top.K)
-    return Maximum(K, value, value - top.value + _window(freedoms * _count_flips(K, top.K), z))
+    return Maximum(K, value, value - top.value + _window(_count_flips(K, top.K), z, risk))
 
 
 def _cheapest(costs: FloatArray, candidates: BoolArray) -> Iterator[BoolArray]:
@@ -123,11 +125,11 @@ def prune(
     return None
 
 
-def _window(n_changes: int, z: float) -> float:
+def _window(n_changes: int, z: float, risk: float = 1) -> float:
     """How far below the top a rival may lie."""
     from scipy.special import chdtri
 
-    return float(chdtri(n_changes + 1, math.erfc(z / math.sqrt(2)))) / 2
+    return float(chdtri(n_changes + 1, risk * math.erfc(z / math.sqrt(2)))) / 2
 
 
 def _count_flips(K: FloatArray, estimate: FloatArray) -> int:
