@@ -2,7 +2,7 @@
 
 from libc.string cimport memcpy, memset
 
-from dpp_ext.fitting.moments cimport suppose_empty_share
+from dpp_ext.fitting.moments cimport Minors, suppose_empty_share
 from dpp_ext.fitting.moves cimport random_move, sign_pattern
 from dpp_ext.fitting.noise cimport below, uniform
 from dpp_ext.fitting.problem cimport NONEMPTY
@@ -30,6 +30,7 @@ cdef double SHAKE_FOR_STARTS = 0.3
 cdef double SHARE_OF_FRESH = 0.08
 cdef double SHARE_OF_FRESH_IF_NONEMPTY = 0.25
 cdef double SHARE_FROM_RIVALS = 0.4
+cdef double FEW_EMPTY = 0.01
 cdef double MOST_EMPTY = 0.9
 
 
@@ -92,12 +93,14 @@ cdef Proposal propose(
 ) noexcept nogil:
     cdef uint64_t* random = &proposer.random
     cdef int n = proposer.moments.n, attempt = proposer.count
+    cdef const Minors* minors = &proposer.moments.minors
     cdef bint tries_signs
     proposer.count += 1
     # A first maximum tells how many sets were empty, so the moments are worth matching again.
-    if attempt == 0 or attempt == 1 and proposer.is_nonempty and maxima.count:
+    # That is much the same start, so it cannot confirm the first.
+    if attempt == 0 or attempt == 1 and maxima.count and minors.unseen > FEW_EMPTY * minors.unit:
         moment_start(&proposer.moments, K, watch)
-        return Proposal(SHAKE_FOR_MOMENTS, True)
+        return Proposal(SHAKE_FOR_MOMENTS, attempt == 0)
     # The triples take a pass over the data for each item, which two starts would not repay.
     if attempt > 1:
         has_all_triples(&proposer.moments)
