@@ -142,7 +142,8 @@ def test_frames_are_matched_by_label():
     )
     q = np.exp((result.intercepts + result.coefficients @ [250, 0, 1]) / 2)
     named = {"soil": "sand", "wet": 250}
-    for z in named, pd.Series(named), pd.DataFrame([named]), [250, "sand"], [250, 0, 1]:
+    encoded = pd.Series([250, 0, 1], result.covariate_names)
+    for z in encoded, named, pd.Series(named), pd.DataFrame([named]), [250, "sand"], [250, 0, 1]:
         assert_allclose(result.model_at(z).L, result.similarity * np.outer(q, q))
     assert_allclose(result.model.L, result.model_at(coded.mean(axis=0)).L)
     assert result.model_at(named).items == list("abcd")
@@ -186,6 +187,16 @@ def test_separation_is_named_and_shrinkage_ends_it(condition, rank):
     assert shrunk.model.marginals.min() > 0 and "No standard errors" in shrunk.summary()
     with pytest.raises(ValueError, match="shrinkage"):
         shrunk.coefficient_errors()
+
+
+@pytest.mark.parametrize("condition", CONDITIONS, ids=str)
+def test_separation_by_a_level_of_two_sets_is_named(condition):
+    Y, Z = simulated(3000, **condition)
+    Y[:2] = [[1, 1, 0, 1], [1, 0, 1, 0]]
+    sites = pd.DataFrame({"x": Z[:, 0], "rare": np.arange(3000) < 2})
+    with pytest.warns(dppfit.ConvergenceWarning, match="item \"0\" by column 'rare'"):
+        result = dppfit.fit(Y, covariates=sites, rank=0, **condition)
+    assert result.coefficient_errors()[0, 1] == np.inf
 
 
 def test_an_item_in_every_set_is_no_separation():

@@ -254,6 +254,21 @@ def test_separation_is_named(condition, is_complete, has_points):
     assert is_complete or np.isfinite(result.std_errors()[:3]).all()
 
 
+@pytest.mark.parametrize("power", range(4, 20))
+def test_a_wild_value_is_fitted_or_named_and_never_taken_for_separation(power):
+    chosen, X, groups, _ = simulated()
+    expected = dppfit.regress(np.delete(chosen, 5), np.delete(X, 5, 0), np.delete(groups, 5))
+    X[5, 1] = 10.0**power * (1 if chosen[5] else -1)
+    for fit in (
+        lambda: dppfit.regress(chosen, X, groups).coefficients[1:],
+        lambda: dppfit.fit(chosen[:, None], covariates=X[:, 1:], rank=0).coefficients[0],
+    ):
+        try:
+            assert_allclose(fit(), expected.coefficients[1:], rtol=1e-4)
+        except ValueError as error:
+            assert power > 7 and "as far out as its others" in str(error)
+
+
 def test_the_ends_of_the_strength():
     chosen, X, groups, points = simulated()
     together = dppfit.regress(groups % 2, X, groups, points=points)
@@ -305,6 +320,8 @@ def test_saving_and_the_command_line(tmp_path, capsys):
     assert_allclose(logs.mean(), result.log_likelihood)
     assert_allclose(run("--chosen", "bought", "--score", saved)["each"], logs)
     assert_array_equal(np.bincount(table["visit"], run("--sample", saved, "--size", "1")), 1)
+    with pytest.raises(ValueError, match="2 columns that were fitted"):
+        loaded.model_for(table[:3], table["east"][:3])
     assert main(["sample", saved]) == 2
     assert "dppfit regress" in capsys.readouterr().err
     with pytest.raises(ValueError, match=r"dppfit\.load"):

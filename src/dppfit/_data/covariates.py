@@ -223,9 +223,11 @@ def _frame_columns(table: Any) -> list[Any]:
 def _matched(
     labels: list[str] | None, columns: list[Any], known: Encoding, name: str
 ) -> tuple[Encoding, list[Any]]:
-    """The columns that `known` reads, in its order. A bare array may come already encoded."""
+    """The columns that `known` reads, in its order. They may come already encoded."""
     wanted = [column.name for column in known.columns]
     if labels is not None and known.is_named:
+        if not set(wanted) <= set(labels) and set(known.names) <= set(labels):
+            known, wanted = Encoding.of(known.names, len(known.names)), known.names
         for column in wanted:
             if column not in labels:
                 raise ValueError(f"{name} is matched by label, but has no column {column!r}")

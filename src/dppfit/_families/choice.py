@@ -18,6 +18,7 @@ from dppfit._fitting.estimate import Stop
 from dppfit._fitting.options import FitOptions
 from dppfit._fitting.problem import Problem
 from dppfit._fitting.protocols import Objective, Preconditioner
+from dppfit._fitting.whitening import refuse_wild
 from dppfit._likelihood.groups import squared_distances
 from dppfit._runtime.wording import option
 from dppfit._typing import FloatArray
@@ -70,6 +71,10 @@ def fit(data: ChoiceData, has_points: bool, options: FitOptions) -> ChoiceEstima
         lambda steps: np.abs(steps @ data.columns).max(axis=1),
         options.max_iter,
     )
+    if not flat.converged:
+        refuse_wild(data.given[0], np.arange(len(data.columns)), data.encoding)
+    if flat.escapes.any():
+        refuse_wild(data.given[0], data.whitened.involved(flat.escapes[0]), data.encoding)
     if has_points and flat.converged and not flat.escapes.any():
         # A wild covariate sets the whitened scale, though it may have no say at the maximum.
         curvatures, axes = np.linalg.eigh(flat.information[0])

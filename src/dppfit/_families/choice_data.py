@@ -34,7 +34,7 @@ class ChoiceData:
         self, candidates: Candidates, chosen: BoolArray, code: int, threads: int | None
     ) -> None:
         self._threads, self._has_points = threads, candidates.points is not None
-        self.n_groups, self._menus = candidates.n_groups, None
+        self.n_groups, self.encoding, self._menus = candidates.n_groups, candidates.encoding, None
         if code == ANY_SET and not self._has_points:
             self.whitened = whiten(candidates.columns, candidates.encoding)
             self.columns, self.n_rows = self.whitened.columns, candidates.n_rows

@@ -15,6 +15,7 @@ from dppfit._typing import BoolArray, FloatArray, Positions
 LEAST_SHARE = 1e-10
 # Below this share, the products of the columns have lost too many digits to tell.
 LEAST_SHARE_FROM_PRODUCTS = 1e-4
+WILD = 1e7
 
 
 class Whitened(NamedTuple):
@@ -42,7 +43,7 @@ class Whitened(NamedTuple):
         """Of a separation: the given columns that each cause it alone, or else the foremost."""
         involved = self.involved(direction)
         if outcomes.all() or not outcomes.any():
-            return np.array([np.argmax(np.abs(self.transform @ direction) * self.lengths)])
+            return involved.take([np.argmin((self.spreads / (self.lengths + 1e-300))[involved])])
         yes, no = (columns[involved].compress(rows, axis=1) for rows in (outcomes, ~outcomes))
         is_above, is_below = yes.min(axis=1) >= no.max(axis=1), yes.max(axis=1) <= no.min(axis=1)
         alone = involved.compress(is_above ^ is_below)
@@ -78,6 +79,19 @@ def whiten(columns: FloatArray, encoding: Encoding, constant: str = "") -> White
     transform = np.linalg.inv(R) / lengths[:, None]
     spreads = np.sqrt(np.maximum(lengths**2 - (columns.sum(axis=1) / n_rows) ** 2, 0))
     return Whitened(transform.T @ columns, transform, lengths, spreads)
+
+
+def refuse_wild(columns: FloatArray, suspects: Positions, encoding: Encoding) -> None:
+    """A value so far out that the others vanish beside it looks to a fit like separation."""
+    for j in suspects.tolist():
+        gaps = np.abs(columns[j] - np.median(columns[j]))
+        if gaps.any() and gaps.max() > WILD * (usual := np.median(gaps[gaps > 0])):
+            raise ValueError(
+                f"{encoding.described([j])} of {option('covariates')} has a value "
+                f"{gaps.max() / usual:.0e} times as far out as its others, which are lost beside "
+                "it in rounding; correct it if it is a slip or stands for a missing value, or "
+                "take logarithms"
+            )
 
 
 def standardise(centred: FloatArray) -> Whitened:

@@ -72,6 +72,8 @@ class ChoiceModel:
         self._coefficients, self._strength = read_only(values), float(strength or 0)
         self._bandwidth = None if bandwidth is None else float(bandwidth)
         self._code = GIVEN_SIZE if given_size else NONEMPTY if nonempty else ANY_SET
+        # The columns of the points that were fitted, or 0 for any number.
+        self._n_axes = 0
         self._encoding = Encoding.of(frames.row_labels(coefficients), len(values))
 
     def __repr__(self) -> str:
@@ -106,7 +108,13 @@ class ChoiceModel:
             raise ValueError(f"this model has no bandwidth, so it takes no {option('points')}")
         read = read_covariates(covariates, self._encoding)
         log_odds = self.coefficients @ read.columns
-        return Candidates(covariates, read, groups, points), log_odds
+        candidates = Candidates(covariates, read, groups, points)
+        if candidates.points is not None and self._n_axes not in (0, candidates.points.shape[1]):
+            raise ValueError(
+                f"{option('points')} must have the {self._n_axes} columns that were fitted; got "
+                f"{candidates.points.shape[1]}"
+            )
+        return candidates, log_odds
 
     def _model(self, log_odds: FloatArray, points: FloatArray | None, items: Any = None) -> DPP:
         if self._code == GIVEN_SIZE and np.abs(log_odds).max() > LARGEST_LOG_ODDS:
@@ -203,22 +211,24 @@ class ChoiceModel:
             "coefficients": self.coefficients,
             "similarity": np.array([self.bandwidth, self.strength] if self.bandwidth else []),
             "conditions": np.array([self._code == NONEMPTY, self._code == GIVEN_SIZE]),
+            "n_axes": np.array([self._n_axes], np.int64),
             "encoding": self._encoding.to_array(),
         }
         storage.save(path, Saved("choice", arrays), Items.coerce(0))
 
 
-@loader("choice", conditions="?", encoding="u1")
+@loader("choice", conditions="?", n_axes="i8", encoding="u1")
 def _load(
     coefficients: FloatArray,
     similarity: FloatArray,
     conditions: BoolArray,
+    n_axes: NDArray[np.int64],
     encoding: NDArray[np.uint8],
 ) -> ChoiceModel:
     nonempty, given_size = conditions.tolist()
     model = ChoiceModel(
         coefficients, *similarity.tolist(), nonempty=nonempty, given_size=given_size
     )
-    model._encoding = Encoding.from_array(encoding)
+    model._encoding, model._n_axes = Encoding.from_array(encoding), n_axes.item()
     require(len(model.names) == len(coefficients), "its columns do not match its coefficients")
     return model

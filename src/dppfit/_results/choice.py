@@ -56,6 +56,7 @@ class RegressResult:
             given_size=options.given_size,
         )
         self._model._encoding = candidates.encoding
+        self._model._n_axes = 0 if candidates.points is None else candidates.points.shape[1]
         escape = found.independent.escape
         self._causes = data.whitened.causes(escape, *data.given) if escape.any() else None
         self._ends: dict[float, FloatArray] = {}

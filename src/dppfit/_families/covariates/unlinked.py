@@ -14,6 +14,7 @@ from dppfit._families.covariates.design import Design, outer_rows
 from dppfit._fitting import concave
 from dppfit._fitting.conditions import ANY_SET
 from dppfit._fitting.covariate_rows import Fixed
+from dppfit._fitting.whitening import refuse_wild
 from dppfit._typing import BoolArray, FloatArray
 
 ENTRIES_IN_A_CHUNK = 2**15
@@ -45,7 +46,9 @@ def fit_unlinked(design: Design) -> Unlinked:
     start[:, 0] = np.log(frequencies / (1 - frequencies))
 
     def reach(steps: FloatArray) -> FloatArray:
-        return np.asarray(np.abs(steps).sum(axis=1))
+        """A bound. A rare level's whitened column is large, so its steps are small."""
+        moves = np.abs(steps).reshape(len(steps), -1, width) @ np.abs(design.Z).max(axis=0)
+        return np.asarray(moves.max(axis=1))
 
     is_exact, max_iter = problem.condition is ANY_SET, problem.options.max_iter
     found = concave.newton(lambda x: each_item(design, x), start, reach, max_iter)
@@ -62,10 +65,13 @@ def fit_unlinked(design: Design) -> Unlinked:
         escapes = np.where(
             escapes.any(axis=1, keepdims=True), escapes, steps * (reach(steps) > 0.01)[:, None]
         )
+    if not found.converged:
+        refuse_wild(design.columns, np.arange(width - 1), design.encoding)
     shares, whitened = np.zeros((design.n_items, width - 1)), design.whitened
     for item in np.flatnonzero(escapes.any(axis=1)).tolist():
         direction = escapes[item, 1:]
         if direction.any():
+            refuse_wild(design.columns, whitened.involved(direction), design.encoding)
             shares[item, whitened.involved(direction)] = INVOLVED
             shares[item, whitened.causes(direction, design.columns, design.holds(item))] = CAUSE
     shares[design.is_certain & (problem.penalty is None)] = INVOLVED
