@@ -13,7 +13,7 @@ from libc.math cimport INFINITY, exp, expm1, log, log1p, sqrt
 from libc.string cimport memcpy, memset
 
 from dpp_ext.fitting.conditions cimport add_size_term, carve_size_term, take_sizes
-from dpp_ext.fitting.lbfgs cimport OUT_OF_STEPS, ascend, lbfgs_workspace
+from dpp_ext.fitting.lbfgs cimport HOPELESS, OUT_OF_STEPS, ascend, lbfgs_workspace
 from dpp_ext.fitting.noise cimport jitter
 from dpp_ext.fitting.problem cimport GIVEN_SIZE, NONEMPTY, RADIAL_DAMPING
 from dpp_ext.fitting.spectrum cimport carve_spectrum, count_border, decompose
@@ -235,7 +235,9 @@ cdef void choose_shape(Factor* factor, bint keep_all) noexcept nogil:
     factor.ascent.size = (factor.rank * (n + factor.n_border) + PADDING - 1) // PADDING * PADDING
 
 
-cdef void take_spectrum(Factor* factor, double shake, uint64_t* random) noexcept nogil:
+cdef void take_spectrum(
+    Factor* factor, double shake, bint keep_all, uint64_t* random
+) noexcept nogil:
     """Make the rows of F the eigenvectors, largest first, and set the preconditioner to match."""
     cdef Spectrum* spectrum = &factor.spectrum
     cdef int a, i, n = spectrum.n
@@ -246,8 +248,7 @@ cdef void take_spectrum(Factor* factor, double shake, uint64_t* random) noexcept
         # An eigenvalue 1 is a saddle for a fit that should leave it.
         spectrum.chances[a] = min(spectrum.chances[a], 1 - min(shake, 0.01))
         noise[a] = shake * sqrt(factor.frequencies[a] / n)
-    # Given the size, the largest sets may depend on an eigenvalue that is next to nothing.
-    choose_shape(factor, shake > 0 or factor.objective.condition == GIVEN_SIZE)
+    choose_shape(factor, keep_all or shake > 0)
     cdef int m = factor.n_border, size = n + m
     memset(factor.x, 0, factor.ascent.size * sizeof(double))
     for a in range(factor.rank):
@@ -296,15 +297,20 @@ cdef Ending climb(
     cdef int steps = 0, budget = ascent.max_iter
     cdef int round_length = 30 if factor.spectrum.n <= 16 else 10
     cdef Ending ending = OUT_OF_STEPS
+    # Given the size, the largest sets often depend on an eigenvalue that is next to nothing.
+    cdef bint keep_all = factor.objective.condition == GIVEN_SIZE
     while ending == OUT_OF_STEPS and steps < budget:
         decompose(&factor.spectrum, K)
-        take_spectrum(factor, shake, random)
+        take_spectrum(factor, shake, keep_all, random)
         ascent.max_iter = min(round_length, budget - steps)
         ending = ascend(ascent, factor.x, factor.lbfgs_work, watch)
         steps += ascent.n_iter
         if ascent.value > -INFINITY:
             form_matrices(factor, factor.x)
             form_kernel(factor, K)
+        elif ending == HOPELESS and factor.rank < factor.spectrum.n:
+            # A rare set needs one of the rows that were dropped.
+            ending, keep_all = OUT_OF_STEPS, True
         shake, round_length = 0, min(2 * round_length, 500)
     ascent.n_iter, ascent.max_iter = steps, budget
     return ending

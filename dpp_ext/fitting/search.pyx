@@ -122,6 +122,9 @@ cdef Proposal next_start(Search* search, double* K, double seconds) noexcept nog
     while not proposal.shake and (search.idle < allowed or search.proposer.count == 0):
         proposal = propose(&search.proposer, &search.maxima, K, search.watch)
         search.idle += 1 if proposal.shake else COST_OF_A_REPEAT
+        if not proposal.shake and search.proposer.count % 64 == 0 and should_stop(search.watch):
+            search.outcome.stop = INTERRUPTED
+            break
     return proposal
 
 
@@ -292,14 +295,18 @@ cdef void refine_maxima(Search* search) noexcept nogil:
     cdef Maxima* maxima = &search.maxima
     cdef Maximum* maximum
     cdef double value, top = best_value(maxima), reach = closeness(search)
+    cdef size_t n_bytes = search.n * search.n * sizeof(double)
     cdef int rank
     for rank in range(maxima.count if maxima.count > 1 else 0):
         maximum = &maxima.best[rank]
         if search.outcome.stop != INTERRUPTED and maximum.value > top - reach and not is_definite(
             search.n, -1, maximum.K, 0.97, 1, search.candidate
         ):
-            value = climb_alone(search, maximum.K, 0)
-            reach, maximum.value = max(reach, 3 * (value - maximum.value)), value
+            memcpy(search.candidate, maximum.K, n_bytes)
+            value = climb_alone(search, search.candidate, 0)
+            if value > maximum.value:
+                reach, maximum.value = max(reach, 3 * (value - maximum.value)), value
+                memcpy(maximum.K, search.candidate, n_bytes)
     crown_best(maxima)
 
 

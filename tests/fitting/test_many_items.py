@@ -99,3 +99,14 @@ def test_given_the_size_a_fit_converges_though_some_sizes_are_seen_once(seed):
     normalisers = np.abs(np.poly(np.linalg.eigvalsh(L)))[rows.sum(axis=1)]
     minors = [np.linalg.det(L[np.ix_(row, row)]) for row in rows]
     assert result.log_likelihood > np.log(minors / normalisers).mean()
+
+
+@pytest.mark.parametrize("n_items", [6, 7, 8])
+def test_eigenvalues_next_to_both_0_and_1_survive_the_search(n_items):
+    points = np.column_stack(np.divmod(np.arange(n_items), 3))
+    energies, vectors = np.linalg.eigh(np.abs(points[:, None] - points).sum(axis=2) == 1)
+    L = vectors * np.exp(4 * (energies - energies[-3])) @ vectors.T
+    chances = brute_force.minors(L) / np.linalg.det(L + np.eye(n_items))
+    counts = np.round(chances * 1e12)
+    result = dppfit.fit(dppfit.Samples.from_table(counts))
+    assert result.log_likelihood > counts @ np.log(chances) / counts.sum() - 1e-8
