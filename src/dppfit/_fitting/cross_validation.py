@@ -69,7 +69,10 @@ def settle(
         local = local._replace(shrinkage=USUAL_SHRINKAGE if shrinks else LEAST_SHRINKAGE)
     best = _enough_classes(folds, local) if counts else folds.trial(local)
     if shrinks:
-        best = _best_shrinkage(folds, best)
+        other = _best_shrinkage(folds, best)
+        # The folds have fewer sets than the fit, so on a flat path they lean to too much.
+        is_heavier = float(other.options.shrinkage) > USUAL_SHRINKAGE
+        best = best if is_heavier and other.score < best.score + folds.clear else other
     if counts:
         best = _fewest_classes(folds, best, shrinks)
     if shrinks:
