@@ -88,7 +88,7 @@ def coherent_rivals(surface: Surface, top: Maximum, n_samples: float, z: float) 
         for flipped in _cheapest(costs, np.triu(disagrees)):
             found = _climb_with(surface, top, np.where(flipped, -1.0, 1.0), 1, z, COHERENT_RISK)
             if found.room > 0:
-                rivals.append(found)
+                rivals += [found] if abs(top.value - found.value) > SAME_VALUE else []
                 break
     return rivals
 
