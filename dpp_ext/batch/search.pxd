@@ -2,7 +2,7 @@
 
 from libc.math cimport INFINITY, ceil, fabs
 from libc.stdint cimport uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
 from dpp_ext.batch.climbs cimport (
     CONVERGED,
@@ -23,6 +23,7 @@ from dpp_ext.batch.starts cimport (
     measure,
     most_empty,
     move_blindly,
+    rule_out_patterns,
     score_patterns,
     shake,
 )
@@ -146,7 +147,7 @@ cdef inline bint take_table(
         # Weights that are not counts are taken as nearly exact probabilities.
         search.moments.n_samples = min(total, 1e12) if whole else 1e7
         measure(n, &search.moments, 0, 0)
-        memset(search.tried, 0, sizeof(search.tried))
+        rule_out_patterns(n, search.chart.changes, search.tried)
         search.random = batch.seed
     return True
 

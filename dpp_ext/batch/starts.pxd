@@ -2,7 +2,9 @@
 #
 # K_ij^2 = -cov(i, j) gives the size of a link, and the third central moment of i, j and k is
 # 2 K_ij K_jk K_ki. With the links of item 0 made positive, a pattern has one bit for the sign of
-# each other link. There are so few patterns that all are ranked by how they fit the third moments.
+# each other link. There are so few patterns that all are ranked by how they fit the third moments
+# and the fourth cumulants. The latter are -2 times the sum of the three cycles through four items,
+# and they alone tell the signs of a kernel without triangles.
 
 from libc.math cimport INFINITY, copysign, pow, sqrt
 from libc.stdint cimport uint64_t
@@ -22,6 +24,8 @@ cdef enum:
     # Patterns that are scored side by side.
     ROW_BITS = 3
     ROW = 1 << ROW_BITS
+    # Weights may overstate the precision of the moments, and then hide the signs of weak links.
+    MOST_TRUSTED_SAMPLES = 10000
 
 cdef struct Moments:
     # The share of the data that is each set, and the chance that a set includes it.
@@ -62,8 +66,9 @@ cdef inline void measure(int n, Moments* moments, double empty, double power) no
     cdef double scale = (1 - empty) / included[0]
     for s in range(1 << n):
         included[s] *= scale
+    # The floor keeps the rounding in a certain item's moments from weighing on the signs.
     for i in range(n):
-        moments.deviations[i] = sqrt(max(included[1 << i] * (1 - included[1 << i]), 1e-30))
+        moments.deviations[i] = sqrt(max(included[1 << i] * (1 - included[1 << i]), 1e-12))
 
 
 cdef inline void compare_sizes(int n, const Moments* moments, double* ratios) noexcept nogil:
@@ -111,10 +116,30 @@ cdef inline double skew(const Moments* moments, int i, int j, int k) noexcept no
     ) / (d[i] * d[j] * d[k]) ** 2
 
 
+cdef inline double two_pairs(const double* p, int a, int b, int c, int d) noexcept nogil:
+    """The fourth cumulant's terms for one pairing of four items, each given as its bit."""
+    return (
+        2 * (p[a | b] * p[c] * p[d] + p[c | d] * p[a] * p[b]) - p[a | b] * p[c | d]
+        - 4 * p[a] * p[b] * p[c] * p[d]
+    )
+
+
+cdef inline double fourth_cumulant(
+    const Moments* moments, int i, int j, int k, int m
+) noexcept nogil:
+    cdef const double* p = moments.included
+    cdef int a = 1 << i, b = 1 << j, c = 1 << k, d = 1 << m
+    return (
+        p[a | b | c | d] - p[a] * p[b | c | d] - p[b] * p[a | c | d] - p[c] * p[a | b | d]
+        - p[d] * p[a | b | c] + 6 * p[a] * p[b] * p[c] * p[d]
+        + two_pairs(p, a, b, c, d) + two_pairs(p, a, c, b, d) + two_pairs(p, a, d, b, c)
+    )
+
+
 cdef inline void match_pairs(int n, const Moments* moments, double* K) noexcept nogil:
     """Each K_ij^2 is at least its standard error, so as not to slide straight back through zero."""
     cdef const double* d = moments.deviations
-    cdef double error = 1 / sqrt(moments.n_samples)
+    cdef double error = 1 / sqrt(min(moments.n_samples, <double> MOST_TRUSTED_SAMPLES))
     cdef int i, j
     for i in range(n):
         K[triangle(i) + i] = moments.included[1 << i]
@@ -157,12 +182,36 @@ cdef inline void impose_pattern(int n, int pattern, const double* sizes, double*
             K[triangle(i) + j] = sizes[triangle(i) + j] * (1 - 2 * (pattern & link_bit(i, j) != 0))
 
 
+cdef inline void score_cycle(float* scores, int links, float term) noexcept nogil:
+    cdef int m
+    for m in range(ROW):
+        scores[links // ROW * ROW + m] += term * (1 - 2 * parity(links & m))
+
+
+cdef inline void score_squares(
+    const Moments* moments, const double* sizes, int i, int j, int k, int m, float* scores
+) noexcept nogil:
+    """The three cycles through the items i > j > k > m. Each joins two of their three pairings."""
+    cdef const double* d = moments.deviations
+    cdef double weight = 1 / (d[i] * d[j] * d[k] * d[m]) ** 2
+    cdef double cumulant = fourth_cumulant(moments, i, j, k, m)
+    cdef double a = sizes[triangle(i) + j] * sizes[triangle(k) + m]
+    cdef double b = sizes[triangle(i) + k] * sizes[triangle(j) + m]
+    cdef double c = sizes[triangle(i) + m] * sizes[triangle(j) + k]
+    cdef int in_a = link_bit(i, j) | link_bit(k, m)
+    cdef int in_b = link_bit(i, k) | link_bit(j, m)
+    cdef int in_c = link_bit(i, m) | link_bit(j, k)
+    score_cycle(scores, in_a | in_b, -weight * a * b * (cumulant + 2 * c * c))
+    score_cycle(scores, in_a | in_c, -weight * a * c * (cumulant + 2 * b * b))
+    score_cycle(scores, in_b | in_c, -weight * b * c * (cumulant + 2 * a * a))
+
+
 cdef inline void score_patterns(
     int n, const Moments* moments, const double* sizes, float* scores
 ) noexcept nogil:
     """The log-likelihood of each pattern, roughly, up to a constant and a factor.
 
-    A triangle's sign is the parity of its bits, so this is a Walsh-Hadamard transform.
+    A cycle's sign is the parity of its bits, so this is a Walsh-Hadamard transform.
     """
     cdef float* low
     cdef float term
@@ -175,13 +224,32 @@ cdef inline void score_patterns(
                 term = skew(moments, i, j, k) * (
                     sizes[triangle(i) + j] * sizes[triangle(i) + k] * sizes[triangle(j) + k]
                 )
-                for m in range(ROW):
-                    scores[mask // ROW * ROW + m] += term * (1 - 2 * parity(mask & m))
+                score_cycle(scores, mask, term)
+                for m in range(k):
+                    score_squares(moments, sizes, i, j, k, m, scores)
     for i in range(ROW_BITS, triangle(n - 2)):
         for j in range(count >> i + 1):
             low = scores + (j << i + 1)
             for k in range(1 << i):
                 low[k], low[k + (1 << i)] = low[k] + low[k + (1 << i)], low[k] - low[k + (1 << i)]
+
+
+cdef inline void rule_out_patterns(
+    int n, const double* changes, unsigned char* tried
+) noexcept nogil:
+    """An item that never changes has no links, so patterns that differ only there are one.
+
+    The first item that does change then takes the part of item 0.
+    """
+    cdef int i, j, pattern, fixed = 0, first = 0
+    while first < n and changes[first] == 0:
+        first += 1
+    for i in range(n):
+        for j in range(i):
+            fixed |= link_bit(i, j) * (j == first or changes[i] == 0 or changes[j] == 0)
+    memset(tried, 0, MOST_PATTERNS >> 3)
+    for pattern in range(count_patterns(n) if fixed else 0):
+        tried[pattern >> 3] |= (pattern & fixed != 0) << (pattern & 7)
 
 
 cdef inline int best_patterns(
@@ -216,7 +284,7 @@ cdef inline void shake(
 cdef inline void move_blindly(
     int n, const Moments* moments, double* K, uint64_t* random
 ) noexcept nogil:
-    """For the rivals that the third moments do not foresee."""
+    """For the rivals that the moments do not foresee."""
     cdef int j, i = below(random, n)
     if uniform(random) < 0.3:
         shake(n, moments, 0.75, K, random)

@@ -165,6 +165,36 @@ def test_a_diagonal_start_leaves_its_saddle(n_items):
     assert_allclose(np.abs(found.K[0]), np.abs(K), atol=0.005)
 
 
+def without_triangles(rng):
+    """Three items linked only to three others, so that every third central moment is zero."""
+    links = rng.choice([0.3, 0.45, 0.5]) * np.linalg.qr(rng.standard_normal((3, 3)))[0]
+    return np.block([[np.eye(3) / 2, links], [links.T, np.eye(3) / 2]])
+
+
+def fermions_on_a_hexagon(rng):
+    angles = np.pi / 3 * rng.permutation(6)
+    return (1 + 2 * np.cos(angles[:, None] - angles)) / 6
+
+
+@pytest.mark.parametrize("scale", [1, 1 / 3000, 1e9])
+@pytest.mark.parametrize("kernel", [without_triangles, fermions_on_a_hexagon])
+def test_signs_that_no_triangle_tells_are_found_at_any_scale_of_the_weights(kernel, scale):
+    rng = np.random.default_rng(0)
+    K = np.array([kernel(rng) for _ in range(200)])
+    tables = rng.multinomial(3000, chances_of(K, ANY_SET)) * scale
+    found = log_likelihoods(dppfit.fit_many(tables).K, tables, ANY_SET)
+    assert (found >= log_likelihoods(K, tables, ANY_SET)).all()
+
+
+def test_an_item_always_seen_does_not_weaken_the_search():
+    rng = np.random.default_rng(0)
+    bases = np.linalg.qr(rng.standard_normal((1000, 5, 5)))[0]
+    K = bases * rng.beta(0.5, 0.5, (1000, 1, 5)) @ bases.transpose(0, 2, 1)
+    tables = rng.multinomial(1000, chances_of(K, ANY_SET))
+    with_item = dppfit.fit_many(np.hstack([0 * tables, tables])).log_likelihood
+    assert (with_item >= dppfit.fit_many(tables).log_likelihood - 2e-5).all()
+
+
 def test_a_search_is_settled_and_its_trace_lists_its_climbs():
     tables = cases(5, ANY_SET, 10)[1]
     assert (in_lanes(tables, ANY_SET).outcomes["n_best"] > 1).mean() > 0.95
