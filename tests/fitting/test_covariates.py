@@ -284,6 +284,30 @@ def test_bad_input_is_refused_by_name():
         dppfit.fit_many([present], covariates=sites)
 
 
+@pytest.mark.parametrize("is_long", [False, True])
+def test_the_command_line_matches_rows_by_id(is_long, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    present, sites = site_frames(200)
+    present = present[present.any(axis=1)]
+    expected = dppfit.fit(present, covariates=sites, rank=0).log_likelihood
+    sets, flags = present.astype(int).rename_axis("site"), []
+    if is_long:
+        cells = sets.rename_axis(columns="species").stack()
+        sets = cells[cells > 0].sample(frac=1, random_state=0)
+        flags = ["--set-column", "site", "--item-column", "species"]
+    sets.to_csv("sets.csv")
+    sites.sample(frac=1, random_state=1).to_csv("sites.csv", index_label="site")
+    flags += ["sets.csv", "--covariates", "sites.csv", "--json"]
+    for command in ["fit", "--rank", "0", "-o", "m.npz"], ["score", "m.npz"]:
+        assert main([*command, *flags]) == 0
+        assert_allclose(json.loads(capsys.readouterr().out)["log_likelihood"], expected)
+    assert main(["fit", "--no-symmetric", *flags]) == 2
+    assert "cannot be combined with --no-symmetric" in capsys.readouterr().err
+    sites.drop(present.index[3]).to_csv("sites.csv", index_label="site")
+    assert main(["fit", *flags]) == 2
+    assert f"no row for {present.index[3]!r}" in capsys.readouterr().err
+
+
 def test_saving_and_the_command_line(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     present, sites = site_frames(200)

@@ -91,11 +91,13 @@ def _read_covariates(arguments: argparse.Namespace) -> DataFrame | None:
         if wanted is not None:
             raise ValueError("--covariate-columns needs --covariates")
         return None
-    table = table_file.read_table(arguments.covariates)
+    table, keys = table_file.read_for_sets(arguments)
     if wanted is not None:
         return table_file.columns(table, wanted, "covariate_columns")
+    if keys:
+        return table.drop(columns=keys)
     first = table.iloc[:, 0]
-    if first.is_unique and first.dtype.kind != "f" and table.shape[1] > 1:
+    if table_file.may_name_rows(first) and table.shape[1] > 1:
         raise ValueError(
             f"the column {first.name!r} of {arguments.covariates} may only name the rows; list the "
             f"covariates, as in {option('covariate_columns', ','.join(table.columns[1:]))}"

@@ -12,7 +12,7 @@ import numpy as np
 
 from dppfit._cli import arguments as shared
 from dppfit._cli.model_file import add_model_file, read_model_file
-from dppfit._cli.table_file import add_covariates, read_table
+from dppfit._cli.table_file import add_covariates, read_for_sets
 from dppfit._data import Samples, packed
 from dppfit._data.matching import unknown_items
 from dppfit._data.packed import sum_over_sets
@@ -56,7 +56,7 @@ def run(arguments: argparse.Namespace) -> None:
     model = read_model_file(arguments)
     everything = shared.read_data_file(arguments)
     samples, is_known = _known_sets(everything, model, arguments.unknown == "skip")
-    covariates = None if arguments.covariates is None else read_table(arguments.covariates)
+    covariates = None if arguments.covariates is None else read_for_sets(arguments)[0]
     if arguments.each or covariates is not None:
         repeats = everything._repeats()
         is_known = is_known if repeats is None else is_known.repeat(repeats)

@@ -204,17 +204,19 @@ def check_options(
             value = OPTIONS[name].check(value, option(name))
             if default is None or value != default:
                 given[name] = value
+
+    def typed(name: str) -> str:
+        return option(name, False if given[name] is False else None)
+
     for name in given:
         if method not in OPTIONS[name].methods:
             takers = " or ".join(map(repr, OPTIONS[name].methods))
-            raise ValueError(
-                f"{option(name)} does not apply to method {method!r}, only to {takers}"
-            )
+            raise ValueError(f"{typed(name)} does not apply to method {method!r}, only to {takers}")
         for other in given.keys() & OPTIONS[name].excludes:
-            raise ValueError(f"{option(name)} cannot be combined with {option(other)}")
+            raise ValueError(f"{typed(name)} cannot be combined with {typed(other)}")
     if covariates:
         for name in given.keys() & NOT_WITH_COVARIATES:
-            raise ValueError(f"{option('covariates')} cannot be combined with {option(name)}")
+            raise ValueError(f"{option('covariates')} cannot be combined with {typed(name)}")
         if method not in MAXIMISERS:
             raise ValueError(
                 f"{option('covariates')} does not apply to method {method!r}, only to 'mle' or "
