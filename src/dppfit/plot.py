@@ -16,7 +16,7 @@ from dppfit._data import Data, Samples, as_samples
 from dppfit._diagnostics import count_empty
 from dppfit._families.independent import rival
 from dppfit._fitting.conditions import ANY_SET, NONEMPTY
-from dppfit._fitting.parts import pair_chances, parts_of
+from dppfit._fitting.parts import dpps_of, pair_chances, parts_of
 from dppfit._fitting.protocols import Condition
 from dppfit._likelihood import require_data
 from dppfit._models import DPP, CovariateDPP, Mixture
@@ -58,7 +58,8 @@ def kernel(
     fitted : FitResult or DPP
     kernel : {"K", "L", "similarity"}
         The similarity is K_ij / √(K_ii K_jj), which rare items show as well as common ones. A
-        pair occurs 1 − similarity² times as often as if independent.
+        pair occurs 1 − similarity² times as often as if independent. A fit with `classes` has
+        only this, for its largest class.
     items : iterable, optional
         The items to show, in order. By default all, or the 40 that repel most; more than 10 are
         ordered so that similar ones are neighbours.
@@ -69,7 +70,7 @@ def kernel(
     >>> dppfit.plot.kernel(dppfit.DPP(L=[[2, 1], [1, 2]], items=["tea", "coffee"])).get_title()
     'K'
     """
-    model = _model_of(fitted)
+    model = _model_of(fitted, kernel == "similarity")
     rows, scope = _repelling_rows(model) if items is None else (_listed_rows(model, items), "")
     matrix = _matrix(model, kernel, rows)
     is_diagonal = np.eye(len(rows), dtype=bool)
@@ -87,7 +88,7 @@ def kernel(
     turn = 90 if max(map(len, labels)) > (2 if len(rows) < 40 else 1) else 0
     ax.set_xticks(range(len(rows)), labels, rotation=turn, fontsize=size, **_AS_TEXT)
     ax.set_yticks(range(len(rows)), labels, fontsize=size, **_AS_TEXT)
-    ax.set_title(kernel + scope)
+    ax.set_title(f"{kernel} {_within(fitted)}".strip() + scope)
     if len(rows) <= _MAX_ITEMS_WITH_NUMBERS:
         for (i, j), entry in np.ndenumerate(matrix):
             colour = "white" if abs(apart[i, j]) > 0.6 * limit else "black"
@@ -99,12 +100,14 @@ def kernel(
 def repulsions(fitted: FitResult | DPP, count: int = 15, *, ax: Axes | None = None) -> Axes:
     """The `count` pairs whose presence is most negatively correlated.
 
+    With `classes`, that is within the largest class.
+
     Examples
     --------
     >>> len(dppfit.plot.repulsions(dppfit.DPP(L=[[2, 1], [1, 2]])).patches)
     1
     """
-    model = _model_of(fitted)
+    model = _model_of(fitted, True)
     count = min(integer(count, "count", 1), MAX_CHOSEN_ITEMS)
     first, second, correlations = _diagnostics.strongest_repulsions(model, count)
     labels = [
@@ -117,7 +120,7 @@ def repulsions(fitted: FitResult | DPP, count: int = 15, *, ax: Axes | None = No
     ax.set_yticks(range(len(labels)), labels, **_AS_TEXT)
     ax.set_xlim(0, 1.05 * correlations[0] if labels else -1)
     ax.set_ylim(max(len(labels), 1) - 0.4, -0.6)
-    ax.set_xlabel("correlation under the model")
+    ax.set_xlabel(f"correlation {_within(fitted) or 'under the model'}")
     ax.set_title("Strongest repulsions" if labels else "No two items repel")
     return ax
 
@@ -254,10 +257,17 @@ def _axes(ax: Axes | None, size: tuple[float, float]) -> Axes:
     return pyplot.subplots(figsize=size, layout="constrained")[1]
 
 
-def _model_of(fitted: FitResult | DPP) -> DPP:
+def _within(fitted: FitResult | DPP) -> str:
+    has_classes = isinstance(fitted, FitResult) and (fitted.classes or 1) > 1
+    return "in the largest class" * has_classes
+
+
+def _model_of(fitted: FitResult | DPP, takes_classes: bool = False) -> DPP:
     if not isinstance(fitted, FitResult | DPP):
         raise TypeError(f"fitted must be the result of fit or a DPP, not a {type(fitted).__name__}")
-    return fitted if isinstance(fitted, DPP) else fitted._modelled().dpp
+    if isinstance(fitted, DPP):
+        return fitted
+    return dpps_of(fitted.model)[1][0] if takes_classes else fitted._modelled().dpp
 
 
 def _model_and_data(

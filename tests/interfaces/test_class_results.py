@@ -129,6 +129,11 @@ def test_plots_of_the_data_take_classes(result):
     assert_allclose(np.sort(3000 * expected), np.sort(result.pairs().expected))
     with pytest.raises(ValueError, match="components"):
         plot.kernel(result)
+    K = result.model.components[0].K
+    ax = plot.kernel(result, "similarity", ax=Figure().subplots())
+    assert_allclose(ax.images[0].get_array(), K / np.sqrt(np.outer(K.diagonal(), K.diagonal())))
+    assert "largest class" in ax.get_title()
+    assert "largest class" in plot.repulsions(result, ax=Figure().subplots()).get_xlabel()
 
 
 def test_the_command_line_fits_saves_and_scores(tmp_path, capsys):
