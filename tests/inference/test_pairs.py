@@ -61,6 +61,26 @@ def test_items_that_cannot_vary_give_no_evidence():
     assert (table.pvalue[table["first"] == 0] == 1).all()
 
 
+@pytest.mark.parametrize("given_size", [False, True])
+@pytest.mark.parametrize("labels", [[], [7], [1, 5, 99]])
+def test_unseen_items_are_tested_only_on_request(labels, given_size):
+    sets = [
+        [labels[i] for i in one if i < len(labels)] for one in DPP(L=np.eye(3)).sample(80, rng=0)
+    ]
+    result = dppfit.fit(Samples.from_sets(sets, 100), given_size=given_size)
+    table = result.pairs()
+    assert len(table) == len(labels) * (len(labels) - 1) // 2
+    np.testing.assert_allclose(
+        table.expected,
+        [
+            80 * result.distribution.inclusion_probability(pair)
+            for pair in table.values[:, :2].astype(int)
+        ],
+    )
+    assert f"{len(table)} pairs" in " ".join(str(result.summary()).split())
+    assert result.pairs([0, 1]).pvalue.tolist() == [1]
+
+
 def test_the_command_writes_them_as_text(tmp_path):
     linked(300, ["a", "=b", "c", "d", "e", "f"]).write(tmp_path / "sets.csv")
     main(["fit", str(tmp_path / "sets.csv"), "--pairs", str(tmp_path / "pairs.csv")])

@@ -74,7 +74,8 @@ def judge_pairs(
 
 def chosen_rows(samples: Samples, items: Iterable[Any] | None, usual: int) -> Positions:
     if items is None:
-        rows = commonest(item_frequencies(samples), usual)
+        frequencies = item_frequencies(samples)
+        rows = commonest(frequencies, min(usual, int(np.count_nonzero(frequencies))))
     else:
         rows = np.unique(samples._items.positions(items, "items"))
     if len(rows) > MAX_ITEMS:

@@ -216,8 +216,8 @@ class FitResult:
         Parameters
         ----------
         items : iterable, optional
-            Only the pairs among these, of at most 2,000. By default, all; of more than 500 items,
-            the 500 commonest.
+            Only the pairs among these, of at most 2,000. By default, all that some set holds; of
+            more than 500 such items, the 500 commonest.
 
         Returns
         -------
