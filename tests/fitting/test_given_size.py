@@ -85,3 +85,9 @@ def test_the_test_of_fit_ignores_the_sizes_but_not_the_pairs(n_items):
 def test_it_excludes_nonempty_by_name():
     with pytest.raises(ValueError, match="given_size cannot be combined with nonempty"):
         dppfit.fit([{0}, {1}], given_size=True, nonempty=True)
+
+
+def test_blocks_fit_sets_that_are_all_empty():
+    data = dppfit.Samples.from_sets([[]] * 7, 3)
+    result = dppfit.fit(data, given_size=True, blocks=[[0, 1], [2]])
+    assert (result.log_likelihood, result.model.expected_size) == (0, 0)

@@ -42,7 +42,7 @@ check_size = full.check_size
 def fit(problem: Problem) -> Estimate:
     listed = groups(problem.samples, problem.options)
     apart = _fit_apart(problem, listed)
-    if problem.condition is ANY_SET:
+    if problem.condition is ANY_SET or not problem.frequencies.any():
         return apart
     assert apart.K is not None
     return driver.maximise(BlockFactor(problem, listed, apart.K), problem, BUDGET)
