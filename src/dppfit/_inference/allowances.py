@@ -79,7 +79,7 @@ def nearest_finite(K: FloatArray, n_samples: float, drop: float) -> FloatArray:
     """An L within the drop: lowering an eigenvalue of K by ε costs each set ε at most."""
     chances, vectors = np.linalg.eigh(K)
     step = min(drop / n_samples, 0.5)
-    chances = chances.clip(0, 1 - step / max(np.count_nonzero(chances > 1 - step), 1))
+    chances = chances.clip(0, 1 - step / max(int(np.count_nonzero(chances > 1 - step)), 1))
     return np.asarray(vectors * (chances / (1 - chances)) @ vectors.T)
 
 

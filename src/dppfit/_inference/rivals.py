@@ -106,7 +106,7 @@ def _climb_with(
 
 def _cheapest(costs: FloatArray, candidates: BoolArray) -> Iterator[BoolArray]:
     """Symmetric masks of all the candidates, then of fewer and fewer of the cheapest."""
-    ordered, count = np.sort(costs[candidates]), np.count_nonzero(candidates)
+    ordered, count = np.sort(costs[candidates]), int(np.count_nonzero(candidates))
     while count:
         chosen = candidates & (costs <= ordered[count - 1])
         yield chosen | chosen.T
