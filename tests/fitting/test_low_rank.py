@@ -130,3 +130,23 @@ def test_sleeping_items_change_neither_the_value_nor_the_gradient(monkeypatch):
 def test_a_search_with_too_few_sets_says_that_it_has_not_settled():
     _, data = planted(70, 10, 1e4, 700)
     assert "not settled" in dppfit.fit(data, rank=10).message
+
+
+def modes_of_a_square(rng):
+    """The 8 slowest cosine waves on an 8 by 8 lattice."""
+    waves = np.cos(np.pi * np.outer(np.arange(8) + 0.5, np.arange(3)) / 8)
+    return np.kron(waves, waves)[:, :8]
+
+
+def positive_features(rng):
+    return 0.55 * rng.gamma(0.5, 1, (100, 9))
+
+
+@pytest.mark.parametrize("features", [modes_of_a_square, positive_features])
+def test_a_short_search_finds_a_kernel_whose_strong_links_are_positive(features):
+    rng = np.random.default_rng(0)
+    B = features(rng)
+    truth = dppfit.DPP(features=B)
+    samples = truth.sample(8000, rng=rng)
+    result = dppfit.fit(samples, rank=B.shape[1], effort=0.1)
+    assert result.log_likelihood > truth.log_prob(samples).mean()

@@ -87,6 +87,7 @@ class Pairs:
         self.deviations = np.sqrt(np.maximum(p * (1 - p), 1e-12))
         squares = (np.outer(p, p) - self.chances) / np.outer(self.deviations, self.deviations)
         np.fill_diagonal(squares, 0)
+        self.squares = squares
         # The squared third moments add up to 2/3 of the trace of the cube of these squares of R.
         # Noise pulls that trace far down, but hardly moves their mean, which bounds it below.
         mean = self.deviations @ squares @ self.deviations / (self.deviations @ self.deviations)
@@ -101,6 +102,7 @@ class MomentStart:
     def __init__(self, problem: Problem, pairs: Pairs, rank: int) -> None:
         self.rows, self._rank, self._signal = pairs.rows, rank, SEARCH_WEIGHT * pairs.signal
         self._chances, self._deviations = pairs.chances.diagonal(), pairs.deviations
+        self._squares = pairs.squares
         samples, count = problem.seen_samples, len(self.rows)
         own = samples if count == samples.n_items else on_rows(samples, self.rows)
         sets = Prepared(count, pairs.total, None, own._distinct())
@@ -115,6 +117,8 @@ class MomentStart:
         seconds = 0.0
         while not fits or max(len(fits) / MOST_FITS, seconds / MOST_SECONDS) < effort:
             B = 0.7 * lengths * rng.standard_normal((len(lengths), self._rank))
+            if len(fits) == 1:
+                B = self._with_positive_links(0.05 * B)
             value, steps = self._fit(B, SEARCH_WEIGHT, MOST_STEPS)
             seconds += steps * self.seconds
             fits = sorted([*fits, (value, B)], key=lambda fit: -fit[0])
@@ -123,6 +127,18 @@ class MomentStart:
         best = fits[0][1]
         self._fit(best, 1, MOST_STEPS // 16)
         return self._as_ensemble(best)
+
+    def _with_positive_links(self, B: FloatArray) -> FloatArray:
+        """B plus the leading factor of the links' sizes.
+
+        On a lattice, or with features of one sign, the strong links are all positive. From a
+        random start, each region then finds its own signs, and they seldom join up.
+        """
+        links = np.sqrt(self._squares.clip(0)) + np.diag(self._chances / self._deviations)
+        values, vectors = np.linalg.eigh(links)
+        factor = (vectors * np.sqrt(values.clip(0)))[:, -self._rank :]
+        B[:, : factor.shape[1]] += factor
+        return B
 
     def _fit(self, B: FloatArray, weight: float, max_iter: int) -> tuple[float, int]:
         misfit, squares = (
