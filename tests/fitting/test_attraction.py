@@ -230,3 +230,25 @@ def test_plots_do_not_take_attraction_for_repulsion():
     for draw in dppfit.plot.kernel, dppfit.plot.sizes, dppfit.plot.pairs, dppfit.plot.convergence:
         assert draw(result).get_title()
     pyplot.close("all")
+
+
+def test_a_cycle_is_recovered_without_its_empty_sets():
+    L = 0.7 * np.eye(4) + np.diag([1.46, 0.9, 0.56], 1) - np.diag([0.52, 1.72, 1.87], -1)
+    L[0, -1], L[-1, 0] = 0.4, -0.4
+    truth = dppfit.DPP(L=L, symmetric=False).given_nonempty()
+    data = dppfit.Samples.from_table(1e6 * truth.probabilities())
+    result = dppfit.fit(data, symmetric=False, nonempty=True)
+    assert truth.kl_divergence(result.distribution) < 1e-5
+
+
+def test_classes_with_strong_links_reach_the_truth():
+    rng = np.random.default_rng(111)
+    B, (U, V) = rng.normal(size=(9, 2)), 0.5 * rng.normal(size=(2, 9, 2))
+    B *= 0.97 / np.linalg.norm(B, axis=1)[:, None]
+    S = B @ B.T + 0.06 * np.eye(9) + U @ V.T - V @ U.T
+    qualities = np.exp(0.7 * rng.normal(size=(3, 9)))
+    parts = [dppfit.DPP(L=S * np.outer(q, q), symmetric=False) for q in qualities]
+    truth = dppfit.Mixture(np.ones(3) / 3, parts)
+    data = truth.sample(4000, rng=rng)
+    result = dppfit.fit(data, symmetric=False, classes=3, rank=2)
+    assert result.log_likelihood > truth.log_prob(data).mean()

@@ -20,12 +20,15 @@ from dppfit._typing import FloatArray
 
 MOST_ITEMS_FOR_A_TABLE = 16
 SMALL_BUDGET = Budget(patience=12, seconds=3, least_fits=4)
+SMALL_BUDGET_WITH_CLASSES = BUDGET._replace(patience=12, seconds=2)
 LARGE_BUDGET = Budget(seconds=0.5)
 # The ridge on the skew part's factors, in total nats, is this times the root of the shrinkage.
 # Classes leave it less attraction to explain.
 RIDGE, RIDGE_WITH_CLASSES = 0.7, 1.0
 # What is added in turn to the diagonal of a start from moments, until no set is ruled out.
 ADDITIONS = (1e-10, 1e-7, 1e-5, 1e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10)
+# Guesses at the chance of an empty set that cannot be seen, over that of independent items.
+EMPTY_FACTORS = (2, 5, 0.7, 12)
 
 
 class Search(ClassSearch):
@@ -47,13 +50,13 @@ class Search(ClassSearch):
 
     @property
     def _has_table(self) -> bool:
-        return self.n_classes == 1 and 1 < len(self.problem.seen) <= MOST_ITEMS_FOR_A_TABLE
+        return 1 < len(self.problem.seen) <= MOST_ITEMS_FOR_A_TABLE
 
     def budget(self) -> Budget:
         """A climb may creep for ever towards a kernel with no L, or with a zero on its diagonal.
         It ends once its gains are far below the noise, unless the weights are not counts."""
         if self.n_classes > 1:
-            return BUDGET
+            return SMALL_BUDGET_WITH_CLASSES if self._has_table else BUDGET
         budget = SMALL_BUDGET if self._has_table else LARGE_BUDGET
         if not isinstance(self.problem.samples.n_samples, int):
             return budget
@@ -66,9 +69,14 @@ class Search(ClassSearch):
             assert given is not None
             rows = rows_in(given, self.problem.samples._items)[self.problem.seen]
             return self._valid(self._near(given, rows, rng), rng)
-        if self._has_table and attempt % 3:
-            return self._from_moments(best, rng, attempt - attempt // 3 - 1)
-        if self.n_classes > 1 and attempt % 2:
+        if self.n_classes == 1:
+            if self._has_table and attempt % 3:
+                return self._from_moments(best, rng, attempt - attempt // 3 - 1)
+        elif self._has_table and attempt % 4 == 1:
+            return self._from_moments(best, rng, attempt // 4)
+        elif self._has_table and attempt % 4 == 2:
+            return self.pack(self.unpack(best)[0], self.similarity.start(rng))
+        elif attempt % 2:
             return self._valid(self._reseeded(best, rng), rng)
         return self._afresh(rng)
 
@@ -90,29 +98,37 @@ class Search(ClassSearch):
             self._split(parameters)[2][:] *= 0.9
         return self._afresh(rng)
 
-    def _whole_table(self, best: FloatArray) -> FloatArray:
-        """The best fit so far supplies what the condition hides: the chance of each size."""
+    def _whole_table(self, best: FloatArray, odds: FloatArray, attempt: int) -> FloatArray:
+        """Of one DPP, whose odds are about these. The best fit so far supplies what the condition
+        hides: the chance of each size."""
         problem = self.problem
-        table, sizes = problem.seen_samples.to_table(), subset_sizes(len(problem.seen))
+        samples = problem.seen_samples if self.n_classes == 1 else self.evened(best)
+        table, sizes = samples.to_table(), subset_sizes(len(problem.seen))
         if not (self._hides_empty_sets or problem.condition.frees_scale):
             return np.asarray(table, float)
-        odds = self.unpack(best)[0].odds[0]
         self.evaluate(best.copy())
         fitted = Dense(Square(self.similarity.matrix()).scaled(np.sqrt(odds))).table()
         chances, seen = np.bincount(sizes, fitted), np.bincount(sizes, table)
         if not problem.condition.frees_scale:
             chances[1:] = seen[1:] * chances[1:].sum() / seen.sum()
+            # A wrong maximum has a wrong chance of the empty set, which would lead back to it.
+            if attempt % 2:
+                factor = EMPTY_FACTORS[attempt // 2 % len(EMPTY_FACTORS)]
+                fitted[0] = factor * (1 - fitted[0]) * np.prod(1 - problem.frequencies)
         return np.where(seen[sizes] > 0, table * (chances / seen.clip(1e-300))[sizes], fitted)
 
     def _from_moments(self, best: FloatArray, rng: np.random.Generator, attempt: int) -> FloatArray:
-        K = moments.marginal_kernel(self._whole_table(best), attempt) * (1 - 1e-8)
+        weights, all_odds = self.unpack(best)[0]
+        mean_odds = np.exp(weights @ np.log(all_odds))
+        table = self._whole_table(best, mean_odds, attempt)
+        K = moments.marginal_kernel(table, attempt) * (1 - 1e-8)
         L = np.linalg.lstsq(np.eye(len(K)) - K, K)[0]
         sizes = np.sqrt(np.abs(L * L.T)).max(axis=1) + 1e-12
         for addition in ADDITIONS:
             odds = L.diagonal().clip(1.1 * self._least_odds) + addition * sizes
             np.fill_diagonal(kernel := L.copy(), odds)
             links = self.similarity.nearest(kernel / np.sqrt(np.outer(odds, odds)))
-            parameters = self.pack(Classes(np.ones(1), odds[None]), links)
+            parameters = self.pack(Classes(weights, all_odds * (odds / mean_odds)), links)
             if self.evaluate(parameters.copy()) > -math.inf:
                 return parameters
         return self._afresh(rng)
