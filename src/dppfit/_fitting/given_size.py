@@ -128,9 +128,11 @@ def _ensembles_of(model: DPP) -> FeatureEnsembles:
     no_features = np.empty((model.n_items, 0))
     if len(model.blocks()) == model.n_items:
         return FeatureEnsembles(no_features, _odds(model.marginals))
-    chances, vectors = np.linalg.eigh(model.K)
-    ensembles = FeatureEnsembles(no_features, _odds(chances.clip(0)))
-    ensembles.basis = vectors
+    possible = np.flatnonzero(model.marginals)
+    chances, vectors = np.linalg.eigh(model._law.K_on(possible))
+    ensembles = FeatureEnsembles(no_features[possible], _odds(chances.clip(0)))
+    ensembles.basis = np.zeros((model.n_items, len(possible)))
+    ensembles.basis[possible] = vectors
     return ensembles
 
 
