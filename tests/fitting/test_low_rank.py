@@ -150,3 +150,11 @@ def test_a_short_search_finds_a_kernel_whose_strong_links_are_positive(features)
     samples = truth.sample(8000, rng=rng)
     result = dppfit.fit(samples, rank=B.shape[1], effort=0.1)
     assert result.log_likelihood > truth.log_prob(samples).mean()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_idle_columns_never_make_a_fit_of_many_items_worse(seed):
+    samples = DPP(features=2 * modes_of_a_square(None)[:, :6]).sample(1500, rng=seed)
+    fits = {rank: dppfit.fit(samples, rank=rank, effort=0.5) for rank in (6, 9)}
+    assert fits[9].model.features.shape == (64, 9)
+    assert fits[9].log_likelihood >= fits[6].log_likelihood

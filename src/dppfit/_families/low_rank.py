@@ -10,6 +10,7 @@ import numpy as np
 from dppfit._data import Samples
 from dppfit._families.full_solver import solve
 from dppfit._families.low_rank_search import rows_of, rows_of_marginal, search
+from dppfit._families.moment_start import Sizes
 from dppfit._fitting.estimate import Estimate
 from dppfit._fitting.options import FitOptions, rows_in
 from dppfit._fitting.problem import Problem
@@ -53,17 +54,28 @@ def fit(problem: Problem) -> Estimate:
         found = search(problem, rank, [*starts, rows_of(lower.model, problem.seen)])
         return found if found.outcome.value >= lower.outcome.value else _widened(lower, found)
 
-    found = fit_rank(1 if n_items <= MOST_ITEMS_FOR_EVERY_RANK else rank, None)
-    for higher in range(2, rank + 1) if n_items <= MOST_ITEMS_FOR_EVERY_RANK else ():
+    first, *others = _ranks_in_turn(problem, rank)
+    found = fit_rank(first, None)
+    for higher in others:
         found = fit_rank(higher, found)
     return found
 
 
+def _ranks_in_turn(problem: Problem, rank: int) -> list[int]:
+    if len(problem.seen) <= MOST_ITEMS_FOR_EVERY_RANK:
+        return [*range(1, rank), rank]
+    # Past the rank that strong repulsion shows, more columns gain less than luck may lose.
+    sizes = Sizes(problem)
+    return [sizes.rank, rank] if sizes.show_strong_repulsion and sizes.rank < rank else [rank]
+
+
 def _widened(lower: Estimate, higher: Estimate) -> Estimate:
-    """The lower rank's model, with a column of zeros, as the result of the higher's search."""
-    model = lower.model
+    """The lower rank's model, with columns of zeros, as the result of the higher's search."""
+    model, wide = lower.model, higher.model
     assert isinstance(model, DPP)
-    features = np.pad(model.features, ((0, 0), (0, 1)))
+    assert isinstance(wide, DPP)
+    missing = wide.features.shape[1] - model.features.shape[1]
+    features = np.pad(model.features, ((0, 0), (0, missing)))
     return higher._replace(
         outcome=higher.outcome._replace(value=lower.outcome.value),
         model=DPP(features=features, diagonal=model.diagonal, items=model._items),
