@@ -252,3 +252,13 @@ def test_classes_with_strong_links_reach_the_truth():
     data = truth.sample(4000, rng=rng)
     result = dppfit.fit(data, symmetric=False, classes=3, rank=2)
     assert result.log_likelihood > truth.log_prob(data).mean()
+
+
+def test_strong_links_among_more_items_than_a_table_holds_reach_the_truth():
+    rng = np.random.default_rng(204)
+    B, (U, V) = rng.normal(size=(18, 2)), 0.5 * rng.normal(size=(2, 18, 2))
+    B *= 0.97 / np.linalg.norm(B, axis=1)[:, None]
+    S, q = B @ B.T + 0.06 * np.eye(18) + U @ V.T - V @ U.T, np.exp(0.7 * rng.normal(size=18) - 0.6)
+    truth = dppfit.Mixture([1], [dppfit.DPP(L=S * np.outer(q, q), symmetric=False)])
+    data = truth.sample(4000, rng=rng)
+    assert dppfit.fit(data, symmetric=False, rank=2).log_likelihood > truth.log_prob(data).mean()

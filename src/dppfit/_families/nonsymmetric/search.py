@@ -20,8 +20,8 @@ from dppfit._typing import FloatArray
 
 MOST_ITEMS_FOR_A_TABLE = 16
 SMALL_BUDGET = Budget(patience=12, seconds=3, least_fits=4)
-SMALL_BUDGET_WITH_CLASSES = BUDGET._replace(patience=12, seconds=2)
-LARGE_BUDGET = Budget(seconds=0.5)
+LARGE_BUDGET = Budget(patience=10, seconds=2.5)
+BUDGET_WITH_CLASSES = BUDGET._replace(patience=12, seconds=2)
 # The ridge on the skew part's factors, in total nats, is this times the root of the shrinkage.
 # Classes leave it less attraction to explain.
 RIDGE, RIDGE_WITH_CLASSES = 0.7, 1.0
@@ -56,7 +56,7 @@ class Search(ClassSearch):
         """A climb may creep for ever towards a kernel with no L, or with a zero on its diagonal.
         It ends once its gains are far below the noise, unless the weights are not counts."""
         if self.n_classes > 1:
-            return SMALL_BUDGET_WITH_CLASSES if self._has_table else BUDGET
+            return BUDGET_WITH_CLASSES
         budget = SMALL_BUDGET if self._has_table else LARGE_BUDGET
         if not isinstance(self.problem.samples.n_samples, int):
             return budget
