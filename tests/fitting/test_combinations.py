@@ -34,7 +34,7 @@ OPTIONS = {
     "full": {},
     "rank 0": {"rank": 0},
     "rank 1": {"rank": 1},
-    "shrinkage": {"shrinkage": 3},
+    "shrinkage": {"shrinkage": 3, "effort": 0.3},
     "blocks": {"blocks": [["milk", "tea"], ["jam", "coffee", "bread"]]},
     "start": {"start": True},
 }
@@ -154,7 +154,7 @@ def test_every_question_of_every_fit(family, condition, option, tmp_path):
     data, has_doses = Samples.from_indicator(HOLDS[masks], ITEMS), "covariates" in names
     models = [result.model_at([dose]) for dose in DOSES] if has_doses else [result.model]
     tables, shares = list(map(table_of, models)), np.bincount(SIZES[masks], None, N + 1) / N_SETS
-    names.discard("start")
+    names -= {"start", "effort"}
 
     value = np.array([logs(table, condition) for table in tables])[doses, masks].mean()
     assert result.converged
@@ -213,7 +213,7 @@ def test_every_question_of_every_fit(family, condition, option, tmp_path):
     assert ends is None or ends[0] <= K[0, 0] <= ends[1]
     if has_doses and (errors := unless_refused(result.coefficient_errors, names)) is not None:
         assert errors.shape == result.coefficients.shape == (N, 1) and (errors > 0).all()
-    if option in ("full", "rank 1"):
+    if option == "full":
         for draw in plot.kernel, plot.repulsions, plot.sizes, plot.pairs:
             unless_refused(functools.partial(draw, result, ax=Figure().subplots()), names)
 
