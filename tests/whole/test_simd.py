@@ -19,6 +19,7 @@ KERNEL_TESTS = [
     "fitting/test_local.py",
     "fitting/test_many_items.py::test_rough_climbs_end_at_the_maximum_that_is_then_polished",
     "fitting/test_structured.py::test_low_rank_likelihood_matches_the_dense_one",
+    "sampling/test_greedy.py",
     "sampling/test_methods.py",
     "models/test_known_cases.py",
     "models/test_completion.py::test_many_sets_are_completed_as_each_is",
