@@ -142,10 +142,10 @@ def _cumulants(ensembles: Ensembles, sizes: Positions) -> tuple[float, FloatArra
     Its slope is the mean size.
     """
     first, last, rows = -REACH, REACH, ensembles.log_dets(FIRST_RADII)
-    while (rows[:, 2] - rows[:, 1]).max() > STEP * (sizes[0] + 0.3) and first > -FURTHEST:
+    while (rows[:, 2] > rows[:, 1] + STEP * (sizes[0] + 0.3)).any() and first > -FURTHEST:
         first -= 2 * REACH + STEP
         rows = np.hstack([ensembles.log_dets(FIRST_RADII * math.exp(first + REACH)), rows])
-    while (rows[:, -2] - rows[:, -3]).min() < STEP * (sizes[-1] - 0.3) and last < FURTHEST:
+    while (rows[:, -2] < rows[:, -3] + STEP * (sizes[-1] - 0.3)).any() and last < FURTHEST:
         last += 2 * REACH + STEP
         rows = np.hstack([rows, ensembles.log_dets(FIRST_RADII * math.exp(last - REACH))])
     return first, np.ascontiguousarray(rows)
