@@ -106,3 +106,15 @@ def test_many_tied_items_are_refused():
         with pytest.raises(ValueError, match="limited to 150 items"):
             call()
     assert result.to_frame()["low"].isna().all()
+
+
+def test_intervals_for_sets_of_one_size_reach_distant_maxima():
+    factor = np.random.default_rng(43).standard_normal((7, 7))
+    truth = dppfit.DPP(L=factor @ factor.T / 7 + 0.3 * np.eye(7)).rescale(3)
+    chances, holds = truth.given_size(3).probabilities(), []
+    for seed in range(4):
+        table = np.random.default_rng(seed).multinomial(100_000, chances / chances.sum())
+        result = dppfit.fit(dppfit.Samples.from_table(table), given_size=True)
+        (low, high), true = result.conf_int(kernel="K"), dppfit.align(truth.K, result.K)
+        holds.append((low <= true) & (true <= high))
+    assert np.mean(holds) > 0.96

@@ -22,7 +22,14 @@ from dppfit._inference.allowances import (
     shortfall_of_ensemble,
 )
 from dppfit._inference.fitted import Entries
-from dppfit._inference.rivals import PROPOSALS, Maximum, coherent_rivals, find_rivals, prune
+from dppfit._inference.rivals import (
+    PROPOSALS,
+    Maximum,
+    coherent_rivals,
+    distant_rivals,
+    find_rivals,
+    prune,
+)
 from dppfit._inference.subfits import Subfit
 from dppfit._likelihood import prepare
 from dppfit._runtime.threads import blas_for, map_chunks, raise_if_abandoned, thread_count
@@ -91,8 +98,11 @@ class Profiles:
         rivals = find_rivals(surface, top, n_samples, z)
         self.maxima = self._aligned(top, rivals, z)
         self.places = self._places(self.maxima)
-        self.coherent = self._aligned(top, coherent_rivals(surface, top, n_samples, z), z)
-        self.coherent_places = self._places(self.coherent)
+        distant = coherent_rivals(surface, top, n_samples, z)
+        if subfit.condition.frees_scale:
+            distant += distant_rivals(surface, top, n_samples, z)
+        self.distant = self._aligned(top, distant, z)
+        self.distant_places = self._places(self.distant)
         self.pruned = None
         if rivals and subfit.condition is not ANY_SET:
             # Chance links then move the scale too, which `bias_of_ensemble` does not see.
@@ -129,7 +139,7 @@ class Profiles:
         """The estimate, and each rival in the ways that a truth near it might be aligned."""
         if not rivals:
             return [top]
-        rivals = rivals * (PROPOSALS // len(rivals))
+        rivals = rivals * max(PROPOSALS // len(rivals), 1)
         kernels = np.array([one.K for one in [top, *rivals]])
         forms = self._in_form(kernels, self.inside)
         noise = np.random.default_rng(0).standard_normal(forms[1:].shape) * self.guesses / z
@@ -166,10 +176,10 @@ class Profiles:
                 beyond = self._walk(surface, self.maxima[outer], i, j, side, share)
             end = max(end, beyond)
         apart = places[0] + SHORT_WALK * reach
-        furthest = (side * self.coherent_places[:, i, j]).argmax()
-        if side * self.coherent_places[furthest, i, j] > apart:
+        furthest = (side * self.distant_places[:, i, j]).argmax()
+        if side * self.distant_places[furthest, i, j] > apart:
             # Where signs agree, the links' errors add up in L, so all the rival's room is needed.
-            start = self.coherent[furthest]
+            start = self.distant[furthest]
             share = math.sqrt(max(self.of_ensemble * start.room / self.drops[i, j], 1))
             end = max(end, self._walk(surface, start, i, j, side, share))
         if self.pruned is not None:

@@ -20,10 +20,11 @@ import numpy as np
 from dpp_ext.inference.flips import flip_signs
 from dpp_ext.inference.profile import Surface
 from dppfit._alignment import aligning_signs, apply_signs
-from dppfit._inference.allowances import correlations_of, rough_half_widths
+from dppfit._inference.allowances import correlations_of, rough_half_widths, spreads_of
 from dppfit._typing import BoolArray, FloatArray
 
 PROPOSALS = 64
+DISTANT_STARTS = 128
 # In a proposal at full length, the updates of each link.
 SWEEPS = 10
 # The heat rises by this factor after a proposal that holds, and falls by its square otherwise.
@@ -62,7 +63,7 @@ def find_rivals(surface: Surface, top: Maximum, n_samples: float, z: float) -> l
         signs = flip_signs(weights / np.cbrt(max(heat, 1)), SWEEPS * min(heat, 1) ** 3, seed)
         pattern = ((signs * np.outer(signs[0], signs[0]) < 0) & (top.K != 0)).tobytes()
         if pattern not in holds:
-            found = _climb_with(surface, top, signs, seed, z)
+            found = _climb_from(surface, top, top.K * signs, seed, z)
             holds[pattern] = found.room > 0
             is_alike = ((found.K * top.K >= 0) | (abs(found.K - top.K) < nearby)).all()
             if is_alike and abs(top.value - found.value) < SAME_VALUE:
@@ -86,18 +87,34 @@ def coherent_rivals(surface: Surface, top: Maximum, n_samples: float, z: float) 
     for rank in (1, 2) if len(links) > 3 else ():
         disagrees = links * (factors[:, -rank:] * strengths[-rank:] @ factors[:, -rank:].T) < 0
         for flipped in _cheapest(costs, np.triu(disagrees)):
-            found = _climb_with(surface, top, np.where(flipped, -1.0, 1.0), 1, z, COHERENT_RISK)
+            found = _climb_from(surface, top, np.where(flipped, -top.K, top.K), 1, z, COHERENT_RISK)
             if found.room > 0:
                 rivals += [found] if abs(top.value - found.value) > SAME_VALUE else []
                 break
     return rivals
 
 
-def _climb_with(
-    surface: Surface, top: Maximum, signs: FloatArray, seed: int, z: float, risk: float = 1
+def distant_rivals(surface: Surface, top: Maximum, n_samples: float, z: float) -> list[Maximum]:
+    """The rivals that climbs reach from random links, for a likelihood given the size.
+
+    Sets of about one size fix only the minors of that size, and kernels whose links differ in
+    strength as well as in sign can match those about equally well.
+    """
+    rng, spreads, found = np.random.default_rng(0), spreads_of(top.K, n_samples), [top]
+    scales = np.triu(np.outer(spreads, spreads), 1) / math.sqrt(len(spreads))
+    for seed in range(1, DISTANT_STARTS + 1):
+        noise = rng.standard_normal(scales.shape) * scales * rng.uniform(0.3, 1.5)
+        start = found[rng.integers(len(found))].K + noise + noise.T
+        rival = _climb_from(surface, top, start, seed, z)
+        is_new = all(abs(rival.value - one.value) > SAME_VALUE for one in found)
+        found += [rival] if is_new and rival.room > 0 else []
+    return found[1:]
+
+
+def _climb_from(
+    surface: Surface, top: Maximum, K: FloatArray, seed: int, z: float, risk: float = 1
 ) -> Maximum:
-    """The maximum near the top with these signs, aligned to it."""
-    K = top.K * signs
+    """The maximum near K, which is overwritten, aligned to the top."""
     window = _window(_count_flips(_aligned(K, top.K), top.K), z, risk)
     value = surface.climb(K, seed, top.value - window)
     K = _aligned(K, top.K)
