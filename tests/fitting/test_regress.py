@@ -326,3 +326,9 @@ def test_saving_and_the_command_line(tmp_path, capsys):
     assert "dppfit regress" in capsys.readouterr().err
     with pytest.raises(ValueError, match=r"dppfit\.load"):
         dppfit.DPP.load(saved)
+
+
+def test_pairs_points_to_the_strength():
+    result = dppfit.regress([1, 0, 0, 1, 0, 1], np.c_[[1.0, 2, 1, 3, 2, 1]], [0, 0, 1, 1, 2, 2])
+    with pytest.raises(ValueError, match=r"pairs needs items that recur.*strength"):
+        result.pairs()

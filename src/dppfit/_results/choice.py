@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 import numpy as np
 
@@ -283,6 +283,13 @@ class RegressResult:
         if self.bandwidth is not None and allows_independence(self._found, 0.95):
             parts.append("No repulsion in these choices differs from chance.")
         return Summary._of(parts)
+
+    def pairs(self, items: Any = None) -> NoReturn:
+        """Refused: no pair of candidates is seen twice. `strength` measures their repulsion."""
+        raise ValueError(
+            "pairs needs items that recur from set to set, and each group has candidates of its "
+            "own; near candidates repel if the strength's interval in conf_int() excludes 0"
+        )
 
     def model_for(self, covariates: Any, points: Any = None) -> DPP:
         """The `DPP` of one new group, with a row for each candidate; see `ChoiceModel`."""
