@@ -31,12 +31,16 @@ load_kernels(&kernels)
 
 
 cdef Matrix matrix_of(tuple arrays, Py_ssize_t n) except *:
+    if len(arrays) not in (1, 3):
+        raise ValueError("a matrix is one array or three")
     cdef const double[:, ::1] left = arrays[0], right = arrays[len(arrays) > 1]
     cdef const double[::1] diagonal
     cdef Py_ssize_t stride = left.shape[1]
     if not (n == left.shape[0] == right.shape[0] and 0 < stride == right.shape[1]):
         raise ValueError("the matrix needs a row for each item")
-    if len(arrays) == 1 and stride == n:
+    if len(arrays) == 1:
+        if stride != n:
+            raise ValueError("the matrix must be square")
         return Matrix(stride, <double*> &left[0, 0], NULL, NULL)
     diagonal = arrays[2]
     if stride % LINE or diagonal.shape[0] != n:

@@ -184,6 +184,8 @@ def test_repeated_calls_hold_no_memory():
             dppfit.Likelihood(samples).hessian(L)
             dppfit.principal_minors(L)
         gc.collect()
+        # NumPy leaves the names of methods in this cache, which is bounded.
+        (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
         return tracemalloc.get_traced_memory()[0]
 
     tracemalloc.start()
