@@ -128,6 +128,7 @@ def test_every_library_gives_the_same_sets(data):
     assert as_samples(data).to_sets() == as_samples(data, ABC).to_sets() == SETS
 
 
+@pytest.mark.filterwarnings("ignore:Allowing arbitrary scalar fill_value")
 @pytest.mark.parametrize("dtype", [bool, int, float])
 def test_a_sparse_frame_is_not_made_dense(dtype):
     X = sparse.eye_array(200_000, 200, dtype=dtype, format="csc")

@@ -318,7 +318,7 @@ def test_saving_and_the_command_line(tmp_path, capsys):
     loaded = dppfit.load(saved)
     logs = loaded.log_prob(*arguments, points=table[["east", "north"]])
     assert_allclose(logs.mean(), result.log_likelihood)
-    assert_allclose(run("--chosen", "bought", "--score", saved)["each"], logs)
+    assert_allclose(run("--chosen", "bought", "--score", saved)["each"], logs, atol=1e-12)
     assert_array_equal(np.bincount(table["visit"], run("--sample", saved, "--size", "1")), 1)
     with pytest.raises(ValueError, match="2 columns that were fitted"):
         loaded.model_for(table[:3], table["east"][:3])

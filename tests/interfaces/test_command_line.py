@@ -3,6 +3,7 @@ import json
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -188,6 +189,8 @@ def test_ctrl_c_ends_a_fit_quietly(run):
     with subprocess.Popen(words, stderr=subprocess.PIPE) as process:
         try:
             assert b"Fitting" in process.stderr.read(10)
+            # Old releases of tqdm complain if they are interrupted while making a bar.
+            time.sleep(0.3)
             process.send_signal(signal.SIGINT)
             _, error = process.communicate(timeout=20)
         finally:

@@ -20,8 +20,9 @@ from dppfit._typing import FloatArray
 
 MOST_ITEMS_FOR_A_TABLE = 16
 SMALL_BUDGET = Budget(patience=12, seconds=3, least_fits=4)
-LARGE_BUDGET = Budget(patience=10, seconds=2.5)
-BUDGET_WITH_CLASSES = BUDGET._replace(patience=12, seconds=2)
+# Under strong links, as few as one climb in twenty ends at the best maximum.
+LARGE_BUDGET = Budget(patience=32, seconds=3)
+BUDGET_WITH_CLASSES = BUDGET._replace(patience=32, seconds=3)
 # The ridge on the skew part's factors, in total nats, is this times the root of the shrinkage.
 # Classes leave it less attraction to explain.
 RIDGE, RIDGE_WITH_CLASSES = 0.7, 1.0
