@@ -335,3 +335,14 @@ def test_words_that_differ_only_in_case_are_refused_but_codes_are_not(read):
     assert read("id,item\n1,Tea\n1,jam\n2,tea\n3,tea\n", case="fold").items == ["jam", "tea"]
     table = read("Tea,jam,tea\n1,0,0\n0,1,1\n0,0,0\n", case="fold")
     assert table.to_sets() == [{"Tea"}, {"Tea", "jam"}, set()]
+
+
+def test_a_last_column_of_sizes_is_no_item(tmp_path):
+    path = tmp_path / "sets.csv"
+    for rows in "tea,milk,2\ntea,1\nmilk,jam,tea,3\njam,1\n", "7,9,2\n7,1\n9,4,7,3\n4,1\n":
+        path.write_text(rows)
+        with pytest.raises(ValueError, match="line 1 ends with a count"):
+            read_samples(path)
+        assert len(read_samples(path, layout="sets")) == 4
+    path.write_text("0,1,2\n0\n0,1\n0,1,2,3\n")
+    assert len(read_samples(path)) == 4

@@ -9,7 +9,7 @@ from itertools import chain
 import numpy as np
 
 from dppfit._data.files import headings, labels, lists
-from dppfit._data.files.grid import ABSENT, MISSING, NOTHING, WORD, Grid
+from dppfit._data.files.grid import ABSENT, BLANK, MISSING, NOTHING, WORD, Grid
 from dppfit._data.files.headings import Table
 from dppfit._data.files.options import Options, either
 from dppfit._data.items import Items
@@ -36,6 +36,7 @@ def read(table: Table, options: Options) -> tuple[PackedSets, Items]:
         body = lists.split_cells(body)
         if body.filled.any():
             _refuse_strays(body)
+            _refuse_last_sizes(body.top())
     return labels.as_sets(labels.respelled(body, options.case))
 
 
@@ -64,6 +65,20 @@ def _without_sizes(grid: Grid) -> Grid:
         problem = "may start with a count of its items, as most lines do"
         raise grid.error(is_wrong.argmax(), problem + either("row_names", "if that is an item"))
     return rest
+
+
+def _refuse_last_sizes(top: Grid) -> None:
+    top = top.drop_cells(top.codes == BLANK)
+    values, sizes = top.texts.values[top.codes], top.widths - 1
+    # The sets 0, 1, ..., k also end with a count of their other items.
+    are_runs = (values <= sizes.repeat(top.widths)).all()
+    are_sizes = (values[top.indptr[1:] - 1] == sizes).all()
+    if are_sizes and len(top) > 3 and np.ptp(sizes) and not are_runs:
+        raise top.error(
+            0,
+            "ends with a count of its items, as the others do; delete that column, or pass "
+            f"{option('layout', 'sets')} if it is an item",
+        )
 
 
 def is_stray(text: str) -> bool:
