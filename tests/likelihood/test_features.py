@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dppfit import DPP, Likelihood
+from dppfit import DPP, Likelihood, Samples
 
 
 def case(n_items, rank, small):
@@ -66,3 +66,13 @@ def test_nothing_is_n_by_n():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 5000**2
+
+
+def test_a_table_is_not_listed_as_sets_for_a_dense_kernel():
+    table = np.ones(2**16)
+    samples = Samples.from_table(table)
+    tracemalloc.start()
+    Likelihood(samples)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < table.nbytes

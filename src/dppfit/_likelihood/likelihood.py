@@ -24,6 +24,7 @@ from dppfit._likelihood.engines import (
 )
 from dppfit._likelihood.feature_form import FeatureLikelihood
 from dppfit._likelihood.nonsymmetric import NonsymmetricLikelihood
+from dppfit._runtime.lazy import lazy
 from dppfit._runtime.threads import blas_for, check_threads, map_chunks, thread_count
 from dppfit._typing import FloatArray
 
@@ -80,7 +81,6 @@ class Likelihood:
         self._engine = engine
         self._prepared: dict[Engine, Prepared] = {}
         self._plans: dict[str, tuple[Prepared, list[int], float]] = {}
-        self._features = FeatureLikelihood(self._samples, self._threads)
         self._general = None if symmetric else NonsymmetricLikelihood(self._samples, self._threads)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -148,6 +148,11 @@ class Likelihood:
         if value == -math.inf:
             raise ValueError(_SINGULAR)
         return value, (in_B, in_d)
+
+    @lazy
+    def _features(self) -> FeatureLikelihood:
+        """It lists the distinct sets, which a table needs for nothing else."""
+        return FeatureLikelihood(self._samples, self._threads)
 
     def _of_features(
         self, L: ArrayLike | None, features: ArrayLike | None, diagonal: ArrayLike | None
