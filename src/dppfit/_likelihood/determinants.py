@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from dpp_ext.likelihood import determinants, householder
 from dpp_ext.likelihood.observations import ORDERS, Prepared
 from dppfit._runtime.threads import blas_for, chunk_count, map_chunks, thread_count
-from dppfit._typing import FloatArray
+from dppfit._typing import BoolArray, FloatArray
 
 
 def set_log_dets(
@@ -47,11 +47,20 @@ def feature_log_dets(
     hard = np.isnan(log_dets)
     if hard.any():
         log_dets[hard] = householder.log_dets(B, d, indptr[:-1][hard], indptr[1:][hard], indices)
-    # Rounding can leave a pivot where more items lack a diagonal than the rank can hold.
     if not d.all():
-        bare = np.concatenate([[0], np.cumsum(d[indices] == 0)])
-        log_dets[np.diff(bare[indptr]) > B.shape[1]] = -np.inf
+        log_dets[exceed_rank(d, B.shape[1], indptr, indices)] = -np.inf
     return log_dets
+
+
+def exceed_rank(
+    diagonal: FloatArray, rank: int, indptr: NDArray[np.int64], indices: NDArray[np.int32]
+) -> BoolArray:
+    """The sets with more items that lack a diagonal than the rank can hold.
+
+    They are singular, though rounding can leave them a pivot.
+    """
+    bare = np.concatenate([[0], np.cumsum(diagonal[indices] == 0)])
+    return np.diff(bare[indptr]) > rank
 
 
 def _each_set(

@@ -8,6 +8,7 @@ import threading
 import numpy as np
 
 from dppfit._data import Samples
+from dppfit._likelihood.determinants import exceed_rank
 from dppfit._likelihood.ensembles import FeatureEnsembles
 from dppfit._likelihood.low_rank import FeatureSums
 from dppfit._runtime.threads import single_blas_thread
@@ -47,8 +48,7 @@ class FeatureLikelihood:
         return self._sums[rank]
 
     def _exceeds_rank(self, d: FloatArray, rank: int) -> bool:
-        """Whether a set has more items with no diagonal than B can span; rounding may hide it."""
         if self._largest_set <= rank or d.all():
             return False
         indptr, indices, _ = self._samples._distinct()
-        return bool(np.diff(np.append(0, np.cumsum(d[indices] == 0))[indptr]).max() > rank)
+        return bool(exceed_rank(d, rank, indptr, indices).any())
