@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import dppfit
 from dpp_ext.low_rank.misfit import Misfit, Moments
 from dppfit import DPP, Samples
-from dppfit._families import low_rank, low_rank_sleep, moment_start
+from dppfit._families import low_rank, low_rank_ladder, low_rank_sleep, moment_start
 from dppfit._families.low_rank_search import FEW_ITEMS, LowRank
 from dppfit._families.moment_start import Sizes
 from dppfit._fitting import driver
@@ -104,9 +104,48 @@ def test_a_higher_rank_never_fits_worse_where_columns_fit_only_noise(n_items):
 
 @pytest.mark.parametrize("rank", [6, 8])
 def test_a_fit_that_cannot_afford_every_rank_beats_the_truth(monkeypatch, rank):
-    monkeypatch.setattr(low_rank, "SECONDS_FOR_EVERY_RANK", 0)
+    monkeypatch.setattr(low_rank_ladder, "SECONDS_FOR_EVERY_RANK", 0)
     truth, data = planted(40, 6, 30, 3000)
     assert dppfit.fit(data, rank=rank, effort=0.3).log_likelihood > truth.log_prob(data).mean()
+
+
+@pytest.mark.parametrize("condition", [{}, {"nonempty": True}])
+@pytest.mark.parametrize("scale", [0.5, 30, None])
+def test_a_higher_rank_never_fits_worse_when_every_rank_is_too_dear(monkeypatch, scale, condition):
+    monkeypatch.setattr(low_rank_ladder, "SECONDS_FOR_EVERY_RANK", 0)
+    data = planted(40, 3, scale, 600)[1] if scale else baskets(40, 600)
+    data = Samples.from_sets([one for one in data if len(one) or not condition], 40)
+    results = [dppfit.fit(data, rank=rank, effort=0.2, **condition) for rank in range(1, 10)]
+    assert (np.diff([result.log_likelihood for result in results]) >= 0).all()
+
+
+def ranks_searched(monkeypatch, data, rank):
+    """Those with a whole climb."""
+    ranks, search = [], low_rank_ladder.search
+
+    def spy(problem, rank, *rest):
+        ranks.extend([] if problem.options.max_iter else [rank])
+        return search(problem, rank, *rest)
+
+    monkeypatch.setattr(low_rank_ladder, "SECONDS_FOR_EVERY_RANK", 0)
+    monkeypatch.setattr(low_rank_ladder, "search", spy)
+    dppfit.fit(data, rank=rank, effort=0.2)
+    return ranks
+
+
+def test_a_rank_whose_columns_all_gain_clearly_needs_no_lower_one(monkeypatch):
+    assert ranks_searched(monkeypatch, planted(40, 4, 1, 20_000)[1], 4) == [4]
+
+
+@pytest.mark.parametrize(("most", "expected"), [(3, [1, 2, 3]), (2, [3])])
+def test_a_catalogue_is_fitted_at_its_own_rank_alone(monkeypatch, most, expected):
+    monkeypatch.setattr(low_rank_ladder, "MOST_ENTRIES", most * 60)
+    assert ranks_searched(monkeypatch, baskets(60, 1500), 3) == expected
+
+
+def test_idle_columns_do_not_make_a_catalogue(monkeypatch):
+    monkeypatch.setattr(low_rank_ladder, "MOST_COLUMNS", 15)
+    assert min(ranks_searched(monkeypatch, planted(40, 2, 1, 600)[1], 20)) < 15
 
 
 def test_the_moments_of_most_items_lead_the_others_to_the_truth(monkeypatch):

@@ -23,6 +23,7 @@ from dppfit._typing import FloatArray, Positions
 PRIOR_EMPTY_SETS = 0.1
 # Up to here the compiled search crosses the walls of strong repulsion by itself.
 MOST_ITEMS_WITHOUT_WALLS = 16
+FOR_A_START = low_rank_search.Plan(patience=3)
 
 
 def accepts(options: FitOptions) -> bool:
@@ -62,7 +63,7 @@ def _low_rank_start(problem: Problem) -> FloatArray | None:
     # A rank of one or two has no signs to get wrong.
     if not (sizes.show_strong_repulsion and 2 < sizes.rank < len(problem.seen)):
         return None
-    model = low_rank_search.search(problem, sizes.rank, patience=3).model
+    model = low_rank_search.search(problem, sizes.rank, plan=FOR_A_START).model
     assert isinstance(model, DPP)
     return model._law.K_on(problem.seen)
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from dppfit._families.low_rank_objective import LowRankObjective
+from dppfit._families.low_rank_sleep import WOKEN_SHARE, is_drowsy
 from dppfit._families.moment_start import Sizes, moment_start
 from dppfit._fitting import driver
 from dppfit._fitting.estimate import Estimate
@@ -46,19 +48,22 @@ SLOW_EVALUATION = 2e-3
 NEW_COLUMN = 0.3
 
 
-def search(
-    problem: Problem,
-    rank: int,
-    starts: Sequence[FloatArray] = (),
-    patience: int | None = None,
-    uses_moments: bool = True,
-) -> Estimate:
-    """The best local fit. The first are from `starts`, whose rows are those of `rows_of`.
+class Plan(NamedTuple):
+    # If given, it cuts the search short, for a fit that another one will build on.
+    patience: int | None = None
+    uses_moments: bool = True
 
-    A `patience` cuts the search short, for a fit that another one will build on.
-    """
-    objective = LowRank(problem, rank, starts, uses_moments and (problem.searches or not starts))
-    found = driver.maximise(objective, problem, objective.budget(patience))
+
+WHOLE_SEARCH = Plan()
+
+
+def search(
+    problem: Problem, rank: int, starts: Sequence[FloatArray] = (), plan: Plan = WHOLE_SEARCH
+) -> Estimate:
+    """The best local fit. The first are from `starts`, whose rows are those of `rows_of`."""
+    uses_moments = plan.uses_moments and (problem.searches or not starts)
+    objective = LowRank(problem, rank, starts, uses_moments)
+    found = driver.maximise(objective, problem, objective.budget(plan.patience))
     assert found.parameters is not None
     value = found.outcome.value + objective.charge(found.parameters)
     return found._replace(outcome=found.outcome._replace(value=value))
@@ -163,11 +168,15 @@ class LowRank(LowRankObjective):
         # The likelihood is flat where B or t is zero, as heavy shrinkage leaves B.
         distance = 0.15 if self.problem.penalty else 0.003
         rows = distance * self._random_rows(rng)
-        if self.problem.options.start_model is None:
+        is_rung = self.problem.options.start_model is None and width < self.rank
+        if is_rung:
             rows[:, width:-1] *= NEW_COLUMN / distance
         rows[:, :width] += start[:, :width]
         roots = np.linalg.norm(start[:, width:], axis=1)
         rows[:, -1] = np.maximum(roots, distance * np.sqrt(self.odds))
+        # Items that had no features may gain together from the new column, though none does alone.
+        if is_rung and (drowsy := is_drowsy(start)).any():
+            rows[drowsy] = self._random_rows(rng, WOKEN_SHARE)[drowsy]
         return self.parameters(rows)
 
     def _moved(self, best: FloatArray, rng: np.random.Generator, is_cushioned: bool) -> FloatArray:
@@ -183,10 +192,10 @@ class LowRank(LowRankObjective):
         scales[:] = np.minimum(scales, scales[-1] + math.log(LARGEST_MOVED_ODDS) / 2)
         return self.cushioned(parameters, CUSHIONED_STEPS) if is_cushioned else parameters
 
-    def _random_rows(self, rng: np.random.Generator) -> FloatArray:
+    def _random_rows(self, rng: np.random.Generator, share: float = FIRST_SHARE) -> FloatArray:
         """Random directions, at about the lengths that give the items their frequencies."""
         rows = rng.standard_normal((len(self.odds), self.rank + 1))
-        rows *= math.sqrt(FIRST_SHARE / self.rank)
-        rows[:, -1] = math.sqrt(1 - FIRST_SHARE)
+        rows *= math.sqrt(share / self.rank)
+        rows[:, -1] = math.sqrt(1 - share)
         rows *= np.sqrt(self.odds)[:, None]
         return rows

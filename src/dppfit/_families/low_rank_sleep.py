@@ -17,7 +17,7 @@ import numpy as np
 from dppfit._diagnostics import on_rows
 from dppfit._fitting.problem import Problem
 from dppfit._likelihood.low_rank import FeatureSums
-from dppfit._typing import FloatArray, Positions
+from dppfit._typing import BoolArray, FloatArray, Positions
 
 Likelihood: TypeAlias = Callable[[FloatArray, FloatArray], tuple[float, FloatArray, FloatArray]]
 
@@ -27,6 +27,10 @@ WOKEN_SHARE = 0.2
 # Sorting the sets again takes a few evaluations, so it must save this share of a slow one.
 LEAST_SAVING = 0.1
 LEAST_SECONDS = 1e-3
+
+
+def is_drowsy(rows: FloatArray) -> BoolArray:
+    return np.asarray(np.vecdot(rows[:, :-1], rows[:, :-1]) < DROWSY_SHARE * rows[:, -1] ** 2)
 
 
 class AwakeSums:
@@ -72,11 +76,11 @@ class AwakeSums:
         if self.seconds < LEAST_SECONDS:
             return
         B, t = rows[:, :-1], rows[:, -1]
-        squares, asleep = np.vecdot(B, B), self._asleep.copy()
-        drowsy = (squares < DROWSY_SHARE * t * t) & ~asleep
+        asleep = self._asleep.copy()
+        drowsy = is_drowsy(rows) & ~asleep
         if self._frequencies[drowsy].sum() > LEAST_SAVING * self._frequencies[~asleep].sum():
             self._directions[drowsy] = B[drowsy] + 1e-100
-            B[drowsy], t[drowsy] = 0, np.sqrt(t * t + squares)[drowsy]
+            B[drowsy], t[drowsy] = 0, np.linalg.norm(rows[drowsy], axis=1)
             asleep |= drowsy
         if asleep.any():
             sleepers = np.flatnonzero(asleep)
