@@ -90,16 +90,23 @@ def cholesky(
     return factor if definite else None
 
 
-def pivoted_cholesky(const double[:, ::1] matrix not None, double tolerance):
-    """F with F F^T = A but for pivots below `tolerance`, or None past half of the full rank."""
+def pivoted_cholesky(
+    const double[:, ::1] matrix not None, const double[::1] scales not None, double tolerance
+):
+    """F with F F^T = D A D for D = diag(scales), but for pivots below `tolerance`; None past half
+    of the full rank."""
     cdef Py_ssize_t i, j, n = square_size(matrix)
     cdef int rank = 0
+    if scales.shape[0] != n:
+        raise ValueError("needs a scale for each row")
     copy = new_vector(n * n + 3 * n)
     cdef double* lower = start_of(copy)
     cdef int* pivots = <int*> (lower + n * n + 2 * n)
     with nogil:
+        for i in range(n):
+            for j in range(n):
+                lower[i * n + j] = scales[i] * matrix[i, j] * scales[j]
         if n:
-            dense.shift_diagonal(n, 1, &matrix[0, 0], 0, lower)
             rank = lapack.transposed_pstrf(n, lower, pivots, tolerance, lower + n * n)
     if 2 * rank > n:
         return None
@@ -133,18 +140,17 @@ def resolvent_ratio(
             factor[i, i] = diagonal + 0
 
 
-def eigh(const double[:, ::1] matrix not None):
-    """Ascending eigenvalues, and eigenvectors as rows."""
+def eigh(double[:, ::1] matrix not None):
+    """Ascending eigenvalues. The matrix is overwritten with the eigenvectors, as rows."""
     cdef int info = 0, n = square_size(matrix)
-    values, vectors, work = new_vector(n), new_matrix(n, n), new_vector(lapack.syevd_workspace(n))
-    cdef (double*, double*, double*) at = (start_of(vectors), start_of(values), start_of(work))
+    values, work = new_vector(n), new_vector(lapack.syevd_workspace(n))
+    cdef (double*, double*) at = (start_of(values), start_of(work))
     with nogil:
         if n:
-            dense.shift_diagonal(n, 1, &matrix[0, 0], 0, at[0])
-            info = lapack.syevd(n, at[0], at[1], at[2])
+            info = lapack.syevd(n, &matrix[0, 0], at[0], at[1])
     if info:
         raise ValueError("the eigenvalues did not converge")
-    return values, vectors
+    return values
 
 
 def graded_svd(const double[:, ::1] matrix not None):

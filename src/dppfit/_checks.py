@@ -11,13 +11,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from dpp_ext.linalg import symmetric
-from dpp_ext.linalg.decompositions import is_definite
+from dpp_ext.linalg.decompositions import eigh, is_definite
 from dppfit._runtime.threads import interruptible
 from dppfit._runtime.wording import option
 from dppfit._typing import FloatArray, Seed
 
 # A negative eigenvalue measures the rounding. Others may have moved this many times as far.
 ROUNDING_MARGIN = 100
+# 8 GiB, in which every stated limit can be reached.
+MOST_DOUBLES = 2**30
 
 
 def only_symmetric(what: str) -> str:
@@ -58,6 +60,16 @@ def check_limit(count: int, limit: int, what: str, advice: str = "", unit: str =
     if count > limit:
         problem = f"{what} is limited to {limit:,} {unit}, and there are {count:,}"
         raise ValueError(f"{problem}; {advice}" if advice else problem)
+
+
+def most_items(n_matrices: float) -> int:
+    """For work that holds this many N by N matrices at once, to the hundred below."""
+    return math.isqrt(int(MOST_DOUBLES / n_matrices)) // 100 * 100
+
+
+def check_matrices(n_items: int, n_matrices: float, what: str) -> None:
+    advice = "a DPP(features=...) needs nothing N by N"
+    check_limit(n_items, most_items(n_matrices), f"to fit in 8 GiB, {what}", advice)
 
 
 def check_kernel_name(kernel: object) -> None:
@@ -155,24 +167,26 @@ def needs_repair(matrix: FloatArray, precision: float, name: str, advice: str = 
     )
 
 
-def repaired_factor(matrix: FloatArray, precision: float) -> FloatArray:
-    """F of full rank, such that F Fᵀ differs from the matrix by about its rounding.
+def repair(matrix: FloatArray, precision: float) -> None:
+    """Make the matrix semidefinite, in place, by a change of about its rounding.
 
     Each row is scaled by its own rounding, so that small items keep their digits. The negative
     eigenvalues show how large it is, and positive ones of that size are dropped with them.
     """
     share, shift = symmetric.diagonal_allowance(matrix, precision, True)
-    roots = np.sqrt(share * np.abs(matrix.diagonal()) + shift)[:, None]
-    scaled = matrix / roots / roots.T
-    values, vectors = interruptible(8 * len(matrix) ** 3, lambda: np.linalg.eigh(scaled))
-    kept = values > min(-ROUNDING_MARGIN * values[0], 1)
-    return np.asarray(roots * vectors[:, kept] * np.sqrt(values[kept]))
+    roots = np.sqrt(share * np.abs(matrix.diagonal()) + shift)
+    matrix /= roots
+    matrix /= roots[:, None]
+    values = interruptible(8 * len(matrix) ** 3, lambda: eigh(matrix))
+    first = values.searchsorted(min(-ROUNDING_MARGIN * values[0], 1), "right")
+    rows = matrix[first:] * roots
+    rows *= np.sqrt(values[first:, None])
+    interruptible(rows.size * len(matrix), lambda: np.matmul(rows.T, rows, out=matrix))
 
 
 def semidefinite_matrix(value: ArrayLike, name: str, size: int, advice: str = "") -> FloatArray:
     """`symmetric_matrix`, with the negative eigenvalues that rounding explains removed."""
     matrix, precision = symmetric_matrix(value, name, size, advice)
-    if not needs_repair(matrix, precision, name):
-        return matrix
-    factor = repaired_factor(matrix, precision)
-    return factor @ factor.T
+    if needs_repair(matrix, precision, name):
+        repair(matrix, precision)
+    return matrix

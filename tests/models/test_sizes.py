@@ -9,8 +9,8 @@ from models.zoo import complex_normals, rotation
 from numpy.testing import assert_allclose
 
 from dpp_ext.linalg.decompositions import LARGEST_IN_ONE_PIECE, is_definite
-from dppfit import DPP
-from dppfit._kernels import conditioning, dense, kernel, limits, spectral
+from dppfit import DPP, _checks
+from dppfit._kernels import conditioning, dense, kernel, limits, spectral, validation
 from dppfit._linalg import cholesky, decompose, largest
 from dppfit._sampling.methods import MAX_ALIAS_ITEMS
 
@@ -109,12 +109,12 @@ def test_greedy_with_and_without_room_for_its_columns(monkeypatch):
 
 @pytest.mark.parametrize("name", ["L", "K"])
 def test_past_the_limit_of_eigenvectors_the_other_calls_work(name, monkeypatch):
-    monkeypatch.setattr(dense, "MAX_DECOMPOSED_ITEMS", 59)
-    model = DPP(**{name: random_kernel(60, np.random.default_rng(0)) / 20})
+    monkeypatch.setattr(_checks, "MOST_DOUBLES", 3 * 400**2)
+    model = DPP(**{name: random_kernel(400, np.random.default_rng(0)) / 200})
     assert np.isfinite(model.log_prob(model.given(exclude=[0]).sample(5))).all()
     assert len(model.sample(2000)) == 2000
-    assert model.size_distribution() @ np.arange(61) == pytest.approx(model.expected_size)
-    with pytest.raises(ValueError, match=r"eigenvectors.* limit is 59 items"):
+    assert model.size_distribution() @ np.arange(401) == pytest.approx(model.expected_size)
+    with pytest.raises(ValueError, match=r"eigenvectors.* is limited to"):
         model.given_size(3)
 
 
@@ -135,3 +135,54 @@ def test_a_call_needs_no_more_matrices_than_fit_at_its_limit(name, call, limit):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak / matrix.nbytes < 2**30 / limit**2
+
+
+def factor(n_items, rank, span=1):
+    """The diagonal of its kernel spans this factor, and the eigenvalues are below 1."""
+    rng = np.random.default_rng(0)
+    rows = rng.standard_normal((n_items, rank)) / np.sqrt(10 * n_items)
+    return rows * np.geomspace(1, span**-0.5, n_items)[:, None]
+
+
+@pytest.mark.parametrize("n_items", [decompose.FEWEST_ROWS_TO_PIVOT + step for step in (-1, 0)])
+@pytest.mark.parametrize("rank", [6, 49, 52])
+def test_a_graded_kernel_keeps_its_rank_and_its_small_items(n_items, rank):
+    B = factor(n_items, rank, 1e16)
+    B[5] = 0
+    ours, theirs = (model.given_size(rank) for model in (DPP(L=B @ B.T), DPP(features=B)))
+    assert_allclose(ours.marginals, theirs.marginals, rtol=1e-6)
+    with pytest.raises(ValueError, match="rank"):
+        DPP(L=B @ B.T).given_size(rank + 1)
+
+
+@pytest.mark.parametrize("name", ["L", "K"])
+@pytest.mark.parametrize("rounded", [np.float32, lambda matrix: matrix.round(8)])
+def test_a_repair_has_a_limit_and_keeps_within_it(name, rounded, monkeypatch):
+    B = factor(400, 360)
+    matrix = rounded(B @ B.T)
+    tracemalloc.start()
+    model = DPP(**{name: matrix})
+    peak = tracemalloc.get_traced_memory()[1] + matrix.nbytes
+    tracemalloc.stop()
+    assert peak / (8 * matrix.size) < limits.MATRICES_TO_DECOMPOSE
+    assert_allclose(getattr(model, name), matrix, atol=1e-6)
+    assert np.linalg.matrix_rank(getattr(model, name)) == 360
+    monkeypatch.setattr(validation, "MAX_DECOMPOSED_ITEMS", 399)
+    with pytest.raises(ValueError, match=f"rounded {name} is limited to 399"):
+        DPP(**{name: matrix})
+
+
+@pytest.mark.parametrize(
+    ("name", "span", "call"),
+    [
+        ("L", 1, lambda model: model.given([0])),
+        ("K", 1, lambda model: model.given([0])),
+        ("L", 1e10, lambda model: model.given_size(3)),
+    ],
+)
+def test_the_limit_for_a_singular_kernel_falls_as_its_rank_rises(name, span, call, monkeypatch):
+    monkeypatch.setattr(_checks, "MOST_DOUBLES", 5 * 400**2)
+    low, high = (factor(400, rank, span) for rank in (20, 360))
+    assert np.isfinite(call(DPP(**{name: low @ low.T})).marginals).all()
+    with pytest.raises(ValueError, match="to fit in 8 GiB"):
+        call(DPP(**{name: high @ high.T}))

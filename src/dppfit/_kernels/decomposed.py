@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpp_ext.linalg import symmetric
+from dppfit._checks import check_matrices
 from dppfit._data import packed
 from dppfit._kernels.completer import Completer
 from dppfit._kernels.conditioning import COMPUTED_NOISE
@@ -28,6 +29,7 @@ from dppfit._typing import Ends, FloatArray, Members, Positions
 WIDEST_SUMMED_ODDS = 1e5
 # A determinant that is mere rounding is at least this far below its neighbours.
 NATS_OF_ROUNDING = 22
+SINGULAR_GIVEN = "conditioning this singular kernel"
 
 
 class DenseKernel(HasSpectrum):
@@ -114,7 +116,12 @@ class DenseKernel(HasSpectrum):
         return Completer.of(self._bordered[0], None, self.n_items)
 
     def conditioned(self, include: Positions, free: Positions) -> Kernel:
+        share = self._rank_bound() / max(self.n_items, 1)
+        check_matrices(self.n_items, 1.5 + 14.5 * share, SINGULAR_GIVEN)
         return SpectralKernel(self.factors.given(include, free).spectrum())
+
+    def _rank_bound(self) -> int:
+        return len(self.spectrum.eigenvalues.chances)
 
     def scaled(self, log_scale: float) -> Kernel:
         eigenvalues = self.spectrum.eigenvalues.scaled(log_scale)

@@ -10,12 +10,13 @@ import numpy as np
 
 from dpp_ext.sampling import greedy
 from dpp_ext.sampling.samplers import ThinningSampler
+from dppfit._checks import check_matrices, most_items
 from dppfit._kernels.completer import Completer
 from dppfit._kernels.conditioning import Factors
-from dppfit._kernels.decomposed import DenseKernel
+from dppfit._kernels.decomposed import SINGULAR_GIVEN, DenseKernel
 from dppfit._kernels.eigenvalues import Eigenvalues
 from dppfit._kernels.kernel import Kernel
-from dppfit._kernels.limits import MAX_DECOMPOSED_ITEMS, check_dense_size
+from dppfit._kernels.limits import MATRICES_TO_DECOMPOSE, MAX_DECOMPOSED_ITEMS
 from dppfit._kernels.saved import Saved
 from dppfit._kernels.spectrum import Spectrum
 from dppfit._likelihood import principal_minors, set_log_dets
@@ -51,13 +52,21 @@ class MatrixKernel(DenseKernel):
     def _low_rank(self) -> FloatArray | None:
         return None if self._is_known_inside else decompose.low_rank_factor(self._matrix)
 
+    @property
+    def _matrices_to_decompose(self) -> float:
+        if self._low_rank is not None:
+            return decompose.matrices_at_rank(*self._low_rank.shape)
+        diagonal = self._matrix.diagonal()
+        if len(live := diagonal[diagonal > 0]) and decompose.is_graded(live):
+            return decompose.matrices_at_rank(self.n_items, self.n_items)
+        return MATRICES_TO_DECOMPOSE
+
     def _eigenpairs(self) -> tuple[FloatArray, FloatArray]:
         self._resolvent.drop_factor()
+        what = "finding the eigenvectors of this kernel"
+        check_matrices(self.n_items, self._matrices_to_decompose, what)
         if self._low_rank is not None:
             return decompose.of_low_rank(self._low_rank)
-        check_dense_size(
-            self.n_items, "this needs the eigenvectors of a kernel that", MAX_DECOMPOSED_ITEMS
-        )
         return decompose.of_symmetric(self._matrix)
 
     def _plain_eigenvalues(self) -> FloatArray | None:
@@ -71,10 +80,15 @@ class MatrixKernel(DenseKernel):
 
     def decomposition_estimate(self) -> tuple[int, float]:
         n = self.n_items
-        if n >= FEWEST_ROWS_TO_THIN and self._low_rank is not None:
-            rank = self._low_rank.shape[1]
-            return rank, methods.decomposition_seconds(rank) * 2 * n / max(rank, 1)
-        return n, methods.decomposition_seconds(n) if n <= MAX_DECOMPOSED_ITEMS else math.inf
+        if n < FEWEST_ROWS_TO_THIN:
+            return n, methods.decomposition_seconds(n)
+        rank = self._rank_bound()
+        if n > most_items(self._matrices_to_decompose):
+            return rank, math.inf
+        return rank, methods.decomposition_seconds(rank) * (2 * n / rank if rank < n else 1)
+
+    def _rank_bound(self) -> int:
+        return self.n_items if self._low_rank is None else self._low_rank.shape[1]
 
 
 class EnsembleKernel(MatrixKernel):
@@ -177,6 +191,10 @@ class EnsembleKernel(MatrixKernel):
             return EnsembleKernel(cholesky.submatrix(self._matrix, free), self._is_known_inside)
         if self._is_definite:
             return EnsembleKernel(cholesky.schur(self._matrix, include, free), True)
+        if self.n_items >= FEWEST_ROWS_TO_THIN:
+            # Both kernels, the part that is not excluded, and that part's factors.
+            share = self._rank_bound() / self.n_items
+            check_matrices(self.n_items, 3.6 + 4.5 * share, SINGULAR_GIVEN)
         if len(include) + len(free) == self.n_items:
             # A Schur complement would leave rounding that looks like rank.
             columns = self.factors.given(include, free).columns

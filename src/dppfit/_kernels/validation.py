@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 from dpp_ext.linalg.symmetric import absolute_sum, eigenvalue_allowance, symmetrized
 from dppfit._checks import (
     ROUNDING_MARGIN,
+    check_limit,
     dense_array,
     needs_repair,
     real_array,
-    repaired_factor,
+    repair,
     require_finite,
     symmetric_matrix,
 )
@@ -23,7 +24,14 @@ from dppfit._kernels.eigenvalues import Eigenvalues
 from dppfit._kernels.features import FeatureKernel
 from dppfit._kernels.hermitian import HermitianKernel
 from dppfit._kernels.kernel import Kernel
-from dppfit._kernels.limits import MAX_COMPLEX_ITEMS, MAX_GIVEN_ITEMS, check_dense_size, check_trace
+from dppfit._kernels.limits import (
+    MAX_COMPLEX_ITEMS,
+    MAX_DECOMPOSED_ITEMS,
+    MAX_DENSE_ITEMS,
+    MAX_GIVEN_ITEMS,
+    check_dense_size,
+    check_trace,
+)
 from dppfit._kernels.saved import loader, require
 from dppfit._kernels.spectrum import Spectrum
 from dppfit._linalg import decompose
@@ -41,37 +49,54 @@ from dppfit._typing import BoolArray, FloatArray
 
 def from_ensemble(L: ArrayLike) -> Kernel:
     L, is_complex = real_kernel(L, "L")
-    return HermitianKernel(_from_real_ensemble(L)) if is_complex else _from_real_ensemble(L)
+    kernel = _from_real_ensemble(L, MAX_DECOMPOSED_ITEMS)
+    return HermitianKernel(kernel) if is_complex else kernel
 
 
 def from_marginal(K: ArrayLike) -> Kernel:
     K, is_complex = real_kernel(K, "K")
-    return HermitianKernel(_from_real_marginal(K)) if is_complex else _from_real_marginal(K)
+    kernel = _from_real_marginal(K, MAX_DECOMPOSED_ITEMS)
+    return HermitianKernel(kernel) if is_complex else kernel
 
 
 # A file opens at any size at which it was saved.
 @loader("L")
-def _from_real_ensemble(L: ArrayLike) -> Kernel:
+def _load_ensemble(*, L: FloatArray) -> Kernel:
+    return _from_real_ensemble(L, MAX_DENSE_ITEMS)
+
+
+@loader("K")
+def _load_marginal(*, K: FloatArray) -> Kernel:
+    return _from_real_marginal(K, MAX_DENSE_ITEMS)
+
+
+def _check_repair(n_items: int, limit: int, name: str) -> None:
+    advice = "compute it in double precision, or pass features="
+    check_limit(n_items, limit, f"repairing a rounded {name}", advice)
+
+
+def _from_real_ensemble(L: ArrayLike, most_to_repair: int) -> Kernel:
     L, precision = square_matrix(L, "L")
     check_trace(L.diagonal())
     if is_plainly_above_zero(L):
         return EnsembleKernel(L, True)
     if needs_repair(L, precision, "L", "; dppfit.nearest_kernel(L) is an explicit repair"):
-        found = decompose.of_factor(repaired_factor(L, precision), has_full_rank=True)
+        _check_repair(len(L), most_to_repair, "L")
+        repair(L, precision)
+    elif precision > EPSILON and not is_above_zero(L):
+        _check_repair(len(L), most_to_repair, "L")
+        found = decompose.of_symmetric(L, precision, overwrite=True)
         return SpectralKernel(Spectrum.from_odds(*found))
-    if precision > EPSILON and not is_above_zero(L):
-        return SpectralKernel(Spectrum.from_odds(*decompose.of_symmetric(L, precision)))
     return EnsembleKernel(L)
 
 
-@loader("K")
-def _from_real_marginal(K: ArrayLike) -> Kernel:
+def _from_real_marginal(K: ArrayLike, most_to_repair: int) -> Kernel:
     K, precision = square_matrix(K, "K")
     check_trace(K.diagonal())
-    repair = 'dppfit.nearest_kernel(K, kernel="K")'
+    nearest = 'dppfit.nearest_kernel(K, kernel="K")'
     above_zero, below_one = is_plainly_above_zero(K), is_plainly_below(K, 1)
     is_rounded = not above_zero and needs_repair(
-        K, precision, "K", f"; {repair} is an explicit repair"
+        K, precision, "K", f"; {nearest} is an explicit repair"
     )
     if not below_one and not is_definite(K, -1, 1 + MARGIN):
         is_rounded = True
@@ -79,30 +104,37 @@ def _from_real_marginal(K: ArrayLike) -> Kernel:
             raise ValueError(
                 "K's eigenvalues must lie between 0 and 1, but it has "
                 f"{decompose.eigenvalues(K)[-1]:.12g}; "
-                f"pass a similarity matrix as L=, or repair K with {repair}"
+                f"pass a similarity matrix as L=, or repair K with {nearest}"
             )
-    if spectrum := _without_rounding(K, precision, is_rounded):
-        return SpectralKernel(spectrum)
+    if is_rounded or _is_nearly_a_projection(K, precision):
+        _check_repair(len(K), most_to_repair, "K")
+        if spectrum := _without_rounding(K, precision, is_rounded):
+            return SpectralKernel(spectrum)
     if precision > EPSILON and not (above_zero and is_definite(K, -1, 1 - 4 * precision)):
-        return SpectralKernel(
-            Spectrum.from_chances(*decompose.of_symmetric(K, precision), precision)
-        )
+        _check_repair(len(K), most_to_repair, "K")
+        found = decompose.of_symmetric(K, precision, overwrite=True)
+        return SpectralKernel(Spectrum.from_chances(*found, precision))
     return MarginalKernel(K, above_zero and below_one)
+
+
+def _is_nearly_a_projection(K: FloatArray, precision: float) -> bool:
+    """To the rounding of text, but not to that of arithmetic."""
+    allowed, trace = len(K) * eigenvalue_allowance(len(K), precision), float(K.trace())
+    if not (trace > 0.5 and abs(trace - round(trace)) < allowed):
+        return False
+    # The sum of λ(1 − λ), which is zero for a projection.
+    return bool(16 * len(K) * EPSILON < abs(trace - np.vdot(K, K)) < allowed)
 
 
 def _without_rounding(K: FloatArray, precision: float, is_rounded: bool) -> Spectrum | None:
     """With 0 and 1 for the eigenvalues that rounding has moved from there; None if it has not.
 
     That shows in eigenvalues out of bounds, or else in a projection that prints as K does.
+    With `is_rounded`, K is used up.
     """
     allowed, trace = eigenvalue_allowance(len(K), precision), float(K.trace())
-    if not is_rounded:
-        is_whole = trace > 0.5 and abs(trace - round(trace)) < len(K) * allowed
-        # The sum of λ(1 − λ), which is zero for a projection.
-        variance = abs(trace - np.vdot(K, K)) if is_whole else np.inf
-        if not 16 * len(K) * EPSILON < variance < len(K) * allowed:
-            return None
-    values, vectors = decompose.eigh(K)
+    never = K.diagonal() <= 0
+    values, vectors = decompose.eigh(K if is_rounded else K.copy(), overwrite=True)
     nearest = np.clip(values.round(), 0, 1)
     errors, excess = np.abs(values - nearest), max(-values[0], values[-1] - 1)
     noise = min(ROUNDING_MARGIN * excess, allowed * min(trace, 1))
@@ -112,16 +144,16 @@ def _without_rounding(K: FloatArray, precision: float, is_rounded: bool) -> Spec
     elif not is_rounded:
         return None
     chances = np.clip(np.where(errors <= noise, nearest, values), 0, 1)
-    # An item that is never drawn stays so.
-    vectors[K.diagonal() <= 0] = 0
-    return Spectrum.trimmed(Eigenvalues(chances, 1 - chances), _orthonormal(vectors, chances > 0))
+    spectrum = Spectrum.trimmed(Eigenvalues(chances, 1 - chances), vectors)
+    _clear_rows(spectrum.vectors, never)
+    return spectrum
 
 
-def _orthonormal(vectors: FloatArray, kept: BoolArray) -> FloatArray:
-    """One Newton step, for columns that are nearly so."""
-    V = vectors[:, kept]
-    vectors[:, kept] = 1.5 * V - decompose.product(V, decompose.product(V.T, V)) / 2
-    return vectors
+def _clear_rows(vectors: FloatArray, rows: BoolArray) -> None:
+    """An item that is never drawn stays so. One Newton step keeps the columns orthonormal."""
+    if rows.any():
+        lost, vectors[rows] = vectors[rows], 0
+        vectors += decompose.product(decompose.product(vectors, lost.T), lost / 2)
 
 
 def _prints_as(K: FloatArray, vectors: FloatArray) -> bool:

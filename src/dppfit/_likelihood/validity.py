@@ -15,7 +15,7 @@ from dppfit._checks import (
     dense_array,
     is_semidefinite,
     real_array,
-    repaired_factor,
+    repair,
     require_finite,
     require_square,
 )
@@ -106,15 +106,16 @@ def repaired(M: FloatArray, precision: float) -> FloatArray | None:
     """With a semidefinite symmetric part, if rounding explains the change."""
     part = (M + M.T) / 2
     if is_semidefinite(part, precision):
-        factor = repaired_factor(part, precision)
+        repair(part, precision)
     elif has_semidefinite_part(M, 4 * len(M) * precision):
         # The rounding of a larger skew part.
         scales = balancing_scales(M)[:, None]
         values, vectors = np.linalg.eigh(part * scales * scales.T)
         factor = vectors * np.sqrt(values.clip(0)) / scales
+        part = factor @ factor.T
     else:
         return None
-    return np.asarray(factor @ factor.T + (M - M.T) / 2)
+    return np.asarray(part + (M - M.T) / 2)
 
 
 def valid_ensemble(L: FloatArray, precision: float) -> FloatArray:

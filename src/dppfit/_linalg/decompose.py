@@ -13,6 +13,7 @@ import numpy as np
 from scipy.linalg import qr
 
 from dpp_ext.linalg import decompositions, symmetric
+from dppfit._checks import check_matrices
 from dppfit._linalg.real_form import complex_form, is_real_form, real_form
 from dppfit._runtime.threads import LARGEST_WITHOUT_BLAS_THREADS, interruptible
 from dppfit._typing import FloatArray
@@ -32,9 +33,9 @@ FEWEST_ROWS_TO_PIVOT = 100
 FEWEST_ROWS_AS_COMPLEX = 16
 
 
-def eigh(A: FloatArray, after_cholesky: bool = False) -> tuple[FloatArray, FloatArray]:
+def eigh(A: FloatArray, overwrite: bool = False) -> tuple[FloatArray, FloatArray]:
     """NumPy and SciPy may each have a BLAS, whose idle threads spin and slow the other's. So this
-    stays with NumPy, like the products around it, unless it follows SciPy's Cholesky factors."""
+    stays with NumPy, like the products around it, unless `overwrite` spares it two copies."""
     work = 8 * len(A) ** 3
     if len(A) >= FEWEST_ROWS_AS_COMPLEX and is_real_form(A):
         values, vectors = interruptible(work, lambda: np.linalg.eigh(complex_form(A)))
@@ -42,10 +43,10 @@ def eigh(A: FloatArray, after_cholesky: bool = False) -> tuple[FloatArray, Float
         # part would seem exact.
         vectors *= 0.6 + 0.8j
         return values.repeat(2), real_form(vectors)
-    if len(A) > LARGEST_WITHOUT_BLAS_THREADS and not after_cholesky:
+    if len(A) > LARGEST_WITHOUT_BLAS_THREADS and not overwrite:
         return interruptible(work, lambda: np.linalg.eigh(A))
-    values, rows = interruptible(work, lambda: decompositions.eigh(np.ascontiguousarray(A)))
-    return values, rows.T
+    rows = A if overwrite else A.copy()
+    return interruptible(work, lambda: decompositions.eigh(rows)), rows.T
 
 
 def eigenvalues(A: FloatArray) -> FloatArray:
@@ -54,13 +55,13 @@ def eigenvalues(A: FloatArray) -> FloatArray:
 
 def plain_eigenvalues(A: FloatArray) -> FloatArray | None:
     """Of a definite matrix, in half the time that its eigenvectors take, if that is accurate."""
-    if not len(A) or _is_graded(A.diagonal()):
+    if not len(A) or is_graded(A.diagonal()):
         return None
     values = eigenvalues(A)
     return values if values[0] > rounding_level(len(A), EPSILON) * values[-1] else None
 
 
-def _is_graded(diagonal: FloatArray) -> bool:
+def is_graded(diagonal: FloatArray) -> bool:
     return not diagonal.min() > diagonal.max() / WIDEST_PLAIN_DIAGONAL
 
 
@@ -73,45 +74,77 @@ def rounding_level(n_items: int, precision: float) -> float:
     return precision + EPSILON * (2 + math.sqrt(n_items))
 
 
-def of_symmetric(A: FloatArray, precision: float = EPSILON) -> tuple[FloatArray, FloatArray]:
+def of_symmetric(
+    A: FloatArray, precision: float = EPSILON, overwrite: bool = False
+) -> tuple[FloatArray, FloatArray]:
     """Of a matrix that is positive semidefinite but for rounding."""
     diagonal = A.diagonal()
-    if len(A) and not _is_graded(diagonal):
-        return _above_rounding(*eigh(A, after_cholesky=True), precision)
+    if len(A) and not is_graded(diagonal):
+        return _above_rounding(*eigh(A if overwrite else A.copy(), overwrite=True), precision)
     live = diagonal > 0
     if not live.any():
         return np.empty(0), np.empty((len(A), 0))
     if not live.all():
-        values, live_vectors = of_symmetric(A[np.ix_(live, live)], precision)
+        values, live_vectors = of_symmetric(A[np.ix_(live, live)], precision, overwrite=True)
         vectors = np.zeros((len(A), len(values)))
         vectors[live] = live_vectors
         return values, vectors
-    roots = np.sqrt(diagonal)[:, None]
-    values, vectors = eigh(A / roots / roots.T)
+    values, vectors = eigh(unit_diagonal(A), overwrite=True)
     if values[0] < -math.sqrt(precision):
         # The small rows are themselves rounding, left by the large ones.
         return _above_rounding(*eigh(A), precision)
     values, vectors = _above_rounding(values, vectors, precision)
-    return of_factor(roots * vectors * np.sqrt(values), has_full_rank=True)
+    return _with_diagonal(diagonal, values, vectors)
+
+
+def matrices_at_rank(n_items: int, rank: int) -> float:
+    """The N by N matrices' worth that a kernel and the decomposition of its factor take."""
+    share = rank / max(n_items, 1)
+    return 1.5 + 4.5 * share + 6 * share**2
+
+
+def _with_diagonal(
+    diagonal: FloatArray, values: FloatArray, vectors: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """From those of the matrix's `unit_diagonal`. It uses up the vectors."""
+    check_matrices(len(diagonal), matrices_at_rank(*vectors.shape), "decomposing this kernel")
+    vectors *= np.sqrt(diagonal)[:, None]
+    vectors *= np.sqrt(values)
+    return of_factor(vectors, has_full_rank=True)
 
 
 def low_rank_factor(A: FloatArray) -> FloatArray | None:
     """F with F Fᵀ = A, in N² r steps by pivoted Cholesky; None unless the rank r is low."""
-    diagonal = A.diagonal()
-    if len(A) < FEWEST_ROWS_TO_PIVOT or _is_graded(diagonal):
+    if len(A) < FEWEST_ROWS_TO_PIVOT:
         return None
+    diagonal, roots = A.diagonal(), np.ones(len(A))
+    if is_graded(diagonal):
+        # Each row is then judged by its own rounding.
+        roots, diagonal = np.sqrt(diagonal.clip(0)), (diagonal > 0).astype(np.float64)
+    scales = np.divide(1, roots, np.zeros(len(A)), where=roots > 0)
     tolerance = 2 * rounding_level(len(A), EPSILON) * diagonal.max()
-    factor = interruptible(len(A) ** 3 / 3, lambda: decompositions.pivoted_cholesky(A, tolerance))
+    factor = interruptible(
+        len(A) ** 3 / 3, lambda: decompositions.pivoted_cholesky(A, scales, tolerance)
+    )
     # A slightly indefinite matrix can make the last columns large, and so wrong.
-    if factor is None or np.abs(squared_rows(factor) - diagonal).max() > 4 * tolerance:
+    if factor is None or not np.abs(squared_rows(factor) - diagonal).max() <= 4 * tolerance:
         return None
-    return factor
+    factor *= roots[:, None]
+    return factor if factor.size else None
 
 
 def of_low_rank(factor: FloatArray) -> tuple[FloatArray, FloatArray]:
     """`of_symmetric`, from the matrix's `low_rank_factor`."""
-    vectors, singular, _ = thin_svd(factor)
-    return _above_rounding(singular[::-1] ** 2, vectors[:, ::-1], EPSILON)
+
+    def plainly(F: FloatArray) -> tuple[FloatArray, FloatArray]:
+        vectors, singular, _ = thin_svd(F)
+        return _above_rounding(singular[::-1] ** 2, vectors[:, ::-1], EPSILON)
+
+    diagonal = squared_rows(factor)
+    if not is_graded(diagonal):
+        return plainly(factor)
+    roots = np.sqrt(np.where(diagonal > 0, diagonal, 1))
+    return _with_diagonal(diagonal, *plainly(factor / roots[:, None]))
 
 
 def _above_rounding(
@@ -136,7 +169,7 @@ def of_factor(F: FloatArray, has_full_rank: bool = False) -> tuple[FloatArray, F
     left, singular, right = _graded_svd(R[:rank])
     vectors = product(Q[:, :rank], left)
     row_sizes = np.abs(F).max(axis=1, keepdims=True)
-    if _is_graded(row_sizes**2):
+    if is_graded(row_sizes**2):
         # These err by EPSILON, which is too much for a small row; F's own rows give it accurately.
         is_small = row_sizes < singular
         np.divide(product(F, right), singular, out=vectors, where=is_small)
@@ -227,7 +260,9 @@ def unit_diagonal(A: FloatArray, least: float = 0) -> FloatArray:
     """A_ij / √(A_ii A_jj), with the diagonal taken as at least `least`; 0 where it is still 0."""
     roots = np.sqrt(A.diagonal().clip(least))
     roots[roots == 0] = np.inf
-    return np.asarray(A / roots / roots[:, None])
+    scaled: FloatArray = A / roots
+    scaled /= roots[:, None]
+    return scaled
 
 
 def squared_rows(F: FloatArray, weights: FloatArray | None = None) -> FloatArray:
