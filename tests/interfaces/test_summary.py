@@ -61,6 +61,16 @@ def test_the_corrected_gain_is_near_the_gain_on_new_sets():
         assert shown == pytest.approx(held_out, abs=error)
 
 
+@pytest.mark.parametrize(
+    "options", [{"given_size": True}, {"given_size": True, "rank": 6}, {"symmetric": False}]
+)
+def test_signs_that_were_chosen_by_chance_gain_nothing(options):
+    data = DPP(K=np.diag(np.linspace(0.1, 0.4, 18))).sample(1000, rng=0)
+    summary = dppfit.fit(data, effort=0.2, **options).summary()
+    row = "given the size" if "given_size" in options else "any set"
+    assert numbers_after(row, summary)[2] < 0
+
+
 def test_pairs_that_were_chosen_by_chance_gain_nothing():
     data = DPP(L=np.eye(30)).sample(200, rng=0)
     summary = dppfit.fit(data, "closed-form", blocks="auto").summary()

@@ -26,6 +26,8 @@ from dppfit._typing import FloatArray
 MAX_ITEMS_IN_KERNEL = 6
 # Half the last digit that is shown of a mean log-likelihood.
 RESOLUTION = 5e-5
+# The gain for each parameter beyond which the data begin to fix the signs.
+FIRM_NATS = 2
 # The options that say which model was fitted, not how.
 _SHOWN = OPTIONS.keys() - {"blocks", "start", "effort", "max_iter", "step_size", "shrinkage"}
 
@@ -47,8 +49,8 @@ def summarise(fitted: Fitted, message: str) -> Summary:
 def _findings(fitted: Fitted, frequencies: FloatArray) -> Iterator[str | Table]:
     samples, has_classes = fitted.samples, len(fitted.parts) > 1
     scores, pairs = _scores(fitted), judge_pairs(fitted)
-    n_extra, charge = _charge(fitted, frequencies)
-    yield _likelihoods(fitted, scores, n_extra, charge)
+    n_extra = _further_parameters(fitted, frequencies)
+    yield _likelihoods(fitted, scores, n_extra)
     if has_classes:
         yield from _similarity_beyond_classes(fitted)
         yield class_table(fitted)
@@ -58,7 +60,7 @@ def _findings(fitted: Fitted, frequencies: FloatArray) -> Iterator[str | Table]:
         yield from repulsions(samples, pairs, " within the classes" * has_classes)
         yield from attractions(samples, pairs, " within the classes" * has_classes)
     gain = scores[-1].ours - scores[-1].independent
-    is_doubtful = corrected(gain, charge) <= 0
+    is_doubtful = _corrected(fitted, gain, n_extra) <= 0
     if (
         fitted.n_parameters > fitted.unlinked.n_parameters
         and is_doubtful
@@ -113,28 +115,38 @@ def _scores(fitted: Fitted) -> list[_Score]:
     return [own, fair] if fair.independent - own.independent > RESOLUTION else [own]
 
 
-def _charge(fitted: Fitted, frequencies: FloatArray) -> tuple[int, float]:
-    """The free parameters that independent items lack, and what they may add to the mean."""
+def _further_parameters(fitted: Fitted, frequencies: FloatArray) -> int:
+    """The free ones that independent items lack."""
     n_items, n_zeros = fitted.samples.n_items, fitted.estimate.outcome.n_zeros
     count = fitted.n_parameters + fitted.options.condition.frees_scale - n_items
     if n_zeros:
         # On the boundary only the kernels of that rank are within reach.
         n_seen, rank = int(np.count_nonzero(frequencies)), n_items - n_zeros
         count = min(count, max(n_seen * (rank - 1) - math.comb(rank, 2), 0))
+    return count
+
+
+def _corrected(fitted: Fitted, gain: float, count: int) -> float:
+    """What a gain in the mean, from this many further parameters, comes to on new sets."""
+    n_items, n_samples, options = fitted.samples.n_items, fitted.samples.n_samples, fitted.options
     # A pair that was chosen as the best of N costs 2 log N (Foster and George, 1994).
-    each = max(2 * math.log(n_items), 1) if isinstance(fitted.options.blocks, str) else 1
-    return count, count * each / fitted.samples.n_samples
+    each = max(2 * math.log(n_items), 1) if isinstance(options.blocks, str) else 1
+    # Beyond the links of a tree, each has a sign, which the search chooses unless the data do.
+    n_loose = max(count - n_items + 1, 0) / max(gain * n_samples / (FIRM_NATS * max(count, 1)), 1)
+    # Given the size, all links can be large together without showing in the pairs.
+    charge = count * each + n_loose * math.log(4 if options.condition.frees_scale else 2)
+    # Links that are held near zero are not free. At worst, new sets lose what the fit's own gained.
+    return max(gain - charge / n_samples, -abs(gain))
 
 
-def corrected(gain: float, charge: float) -> float:
-    """Akaike's correction. It counts links that are held near zero as free, so it is limited to
-    the worst case: a fit of pure noise loses on new sets what it gained on its own."""
-    return max(gain - charge, -abs(gain))
-
-
-def _likelihoods(fitted: Fitted, scores: list[_Score], n_extra: int, charge: float) -> Table:
+def _likelihoods(fitted: Fitted, scores: list[_Score], n_extra: int) -> Table:
     rows = [
-        [one.name, f"{ours:z.4f}", f"{theirs:z.4f}", f"{corrected(ours - theirs, charge):+z.4f}"]
+        [
+            one.name,
+            f"{ours:z.4f}",
+            f"{theirs:z.4f}",
+            f"{_corrected(fitted, ours - theirs, n_extra):+z.4f}",
+        ]
         for one, ours, theirs in scores
     ]
     title = "Mean log-likelihood of the fitted sets, in nats"
@@ -154,7 +166,7 @@ def _similarity_beyond_classes(fitted: Fitted) -> Iterator[str]:
         gain = fitted.estimate.outcome.value - fitted.unlinked.estimate.outcome.value
         yield (
             f"The similarity adds {gain:z.4f} nats to the same classes with {option('rank', 0)}, "
-            f"or {corrected(gain, n_links / fitted.samples.n_samples):+z.4f} when corrected for "
+            f"or {_corrected(fitted, gain, n_links):+z.4f} when corrected for "
             f"its {counted(n_links, 'parameter')}."
         )
 
