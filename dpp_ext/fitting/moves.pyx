@@ -20,21 +20,26 @@ cdef double LOOSE = 3
 cdef double SHAKE_FOR_SIGNS = 0.02
 cdef double SHAKE_FOR_ROWS = 0.1
 cdef double SHAKE_ALONE = 0.7
+# A draw picks the move. Those below these change no single sign, and use no third moments.
+cdef double LAST_WITHOUT_SIGNS = 0.12
+cdef double LAST_UNGUIDED = 0.3
 
 
 cdef double random_move(
     Moments* moments, double* K, uint64_t* random, bint* tries_signs, double* work
 ) noexcept nogil:
     cdef int n = moments.n
+    cdef bint is_large = n > LARGEST_ALL_GUIDED, skips_signs = is_large and moments.pairs_attract
+    cdef bint is_guided = (
+        not skips_signs and has_all_triples(moments) and (not is_large or below(random, 2))
+    )
     # The shares follow each move's gains per step on random kernels.
-    cdef bint is_guided = has_all_triples(moments) and (n <= LARGEST_ALL_GUIDED or below(random, 2))
-    cdef double draw = uniform(random) * (1 if is_guided else 0.3)
-    if n > LARGEST_ALL_GUIDED and moments.pairs_attract:
-        is_guided, draw = False, 0.12 * uniform(random)
-    tries_signs[0] = draw >= 0.12
+    cdef double last = 1 if is_guided else LAST_WITHOUT_SIGNS if skips_signs else LAST_UNGUIDED
+    cdef double draw = last * uniform(random)
+    tries_signs[0] = draw >= LAST_WITHOUT_SIGNS
     if draw < 0.08:
         return SHAKE_ALONE * (1 if is_guided else 1 + 3 * uniform(random))
-    if draw < 0.12:
+    if draw < LAST_WITHOUT_SIGNS:
         redraw_rows(n, K, random)
     elif draw < 0.2:
         flip_half_a_row(n, K, random)
