@@ -97,6 +97,28 @@ def fitted(family, condition, option):
     return dppfit.fit(Samples.from_indicator(HOLDS[masks], ITEMS), **arguments)
 
 
+def near_projection():
+    rng = np.random.default_rng(1)
+    return DPP(features=30 * rng.standard_normal((9, 2))).sample(1000, rng=rng)
+
+
+@pytest.mark.parametrize(
+    ("smaller", "larger"),
+    [
+        ({"rank": 2}, {"rank": 3}),
+        ({"classes": 2, "rank": 2}, {"rank": 3}),
+        ({"classes": 2, "rank": 2}, {"classes": 3}),
+        ({"symmetric": False, "rank": 2}, {"rank": 3}),
+        ({"covariates": np.cos(np.arange(1000))[:, None], "rank": 2}, {"rank": 3}),
+    ],
+)
+def test_a_search_does_not_end_below_its_start(smaller, larger):
+    data = near_projection()
+    first = dppfit.fit(data, effort=2, **smaller)
+    second = dppfit.fit(data, start=first.model, **smaller | larger)
+    assert len(data) * (second.log_likelihood - first.log_likelihood) > -0.02
+
+
 def table_of(model):
     if isinstance(model, Mixture):
         return model.weights @ [table_of(part) for part in model.components]

@@ -122,8 +122,7 @@ def test_every_way_to_the_normalisers_agrees(condition, monkeypatch):
     monkeypatch.setattr(unlinked, "MOST_OPERATIONS", 0)
     for rank, other in zip((0, 1, None), expected, strict=True):
         result = dppfit.fit(Y, rank=rank, start=other.model, effort=0.01, **options)
-        # The new start is shaken, and may reach a neighbouring maximum that is a little higher.
-        assert -1e-5 < result.log_likelihood - other.log_likelihood < 2e-3
+        assert_allclose(result.log_likelihood, other.log_likelihood, atol=1e-5)
         assert_allclose(other.log_prob(Y, np.round(Z)).mean(), other.log_likelihood)
         assert_allclose(result.log_prob(Y, np.round(Z)).mean(), result.log_likelihood)
 

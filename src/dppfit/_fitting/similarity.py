@@ -37,6 +37,8 @@ CUSHION, CUSHIONED_STEPS = 0.15, 300
 LARGEST_ODDS = 1e6
 # The share of each item that a start gives to its links.
 STARTING_SHARE = 0.25
+# Of such a start: the noise that frees a model's idle columns, and leaves it as likely.
+LEAST_NOISE = 0.003
 LARGEST_LOG_SCALE = 30
 # About the inverse curvatures, times an item's frequency, in its row of B and in its last number.
 SCALE_OF_FEATURES, SCALE_OF_OWN = 3, 1

@@ -20,7 +20,13 @@ from dppfit._fitting.options import FitOptions, rows_in
 from dppfit._fitting.parts import dpps_of
 from dppfit._fitting.problem import Problem
 from dppfit._fitting.protocols import Model
-from dppfit._fitting.similarity import CUSHION, CUSHIONED_STEPS, odds_of, similarity_for
+from dppfit._fitting.similarity import (
+    CUSHION,
+    CUSHIONED_STEPS,
+    LEAST_NOISE,
+    odds_of,
+    similarity_for,
+)
 from dppfit._runtime.lazy import lazy
 from dppfit._typing import FloatArray, Positions
 
@@ -36,21 +42,36 @@ ROUGH_SHRINKAGE = 5.0
 LOOSENING = 0.1
 # With no more than these, one class more may gain less than the luck of a search can lose, so the
 # fit with one fewer is a start.
-FEW_ITEMS, FEW_CLASSES = 16, 4
+FEW_ITEMS, FEW_CLASSES = 16, 8
 
 
 class ClassSearch(ClassLikelihood):
     """The `Objective`."""
 
+    def __init__(self, problem: Problem, n_classes: int) -> None:
+        super().__init__(problem, n_classes)
+        self._models_to_match: list[tuple[Model, Positions]] = []
+        self._n_matched = 0
+
     def start(self, rng: np.random.Generator, attempt: int, best: FloatArray | None) -> FloatArray:
+        """A shaken start can end below the model that it came from, which is then climbed too."""
+        if best is not None and self._models_to_match:
+            parameters = self._at(*self._models_to_match.pop(), rng)
+            if self.evaluate(parameters.copy()) > self.evaluate(best.copy()):
+                self._n_matched += 1
+                return parameters
+        return self._next_start(rng, attempt - self._n_matched, best)
+
+    def _next_start(
+        self, rng: np.random.Generator, attempt: int, best: FloatArray | None
+    ) -> FloatArray:
         options = self.problem.options
         if best is None:
             if (given := options.start_classes or options.start_model) is None:
                 return self._cushioned(
                     self.pack(self._first_classes, self.similarity.start(rng)), rng
                 )
-            rows = rows_in(given, self.problem.samples._items)[self.problem.seen]
-            return self._near(given, rows, rng)
+            return self._to_match(given, rng)
         is_small = len(self.problem.seen) <= FEW_ITEMS and self.n_classes <= FEW_CLASSES
         if attempt == 2 and self.n_classes > 2 and is_small:
             return self._from_fewer(rng)
@@ -133,7 +154,7 @@ class ClassSearch(ClassLikelihood):
         fewer = ClassSearch(problem, self.n_classes - 1)
         model = maximise(fewer, problem, fewer.budget()).model
         assert model is not None
-        return self._near(model, problem.seen, rng, SPREAD / 2)
+        return self._to_match(model, rng, SPREAD / 2)
 
     def _from_evened(self, best: FloatArray, rng: np.random.Generator) -> FloatArray:
         model = plain_fit(self.problem, self.evened(best), int(rng.integers(2**31)))
@@ -142,15 +163,34 @@ class ClassSearch(ClassLikelihood):
         links = self.similarity.parameters_of(model, rows)
         return self._loosened(Classes(weights, odds), links, rng)
 
+    def _to_match(
+        self, model: Model, rng: np.random.Generator, spread: float = SPREAD
+    ) -> FloatArray:
+        """Near a model on all the items, which the search must not end below."""
+        rows = rows_in(model, self.problem.samples._items)[self.problem.seen]
+        if not self.problem.penalty:
+            self._models_to_match.append((model, rows))
+        return self._near(model, rows, rng, spread)
+
     def _near(
         self, model: Model, rows: Positions, rng: np.random.Generator, spread: float = SPREAD
     ) -> FloatArray:
+        classes, links = self._parts_of(model, rows)
+        return self._loosened(classes.resized(self.n_classes, rng, spread), links, rng)
+
+    def _at(self, model: Model, rows: Positions, rng: np.random.Generator) -> FloatArray:
+        classes, links = self._parts_of(model, rows)
+        parameters = self.pack(classes.resized(self.n_classes, rng, LEAST_NOISE), links)
+        # A subclass's way may add more than that.
+        ClassLikelihood.loosen(self, parameters, rng, LEAST_NOISE)
+        return parameters
+
+    def _parts_of(self, model: Model, rows: Positions) -> tuple[Classes, FloatArray]:
         weights, dpps = dpps_of(model)
         if self._hides_empty_sets:
             weights = weights * [1e-300 - math.expm1(dpp._law.log_empty()) for dpp in dpps]
         classes = Classes(weights / weights.sum(), np.array([odds_of(dpp, rows) for dpp in dpps]))
-        links = self.similarity.parameters_of(dpps[int(weights.argmax())], rows)
-        return self._loosened(classes.resized(self.n_classes, rng, spread), links, rng)
+        return classes, self.similarity.parameters_of(dpps[int(weights.argmax())], rows)
 
     def _loosened(
         self, classes: Classes, links: FloatArray, rng: np.random.Generator

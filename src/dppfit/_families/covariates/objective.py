@@ -18,6 +18,7 @@ from dppfit._fitting.protocols import Preconditioner
 from dppfit._fitting.similarity import (
     CUSHION,
     CUSHIONED_STEPS,
+    LEAST_NOISE,
     features_and_diagonal,
     odds_of,
     similarity_for,
@@ -26,7 +27,7 @@ from dppfit._kernels.covariates import CovariateKernel
 from dppfit._kernels.features import FeatureKernel
 from dppfit._models import DPP, CovariateDPP
 from dppfit._runtime.lazy import lazy
-from dppfit._typing import BoolArray, FloatArray
+from dppfit._typing import BoolArray, FloatArray, Positions
 
 # In observations: the least curvature that a preconditioner gives a coefficient.
 LEAST_CURVATURE = 0.1
@@ -75,12 +76,7 @@ class CovariateObjective:
         if not len(links):
             return self._unlinked.flatten()
         if best is None and given is not None:
-            # The likelihood is flat where there are no links, as heavy shrinkage leaves it.
-            links *= 0.3 if problem.penalty else 0.03
-            rows = rows_in(given, problem.samples._items)[problem.seen]
-            if isinstance(given, CovariateDPP):
-                given = DPP._from_kernel(given._law.similarity, given._items)
-            return np.append(self._unlinked, links + self.similarity.parameters_of(given, rows))
+            return self._from_given(given, links)
         if best is not None and attempt % 2 == 0:
             # Every other start is the best one, with a fifth of its items redrawn.
             moved, is_redrawn = best.copy(), np.append(rng.random(len(rows)) < 0.2, False)
@@ -89,15 +85,38 @@ class CovariateObjective:
             return moved
         if best is not None and attempt == 3:
             rival = plain_rival(problem, self.evaluate(best.copy()), len(links))
-            coefficients = np.zeros(self._unlinked.shape)
-            coefficients[:, 0] = np.log(odds_of(rival, rows).clip(1e-300))
-            return np.append(
-                coefficients, 0.003 * links + self.similarity.parameters_of(rival, rows)
-            )
+            return self._at(rival, rows, links)
         if len(rows) <= MOST_ITEMS and attempt % 4 < 3:
             links = 0.2 * links + self.similarity.parameters_of(self._moments.similarity(rng), rows)
         parameters = np.append(self._unlinked, links)
         return self._cushioned(parameters) if problem.searches and attempt % 4 != 1 else parameters
+
+    def _from_given(self, given: DPP, noise: FloatArray) -> FloatArray:
+        """With the model's own coefficients, if they are likelier than those with no similarity."""
+        problem = self.design.problem
+        rows = rows_in(given, problem.samples._items)[problem.seen]
+        # The likelihood is flat where there are no links, as heavy shrinkage leaves it.
+        links = (0.3 if problem.penalty else 0.03) * noise + self._links_of(given, rows)
+        starts = [np.append(self._unlinked, links)]
+        if not problem.penalty:
+            starts.append(self._at(given, rows, noise))
+        return max(starts, key=lambda start: self.evaluate(start.copy()))
+
+    def _at(self, model: DPP, rows: Positions, noise: FloatArray) -> FloatArray:
+        """So near the model that a climb does not end below it."""
+        design, coefficients = self.design, np.zeros(self._unlinked.shape)
+        if isinstance(model, CovariateDPP) and model._law.encoding.names == design.encoding.names:
+            coefficients[:, 0] = model._law.log_odds(design.centre)[rows].clip(-700)
+            slopes = model._law.slopes[rows].T
+            coefficients[:, 1:] = np.linalg.solve(design.whitened.transform, slopes).T
+        else:
+            coefficients[:, 0] = np.log(odds_of(model, rows).clip(1e-300))
+        return np.append(coefficients, LEAST_NOISE * noise + self._links_of(model, rows))
+
+    def _links_of(self, model: DPP, rows: Positions) -> FloatArray:
+        if isinstance(model, CovariateDPP):
+            model = DPP._from_kernel(model._law.similarity, model._items)
+        return self.similarity.parameters_of(model, rows)
 
     def _cushioned(self, parameters: FloatArray) -> FloatArray:
         problem, soft = self.design.problem, copy.copy(self)

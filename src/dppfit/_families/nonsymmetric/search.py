@@ -11,7 +11,6 @@ from dppfit._families.classes.search import ClassSearch
 from dppfit._families.nonsymmetric import moments
 from dppfit._families.nonsymmetric.similarities import FreeSimilarity, SkewSimilarity
 from dppfit._fitting.driver import Budget, Climber
-from dppfit._fitting.options import rows_in
 from dppfit._fitting.problem import Problem
 from dppfit._fitting.protocols import Model
 from dppfit._kernels.law import subset_sizes
@@ -71,13 +70,15 @@ class NonsymmetricSearch(ClassSearch):
             return budget
         return budget._replace(large_unknowns=0, share_of_noise=math.inf)
 
-    def start(self, rng: np.random.Generator, attempt: int, best: FloatArray | None) -> FloatArray:
+    def _next_start(
+        self, rng: np.random.Generator, attempt: int, best: FloatArray | None
+    ) -> FloatArray:
         options = self.problem.options
         if best is None:
-            given = options.start_classes or options.start_model or self.symmetric_model
-            assert given is not None
-            rows = rows_in(given, self.problem.samples._items)[self.problem.seen]
-            return self._valid(self._near(given, rows, rng), rng)
+            if (given := options.start_classes or options.start_model) is not None:
+                return self._valid(self._to_match(given, rng), rng)
+            assert self.symmetric_model is not None
+            return self._valid(self._near(self.symmetric_model, self.problem.seen, rng), rng)
         if self.n_classes == 1:
             if self._has_table and attempt % 3:
                 return self._from_moments(best, rng, attempt - attempt // 3 - 1)
