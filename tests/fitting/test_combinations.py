@@ -115,7 +115,7 @@ def near_projection():
 def test_a_search_does_not_end_below_its_start(smaller, larger):
     data = near_projection()
     first = dppfit.fit(data, effort=2, **smaller)
-    second = dppfit.fit(data, start=first.model, **smaller | larger)
+    second = dppfit.fit(data, start=first.model, effort=0.1, **smaller | larger)
     assert len(data) * (second.log_likelihood - first.log_likelihood) > -0.02
 
 
