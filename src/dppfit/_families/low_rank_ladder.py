@@ -63,7 +63,7 @@ class Ladder:
 
     def fit(self, rank: int) -> Estimate:
         """The model may have fewer columns, if further ones gained nothing."""
-        if self._is_too_large(rank):
+        if not self._affords_every_rank and (self._problem.is_draft or self._is_too_large(rank)):
             return self._alone(rank)
         # Where items attract, which frequent ones get a column is luck, so no rank is clear of it.
         if self._affords_every_rank or not self._sizes.show_repulsion:
@@ -107,7 +107,7 @@ class Ladder:
     def _is_too_large(self, rank: int) -> bool:
         """Idle columns do not count: no test could see one whose squared length is under 1 / √n."""
         most = self._effort * min(MOST_COLUMNS, MOST_ENTRIES / self._n_items)
-        if rank <= most or self._affords_every_rank:
+        if rank <= most:
             return False
         squares = np.square(self._rows(self._alone(rank))[:, :-1]).sum(axis=0)
         return bool(np.count_nonzero(squares > self._problem.samples.n_samples**-0.5) > most)

@@ -28,7 +28,9 @@ def plain_fit(problem: Problem, samples: Samples, seed: int, share: float = PROP
     options = options._replace(
         classes=None, covariates=False, effort=options.effort * share, seed=seed
     )
-    found = plain_family(options).fit(Problem(samples, options, problem.threads))
+    found = plain_family(options).fit(
+        Problem(samples, options, problem.threads, is_draft=share < 1)
+    )
     model = found.to_model(samples._items)
     assert isinstance(model, DPP)
     return model

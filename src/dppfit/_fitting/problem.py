@@ -22,7 +22,7 @@ Report: TypeAlias = Callable[[int, float], object]
 
 
 class Problem:
-    """`options.shrinkage` must be a number."""
+    """`options.shrinkage` must be a number. The fit of a draft is only a start for another."""
 
     def __init__(
         self,
@@ -30,9 +30,10 @@ class Problem:
         options: FitOptions,
         threads: int | None = 1,
         report: Report | None = None,
+        is_draft: bool = False,
     ) -> None:
         self.samples, self.options, self.threads = samples, options, threads
-        self.condition = options.condition
+        self.condition, self.is_draft = options.condition, is_draft
         self._report = report
 
     def report(self, done: int, best: float) -> None:
