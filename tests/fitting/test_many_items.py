@@ -138,3 +138,26 @@ def test_eigenvalues_next_to_both_0_and_1_survive_the_search(n_items):
     counts = np.round(chances * 1e12)
     result = dppfit.fit(dppfit.Samples.from_table(counts))
     assert result.log_likelihood > counts @ np.log(chances) / counts.sum() - 1e-8
+
+
+@pytest.mark.parametrize("method", ["mle", "newton"])
+@pytest.mark.parametrize(("n_items", "share"), [(16, 0.7), (17, 0.5), (17, 0.7), (26, 0.7)])
+def test_large_sets_are_fitted_as_well_as_small_ones(n_items, share, method):
+    truth = wishart(n_items, share * n_items)
+    samples = truth.sample(3000, rng=0)
+    result = dppfit.fit(samples, method, **({"effort": 0.2} if method == "mle" else {}))
+    assert result.converged
+    assert result.log_likelihood == pytest.approx(result.model.log_prob(samples).mean())
+    assert result.log_likelihood > truth.log_prob(samples).mean() or method == "newton"
+    polished = dppfit.fit(samples, "newton", start=result.model)
+    assert polished.log_likelihood == pytest.approx(result.log_likelihood, abs=1e-4)
+    assert np.allclose(polished.K, result.K, atol=0.02)
+
+
+def test_large_sets_keep_the_items_that_are_always_or_never_there():
+    rows = wishart(18, 14).sample(500, rng=0).to_indicator()
+    rows[:, 2], rows[:, 5] = 0, 1
+    samples = dppfit.Samples.from_indicator(rows)
+    result = dppfit.fit(samples, effort=0.1)
+    assert_array_equal(result.K[[2, 5]], [np.zeros(18), np.eye(18)[5]])
+    assert result.log_likelihood == pytest.approx(result.model.log_prob(samples).mean())

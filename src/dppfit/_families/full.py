@@ -6,11 +6,14 @@ import math
 
 import numpy as np
 
+from dpp_ext.data.packed import mark_sets
 from dpp_ext.fitting.fitter import MAX_ITEMS
-from dppfit._data import Items, Samples
+from dpp_ext.fitting.spectrum import canonical_signs
+from dppfit._data import Items, Samples, packed
 from dppfit._families import full_tables, low_rank_search
 from dppfit._families.full_solver import solve
 from dppfit._families.moment_start import Sizes
+from dppfit._fitting.conditions import ANY_SET
 from dppfit._fitting.estimate import Estimate, Estimates, model_of
 from dppfit._fitting.options import MAXIMISERS, FitOptions, rows_in
 from dppfit._fitting.problem import Problem
@@ -23,6 +26,8 @@ from dppfit._typing import FloatArray, Positions
 PRIOR_EMPTY_SETS = 0.1
 # Up to here the compiled search crosses the walls of strong repulsion by itself.
 MOST_ITEMS_WITHOUT_WALLS = 16
+# Sets that hold more than this share of the items, on average, are fitted by their complements.
+FULLEST_SHARE = 0.55
 FOR_A_START = low_rank_search.Plan(patience=3)
 
 
@@ -48,11 +53,33 @@ def fit(problem: Problem) -> Estimate:
         options = options._replace(start=K, start_is_marginal=True)
     elif options.start is not None and len(seen) < len(options.start):
         options = options._replace(start=options.start[np.ix_(seen, seen)])
+    elif options.start is None and _has_smaller_complements(problem):
+        return _with_unseen(_fit_complements(problem), problem)
     elif options.start is None and problem.searches:
         options = options._replace(start=_low_rank_start(problem), start_is_marginal=True)
     samples = _with_an_empty_set(problem.seen_samples) if problem.penalty else problem.seen_samples
-    found = solve(problem, samples, options)
-    return found if len(seen) == problem.samples.n_items else _with_unseen(found, problem)
+    return _with_unseen(solve(problem, samples, options), problem)
+
+
+def _has_smaller_complements(problem: Problem) -> bool:
+    n_items, is_plain = len(problem.seen), problem.condition is ANY_SET and not problem.penalty
+    is_full = problem.frequencies.sum() > FULLEST_SHARE * n_items
+    return bool(is_plain and is_full and n_items > MOST_ITEMS_WITHOUT_WALLS)
+
+
+def _fit_complements(problem: Problem) -> Estimate:
+    """What a draw leaves out is a draw from I − K, and a set costs the cube of its size."""
+    items, (indptr, indices, weights) = (
+        problem.seen_samples._items,
+        problem.seen_samples._distinct(),
+    )
+    left_out = packed.from_mask(mark_sets(indptr, indices, len(items)) == 0)
+    samples = Samples._from_packed(left_out._replace(weights=weights), items)
+    found = fit(Problem(samples, problem.options, problem.threads, problem.report))
+    K = found.model.K if isinstance(found.model, DPP) else found.K
+    assert K is not None
+    outcome = found.outcome._replace(n_zeros=found.outcome.n_ones, n_ones=found.outcome.n_zeros)
+    return found._replace(outcome=outcome, K=canonical_signs(np.eye(len(K)) - K), model=None)
 
 
 def _low_rank_start(problem: Problem) -> FloatArray | None:
@@ -77,6 +104,8 @@ def _with_an_empty_set(samples: Samples) -> Samples:
 def _with_unseen(found: Estimate, problem: Problem) -> Estimate:
     seen, items, outcome = problem.seen, problem.samples._items, found.outcome
     assert found.K is not None
+    if len(seen) == len(items):
+        return found
     if problem.penalty:
         K = np.diag(problem.independent_chances)
         K[np.ix_(seen, seen)] = found.K
