@@ -234,3 +234,13 @@ def test_a_search_goes_on_while_the_pairs_contradict_it(seed):
     samples = DPP(K=basis @ basis.T).sample(10_000, rng=seed)
     # Cayley counted 8⁶ spanning trees of this graph, and they are equally likely.
     assert dppfit.fit(samples, rank=7).log_likelihood > -6 * np.log(8)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fit_finds_sparse_features(seed):
+    """An item has about two of them, and the others' signs hold its own in place."""
+    rng = np.random.default_rng(seed)
+    features = 2 * rng.standard_normal((100, 8)) * (rng.random((100, 8)) < 0.25)
+    truth = DPP(features=features, diagonal=0.003)
+    samples = truth.sample(30_000, rng=rng)
+    assert dppfit.fit(samples, rank=8).log_likelihood > truth.log_prob(samples).mean()

@@ -30,10 +30,9 @@ FLOOR_OF_FEATURES = 1e-7
 TURN_CURVATURE = 1.5
 LENGTH_CURVATURE = 6.5
 LEAST_COLUMN_CURVATURE = 1e-2
-# The share of each item's odds that a cushion holds on the diagonal.
-CUSHION = 0.3
-# Where the scale of L is free, B would outgrow that cushion, so it is this share of |b|².
-CUSHION_OF_FEATURES = 0.07
+# Where the scale of L is free, B would outgrow a cushion of odds, so it is held in |b|² instead,
+# at this fraction of the share.
+CUSHION_OF_FEATURES = 0.23
 
 
 class LowRankObjective:
@@ -143,8 +142,8 @@ class LowRankObjective:
         scales[-1, :-2] = 0.25 / (chances * (1 - chances)) - 1
         return Preconditioner(scales, ascent.Scaling(scales.reshape(-1)))
 
-    def cushioned(self, parameters: FloatArray, steps: int) -> FloatArray:
-        """Climb with a share of each item's odds held on the diagonal.
+    def cushioned(self, parameters: FloatArray, share: float, steps: int) -> FloatArray:
+        """Climb with this share of each item's odds held on the diagonal.
 
         No block is then near singular, so an item can cross to the right side of a wall.
         """
@@ -153,11 +152,13 @@ class LowRankObjective:
             raise_if_abandoned()
             return self.evaluate(flat)
 
+        if not share:
+            return parameters
         polar, self._polar = self._polar, self._make_polar()
         if self.problem.condition.frees_scale:
-            self._polar.floors[:] = CUSHION_OF_FEATURES
+            self._polar.floors[:] = CUSHION_OF_FEATURES * share
         else:
-            self._polar.least[:] = CUSHION * self.odds
+            self._polar.least[:] = share * self.odds
         precondition = self.precondition(parameters).apply
         ascent.climb(evaluate, precondition, parameters.reshape(-1), steps, 2e-4 / steps)
         rows = self.rows(parameters)

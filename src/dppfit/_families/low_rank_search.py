@@ -19,7 +19,7 @@ from dppfit._models import DPP
 from dppfit._typing import FloatArray, Positions
 
 # The odds that stand for an eigenvalue 1 of a start's K.
-LARGEST_ODDS = 1e4
+LARGEST_ODDS = 1e6
 # Of a random start's weight, in B. An item that begins near b = 0 tends to be trapped there.
 FIRST_SHARE = 0.98
 MOVES_IN_A_ROW = 3
@@ -35,6 +35,8 @@ BUDGET_FOR_FEW_ITEMS = driver.Budget(patience=12, seconds=0.5, enough=9)
 MARGINAL_EVIDENCE = 0.6, 4
 SECONDS_WHEN_MARGINAL = 2
 AMPLE_EVIDENCE = 30
+# A thick cushion mends a rough start, but can lead an exact one astray. Starts try these in turn.
+CUSHIONS = 0.3, 0.1, 0.0
 # A start from faint moments is right for only some items, and the others take long to follow.
 CUSHIONED_STEPS = 20
 CUSHIONED_STEPS_WHEN_MARGINAL = 250
@@ -102,6 +104,8 @@ class LowRank(LowRankObjective):
             sizes.show_strong_repulsion and problem.sizes[rank + 2 :].sum() < 0.1
         )
         self._evidence = problem.samples.n_samples * sizes.signal / (len(self.odds) * rank)
+        # Below the true rank the moments have many rival fits, of which none is right.
+        self._effort_for_moments = (1 if rank >= sizes.rank else 0.25) if self._has_walls else 0.1
         least, most = MARGINAL_EVIDENCE
         self._is_marginal = self._has_walls and least < self._evidence < most
 
@@ -142,7 +146,7 @@ class LowRank(LowRankObjective):
         turn += len(self._starts) > 0 and self._moments is None
         cycle, move = divmod(turn, MOVES_IN_A_ROW + 1)
         if best is not None and move:
-            return self._moved(best, rng, is_cushioned=move != 2)
+            return self._moved(best, rng, CUSHIONS[1 - move])
         rows = self._random_rows(rng)
         effort = self.problem.options.effort
         # The budget counts only climbs, so later starts must not cost much more than one.
@@ -151,16 +155,14 @@ class LowRank(LowRankObjective):
         # The moments may give the same wrong start each time, and without walls chance does well.
         if cycle % 2 and not self._has_walls:
             return self.parameters(rows)
-        effort *= (turn == 0) * (1 if self._has_walls else 0.1)
+        effort *= (turn == 0) * self._effort_for_moments
         found, known = self._moments.search(rng, effort), self._moments.rows
         # What the moments leave open begins small.
         rows[:, :-1] *= 0.3
         rows[known, : found.shape[1] - 1], rows[known, -1] = found[:, :-1], found[:, -1]
-        # A cushion mends a rough start, but can lead an exact one astray. Starts try both in turn.
-        is_cushioned = (self._evidence < AMPLE_EVIDENCE) == (cycle % 2 == 0)
+        first = 0 if self._is_marginal else 1 if self._evidence < AMPLE_EVIDENCE else 2
         steps = CUSHIONED_STEPS_WHEN_MARGINAL if self._is_marginal else CUSHIONED_STEPS
-        parameters = self.parameters(rows)
-        return self.cushioned(parameters, steps) if is_cushioned else parameters
+        return self.cushioned(self.parameters(rows), CUSHIONS[(first + cycle) % 3], steps)
 
     def _near(self, start: FloatArray, rng: np.random.Generator) -> FloatArray:
         """What the columns past the rank hold of L's diagonal is added to d."""
@@ -179,18 +181,18 @@ class LowRank(LowRankObjective):
             rows[drowsy] = self._random_rows(rng, WOKEN_SHARE)[drowsy]
         return self.parameters(rows)
 
-    def _moved(self, best: FloatArray, rng: np.random.Generator, is_cushioned: bool) -> FloatArray:
+    def _moved(self, best: FloatArray, rng: np.random.Generator, cushion: float) -> FloatArray:
         """With new directions for some items, and nothing left on the boundary."""
         parameters = self.parameters(self.rows(best))
         directions, scales = parameters[:-1, :-1], parameters[-1, :-1]
         redrawn = rng.random(len(directions)) < REDRAWN_SHARE
-        if is_cushioned and self._moments is not None:
+        if cushion and self._moments is not None:
             # An item that is stuck in a wrong direction makes up for it on the diagonal.
             redrawn[abs(directions[:, -1]).argmax()] = True
         directions[redrawn] = (self._random_rows(rng) / np.sqrt(self.odds)[:, None])[redrawn]
         directions[:, -1] = np.maximum(abs(directions[:, -1]), 0.03)
         scales[:] = np.minimum(scales, scales[-1] + math.log(LARGEST_MOVED_ODDS) / 2)
-        return self.cushioned(parameters, CUSHIONED_STEPS) if is_cushioned else parameters
+        return self.cushioned(parameters, cushion, CUSHIONED_STEPS)
 
     def _random_rows(self, rng: np.random.Generator, share: float = FIRST_SHARE) -> FloatArray:
         """Random directions, at about the lengths that give the items their frequencies."""

@@ -8,6 +8,7 @@ dpp_ext/low_rank/misfit.pyx.
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,9 +34,20 @@ USUAL_ITEMS = 160
 # The triples carry the signs, and count for more until those are found, unless they are faint.
 SEARCH_WEIGHTS = 1.5, 5
 MOST_STEPS = 600
+# A triple of rare items that is seen once would outweigh all the signal, so no item's variance
+# counts as less than this share of a usual one.
+LEAST_VARIANCE = 0.5
 # A search ends once its best fit has come twice, or after this many fits or this much work.
 MOST_FITS = 12
-MOST_SECONDS = 3
+MOST_SECONDS, MOST_SECONDS_WITH_MOVES = 3, 10
+# If this many differ, each later one goes on by moves, until so many for each column gain nothing.
+PLAIN_FITS = 3
+PATIENCE = 3
+# With less evidence, moves only follow the noise.
+EVIDENCE_FOR_MOVES = 2.5
+# A move redraws between these shares of the items, at this share of their lengths.
+MOVED_SHARES = 0.05, 0.35
+MOVED_LENGTH = 0.3
 # As shares of the signal: the gain at which a fit ends, and the gap between equal fits.
 TOLERANCE = 3e-5
 SAME_FIT = 1e-3
@@ -92,7 +104,11 @@ class Pairs:
         self.total = problem.samples.n_samples * sizes.total
         self.chances = pair_counts(problem.seen_samples, self.rows) / self.total
         p = self.chances.diagonal()
-        self.deviations = np.sqrt(np.maximum(p * (1 - p), 1e-12))
+        variances = np.maximum(p * (1 - p), 1e-12)
+        usual = variances @ variances / variances.sum()
+        self.deviations = np.sqrt(np.maximum(variances, LEAST_VARIANCE * usual))
+        # Two of these multiply to the variance of an entry of `squares`, in one set.
+        self.noises = variances / self.deviations**2
         squares = (np.outer(p, p) - self.chances) / np.outer(self.deviations, self.deviations)
         np.fill_diagonal(squares, 0)
         self.squares = squares
@@ -106,42 +122,91 @@ class Pairs:
         return self.total * self.signal / (len(self.rows) * rank)
 
 
+class _Fit(NamedTuple):
+    value: float
+    B: FloatArray
+
+
 class MomentStart:
     def __init__(self, problem: Problem, pairs: Pairs, rank: int) -> None:
         self._weight = float(np.clip(pairs.evidence(rank) / 2, *SEARCH_WEIGHTS))
         self.rows, self._rank, self._signal = pairs.rows, rank, self._weight * pairs.signal
         self._chances, self._deviations = pairs.chances.diagonal(), pairs.deviations
-        self._squares, self._total = pairs.squares, pairs.total
+        self._squares, self._noises, self._total = pairs.squares, pairs.noises, pairs.total
         samples, count = problem.seen_samples, len(self.rows)
         own = samples if count == samples.n_items else on_rows(samples, self.rows)
         sets = Prepared(count, pairs.total, None, own._distinct())
         self._moments = Moments(sets, pairs.chances, 1 / pairs.deviations)
+        self._patience = PATIENCE * rank * (pairs.evidence(rank) > EVIDENCE_FOR_MOVES)
+        self._steps = 0
         # Of one step.
         self.seconds = 5e-6 + 1e-9 * count**2 * ((0.02 + count / 5000) * count + 0.05 * rank + 1)
 
     def search(self, rng: np.random.Generator, effort: float) -> FloatArray:
         """B and the root of d, side by side, for the items `rows`; from one fit at least."""
-        lengths = np.sqrt(self._chances / self._deviations / self._rank)[:, None]
-        fits: list[tuple[float, FloatArray]] = []
-        seconds = 0.0
-        while not fits or max(len(fits) / MOST_FITS, seconds / MOST_SECONDS) < effort:
-            B = 0.7 * lengths * rng.standard_normal((len(lengths), self._rank))
-            if len(fits) == 1:
-                B = self._with_positive_links(0.05 * B)
-            value, steps = self._fit(B, self._weight, MOST_STEPS)
-            seconds += steps * self.seconds
-            fits = sorted([*fits, (value, B)], key=lambda fit: -fit[0])
-            if len(fits) > 1 and fits[0][0] - fits[1][0] < SAME_FIT * self._signal:
+        best, count, self._steps = _Fit(-math.inf, np.empty(0)), 0, 0
+        while not count or (count < effort * MOST_FITS and self._has_time(effort)):
+            B = self._random(rng)
+            fit = self._fit(self._with_positive_links(0.05 * B) if count == 1 else B)
+            if count >= PLAIN_FITS:
+                fit = self._after_moves(fit, best, rng, effort)
+            is_repeat, count = self._are_same(fit, best), count + 1
+            best = fit if fit.value > best.value else best
+            if is_repeat:
                 break
-        best = fits[0][1]
-        self._fit(best, 1, MOST_STEPS // 16)
-        return self._as_ensemble(best)
+        return self._as_ensemble(self._fit(best.B, is_final=True).B)
+
+    def _after_moves(self, fit: _Fit, best: _Fit, rng: np.random.Generator, effort: float) -> _Fit:
+        idle = 0
+        while idle < self._patience and self._has_time(effort) and not self._are_same(fit, best):
+            moved = self._fit(self._moved(fit.B, rng))
+            idle = 0 if moved.value > fit.value + SAME_FIT * self._signal else idle + 1
+            fit = moved if moved.value > fit.value else fit
+        return fit
+
+    def _has_time(self, effort: float) -> bool:
+        allowed = MOST_SECONDS_WITH_MOVES if self._patience else MOST_SECONDS
+        return self._steps * self.seconds < effort * allowed
+
+    def _random(self, rng: np.random.Generator) -> FloatArray:
+        lengths = np.sqrt(self._chances / self._deviations / self._rank)[:, None]
+        return np.asarray(0.7 * lengths * rng.standard_normal((len(lengths), self._rank)))
+
+    def _are_same(self, one: _Fit, other: _Fit) -> bool:
+        if not abs(one.value - other.value) < SAME_FIT * self._signal:
+            return False
+        # Among many fits, two values are often close by chance.
+        gaps = (one.B @ one.B.T) ** 2 - (other.B @ other.B.T) ** 2
+        np.fill_diagonal(gaps, 0)
+        return bool(np.vdot(gaps, gaps) < SAME_FIT * self._signal)
+
+    def _moved(self, B: FloatArray, rng: np.random.Generator) -> FloatArray:
+        """Where features are sparse, items hold each other's wrong signs, and must move together.
+
+        So either those that fit their pairs worst start afresh, or all lose their signs in the
+        main feature of one of them.
+        """
+        strains = self._strains(B @ B.T).sum(axis=1)
+        if rng.random() < 0.5:
+            strains += 0.7 * strains.std() * rng.standard_normal(len(B))
+            is_moved = strains >= np.quantile(strains, 1 - rng.uniform(*MOVED_SHARES))
+            return np.where(is_moved[:, None], MOVED_LENGTH * rng.random() * self._random(rng), B)
+        weights = strains.clip(0) + 1e-9
+        axis = _main_axis(B, rng.choice(len(B), p=weights / weights.sum()))
+        factors = rng.choice([-MOVED_LENGTH, MOVED_LENGTH], len(B))
+        return np.asarray(B + np.outer((factors - 1) * (B @ axis), axis))
+
+    def _strains(self, R: FloatArray) -> FloatArray:
+        """Each pair's squared error beyond what chance gives, where chance gives about 1."""
+        strains = self._total * (self._squares - R * R) ** 2 - np.outer(self._noises, self._noises)
+        np.fill_diagonal(strains, 0)
+        return np.asarray(strains)
 
     def contradicts(self, K: FloatArray) -> bool:
         """Whether the pairs are further from this K, on the items `rows`, than chance allows."""
-        errors = np.triu(self._squares - K**2 / np.outer(self._deviations, self._deviations), 1)
-        n_pairs = math.comb(len(K), 2)
-        return bool(self._total * np.vdot(errors, errors) > n_pairs + 4 * math.sqrt(2 * n_pairs))
+        R = K / np.sqrt(np.outer(self._deviations, self._deviations))
+        # Over both triangles, the standard deviation is twice this sum of squares.
+        return bool(self._strains(R).sum() > 4 * 2 * (self._noises @ self._noises))
 
     def _with_positive_links(self, B: FloatArray) -> FloatArray:
         """B plus the leading factor of the links' sizes.
@@ -155,8 +220,9 @@ class MomentStart:
         B[:, : factor.shape[1]] += factor
         return B
 
-    def _fit(self, B: FloatArray, weight: float, max_iter: int) -> tuple[float, int]:
-        misfit = Misfit(self._moments, self._rank, weight)
+    def _fit(self, B: FloatArray, is_final: bool = False) -> _Fit:
+        """In place."""
+        misfit = Misfit(self._moments, self._rank, 1 if is_final else self._weight)
         squares = self._chances / self._deviations
         scaling = ascent.Scaling((0.05 * squares / squares.mean()).repeat(self._rank))
 
@@ -164,8 +230,10 @@ class MomentStart:
             raise_if_abandoned()
             return misfit.evaluate(flat.reshape(B.shape))
 
-        tolerance = TOLERANCE * self._signal
-        return ascent.climb(evaluate, scaling, B.reshape(-1), max_iter, tolerance)[:2]
+        most, tolerance = MOST_STEPS // (16 if is_final else 1), TOLERANCE * self._signal
+        value, steps, *_ = ascent.climb(evaluate, scaling, B.reshape(-1), most, tolerance)
+        self._steps += steps
+        return _Fit(value, B)
 
     def _as_ensemble(self, B: FloatArray) -> FloatArray:
         """From R = BBᵀ to K = diag(rest) + UUᵀ, and from that to L."""
@@ -177,6 +245,16 @@ class MomentStart:
         chances, axes = np.linalg.eigh(U.T @ U)
         features = scales * (U @ axes) / np.sqrt(1 - chances.clip(0, 1 - MARGIN))
         return np.column_stack([features, np.sqrt(rest / (1 - rest))])
+
+
+def _main_axis(B: FloatArray, row: int) -> FloatArray:
+    """The direction near this row's around which rows cluster, by their cosines' fourth powers."""
+    units = B / (np.linalg.norm(B, axis=1, keepdims=True) + 1e-300)
+    axis: FloatArray = units[row]
+    for _ in range(10):
+        axis = (units @ axis) ** 3 @ units
+        axis /= np.linalg.norm(axis) + 1e-300
+    return axis
 
 
 def _unseen_empty_share(sizes: FloatArray) -> float:
