@@ -244,3 +244,15 @@ def test_a_fit_finds_sparse_features(seed):
     truth = DPP(features=features, diagonal=0.003)
     samples = truth.sample(30_000, rng=rng)
     assert dppfit.fit(samples, rank=8).log_likelihood > truth.log_prob(samples).mean()
+
+
+@pytest.mark.parametrize("weight", [1, 1000])
+@pytest.mark.parametrize("given_size", [False, True])
+def test_weak_columns_keep_their_order_at_any_weight(monkeypatch, given_size, weight):
+    monkeypatch.setattr(low_rank_ladder, "SECONDS_FOR_EVERY_RANK", 0)
+    data = Samples.from_sets(planted(60, 2, 0.2, 1500)[1], 60, np.full(1500, weight))
+    values = [
+        dppfit.fit(data, rank=rank, given_size=given_size, effort=0.2).log_likelihood
+        for rank in range(2, 8)
+    ]
+    assert (np.diff(values) >= 0).all()

@@ -40,6 +40,8 @@ IDLE_RANKS = 2
 # A search's luck is the sum of many small gains, and so grows as the root of their total. This
 # many times that root is clear of it.
 CLEAR_OF_LUCK = 2
+# With very many sets, maxima of too low a rank differ by a part of this share of their gain.
+CLEAR_SHARE = 0.01
 STEPS_WITHOUT_A_COLUMN = 10
 # Past either of these, in columns that are in use, the ladder would take tens of times as long.
 MOST_COLUMNS = 50
@@ -123,11 +125,15 @@ class Ladder:
     def _is_clear(self, rank: int) -> bool:
         """Whether the least column of this rank's fit gains more than luck could."""
         problem, found = self._problem, self._alone(rank)
-        brief = problem.briefly(STEPS_WITHOUT_A_COLUMN)
-        gain = self._gain(found, search(brief, rank - 1, [self._rows(found)], ONE_CLIMB))
         total = (found.outcome.value - self._independent_value) * problem.samples.n_samples
         # What is gained past a nat for each unknown is signal, which every search finds alike.
-        return gain > CLEAR_OF_LUCK * math.sqrt(np.clip(total, 1, self._n_items * rank))
+        of_noise = float(np.clip(total, 1, self._n_items * rank))
+        bar = max(CLEAR_OF_LUCK * math.sqrt(of_noise), CLEAR_SHARE * total)
+        brief = problem.briefly(STEPS_WITHOUT_A_COLUMN)
+        if self._gain(found, search(brief, rank - 1, [self._rows(found)], ONE_CLIMB)) <= bar:
+            return False
+        # Given the size, the columns settle on a scale together, and so none can be spared quickly.
+        return not problem.condition.frees_scale or self._gain(found, self._alone(rank - 1)) > bar
 
     @lazy
     def _independent_value(self) -> float:
