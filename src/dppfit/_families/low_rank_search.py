@@ -22,7 +22,6 @@ from dppfit._typing import FloatArray, Positions
 LARGEST_ODDS = 1e6
 # Of a random start's weight, in B. An item that begins near b = 0 tends to be trapped there.
 FIRST_SHARE = 0.98
-MOVES_IN_A_ROW = 3
 REDRAWN_SHARE = 0.2
 LARGEST_MOVED_ODDS = 30
 # Without walls, rival maxima lie within a few nats; among walls, thousands may part them.
@@ -37,6 +36,8 @@ SECONDS_WHEN_MARGINAL = 2
 AMPLE_EVIDENCE = 30
 # A thick cushion mends a rough start, but can lead an exact one astray. Starts try these in turn.
 CUSHIONS = 0.3, 0.1, 0.0
+CUSHIONS_OF_MOVES = 0.3, 0.0, 0.1
+MOVES_IN_A_ROW = len(CUSHIONS_OF_MOVES)
 # A start from faint moments is right for only some items, and the others take long to follow.
 CUSHIONED_STEPS = 20
 CUSHIONED_STEPS_WHEN_MARGINAL = 250
@@ -146,7 +147,7 @@ class LowRank(LowRankObjective):
         turn += len(self._starts) > 0 and self._moments is None
         cycle, move = divmod(turn, MOVES_IN_A_ROW + 1)
         if best is not None and move:
-            return self._moved(best, rng, CUSHIONS[1 - move])
+            return self._moved(best, rng, CUSHIONS_OF_MOVES[move - 1])
         rows = self._random_rows(rng)
         effort = self.problem.options.effort
         # The budget counts only climbs, so later starts must not cost much more than one.

@@ -137,7 +137,10 @@ class MomentStart:
         own = samples if count == samples.n_items else on_rows(samples, self.rows)
         sets = Prepared(count, pairs.total, None, own._distinct())
         self._moments = Moments(sets, pairs.chances, 1 / pairs.deviations)
-        self._patience = PATIENCE * rank * (pairs.evidence(rank) > EVIDENCE_FOR_MOVES)
+        # Where pairs attract, no kernel fits them, and moves would only follow that misfit.
+        attract = self._are_beyond_chance(np.sqrt(pairs.squares.clip(0)))
+        has_moves = pairs.evidence(rank) > EVIDENCE_FOR_MOVES and not attract
+        self._patience = PATIENCE * rank if has_moves else 0
         self._steps = 0
         # Of one step.
         self.seconds = 5e-6 + 1e-9 * count**2 * ((0.02 + count / 5000) * count + 0.05 * rank + 1)
@@ -204,7 +207,9 @@ class MomentStart:
 
     def contradicts(self, K: FloatArray) -> bool:
         """Whether the pairs are further from this K, on the items `rows`, than chance allows."""
-        R = K / np.sqrt(np.outer(self._deviations, self._deviations))
+        return self._are_beyond_chance(K / np.sqrt(np.outer(self._deviations, self._deviations)))
+
+    def _are_beyond_chance(self, R: FloatArray) -> bool:
         # Over both triangles, the standard deviation is twice this sum of squares.
         return bool(self._strains(R).sum() > 4 * 2 * (self._noises @ self._noises))
 
