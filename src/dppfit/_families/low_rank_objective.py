@@ -80,7 +80,7 @@ class LowRankObjective:
         """What `evaluate` takes off to keep B finite."""
         return self._polar.unfold(parameters.reshape(-1))
 
-    def _normaliser(self, B: FloatArray, d: FloatArray) -> tuple[float, FloatArray, FloatArray]:
+    def normaliser(self, B: FloatArray, d: FloatArray) -> tuple[float, FloatArray, FloatArray]:
         """Minus its mean log, and the derivatives of that in B and in d."""
         ensembles = FeatureEnsembles(B, d)
         logs, pull_back = self.problem.condition.normalisers(ensembles, self._sizes)
@@ -90,7 +90,7 @@ class LowRankObjective:
     def _value_and_gradient(
         self, B: FloatArray, d: FloatArray
     ) -> tuple[float, FloatArray, FloatArray]:
-        value, in_B, in_d = self._normaliser(B, d)
+        value, in_B, in_d = self.normaliser(B, d)
         value += self._sums.add(B, d, in_B, in_d)
         if self.problem.penalty:
             term, in_squares, term_in_d = self.problem.penalty.term(np.vecdot(B, B), d, self.rank)
@@ -103,6 +103,9 @@ class LowRankObjective:
         self._polar.unfold(parameters.reshape(-1))
         return np.column_stack([self._polar.B, self._polar.t])
 
+    def diagonal(self, B: FloatArray, t: FloatArray) -> FloatArray:
+        return np.asarray(t * t + self._polar.floors * np.vecdot(B, B) + self._polar.least)
+
     def parameters(self, rows: FloatArray) -> FloatArray:
         return self._in_own_axes(rows)[0]
 
@@ -113,9 +116,9 @@ class LowRankObjective:
         An item's squared length is then about its marginal.
         """
         B, t = rows[:, :-1], rows[:, -1]
-        d = t * t + self._polar.floors * np.vecdot(B, B) + self._polar.least
+        d = self.diagonal(B, t)
         B = B @ np.linalg.eigh(B.T / (1 + d) @ B)[1][:, ::-1]
-        _, in_B, in_d = self._normaliser(B, d)
+        _, in_B, in_d = self.normaliser(B, d)
         counts = -np.append(np.vecdot(B.T, in_B.T) / 2, d @ in_d)
         odds = np.append(1 / (1 + d) @ (B * B), (d / (1 + d)).sum())
         units = np.sqrt(np.divide(odds, counts, np.zeros(len(odds)), where=counts > 1e-12))

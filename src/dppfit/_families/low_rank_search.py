@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dppfit._families.low_rank_objective import LowRankObjective
+from dppfit._families.low_rank_signs import SparseFeatures, flipped, sparse_features
 from dppfit._families.low_rank_sleep import WOKEN_SHARE, is_drowsy
 from dppfit._families.moment_start import Sizes, moment_start
 from dppfit._fitting import driver
@@ -38,6 +39,11 @@ AMPLE_EVIDENCE = 30
 CUSHIONS = 0.3, 0.1, 0.0
 CUSHIONS_OF_MOVES = 0.3, 0.0, 0.1
 MOVES_IN_A_ROW = len(CUSHIONS_OF_MOVES)
+CUSHION_AFTER_FLIPS = 0.02
+# A best fit with sparse features is given this many restarts, of which half flip signs.
+PATIENCE_WHEN_SPARSE = 4
+# No item is moved with a smaller share of its length on the diagonal, where it would stay.
+LEAST_MOVED_ROOT = 0.03
 # A start from faint moments is right for only some items, and the others take long to follow.
 CUSHIONED_STEPS = 20
 CUSHIONED_STEPS_WHEN_MARGINAL = 250
@@ -109,6 +115,9 @@ class LowRank(LowRankObjective):
         self._effort_for_moments = (1 if rank >= sizes.rank else 0.25) if self._has_walls else 0.1
         least, most = MARGINAL_EVIDENCE
         self._is_marginal = self._has_walls and least < self._evidence < most
+        is_true_rank = max(sizes.rank - 1, 4) <= rank <= sizes.highest_rank
+        self._may_flip = self._has_walls and is_true_rank and len(self.odds) > FEW_ITEMS
+        self._last_sparse: tuple[FloatArray | None, SparseFeatures | None] = None, None
 
     def budget(self, patience: int | None) -> driver.Budget:
         n_items, has_moments = len(self.odds), self._moments is not None
@@ -123,6 +132,8 @@ class LowRank(LowRankObjective):
             budget = budget._replace(seconds=SECONDS_WHEN_MARGINAL)
         if self._is_projection and has_moments and n_items > FEW_ITEMS and not self.problem.penalty:
             budget = budget._replace(is_astray=self._is_astray)
+        if patience is None or patience >= MOVES_IN_A_ROW:
+            budget = budget._replace(least_patience=self._least_patience)
         if n_items * self.rank > budget.large_unknowns:
             budget = budget._replace(
                 nats_for_an_unknown=NATS_IN_A_CATALOGUE, memory=MEMORY_IN_A_CATALOGUE
@@ -137,6 +148,14 @@ class LowRank(LowRankObjective):
         rows = self.problem.seen[self._moments.rows]
         return self._moments.contradicts(self.model(parameters)._law.K_on(rows))
 
+    def _least_patience(self, parameters: FloatArray) -> int:
+        return PATIENCE_WHEN_SPARSE if self._sparse(parameters) else 0
+
+    def _sparse(self, best: FloatArray) -> SparseFeatures | None:
+        if self._may_flip and self._last_sparse[0] is not best:
+            self._last_sparse = best, sparse_features(self, self.rows(best))
+        return self._last_sparse[1]
+
     def start(self, rng: np.random.Generator, attempt: int, best: FloatArray | None) -> FloatArray:
         """After those given: a fresh start, then some moves from the best so far, and so on."""
         self._sums.wake_all()
@@ -146,6 +165,8 @@ class LowRank(LowRankObjective):
         # After a given start, only the moments are more promising than a move.
         turn += len(self._starts) > 0 and self._moments is None
         cycle, move = divmod(turn, MOVES_IN_A_ROW + 1)
+        if best is not None and move % 2 and (sparse := self._sparse(best)):
+            return self._flipped(best, sparse, rng)
         if best is not None and move:
             return self._moved(best, rng, CUSHIONS_OF_MOVES[move - 1])
         rows = self._random_rows(rng)
@@ -191,9 +212,17 @@ class LowRank(LowRankObjective):
             # An item that is stuck in a wrong direction makes up for it on the diagonal.
             redrawn[abs(directions[:, -1]).argmax()] = True
         directions[redrawn] = (self._random_rows(rng) / np.sqrt(self.odds)[:, None])[redrawn]
-        directions[:, -1] = np.maximum(abs(directions[:, -1]), 0.03)
+        directions[:, -1] = np.maximum(abs(directions[:, -1]), LEAST_MOVED_ROOT)
         scales[:] = np.minimum(scales, scales[-1] + math.log(LARGEST_MOVED_ODDS) / 2)
         return self.cushioned(parameters, cushion, CUSHIONED_STEPS)
+
+    def _flipped(
+        self, best: FloatArray, sparse: SparseFeatures, rng: np.random.Generator
+    ) -> FloatArray:
+        t = abs(self.rows(best)[:, -1])
+        B, t = flipped(self, sparse, t, rng), np.maximum(t, LEAST_MOVED_ROOT * np.sqrt(self.odds))
+        parameters = self.parameters(np.column_stack([B, t]))
+        return self.cushioned(parameters, CUSHION_AFTER_FLIPS, CUSHIONED_STEPS)
 
     def _random_rows(self, rng: np.random.Generator, share: float = FIRST_SHARE) -> FloatArray:
         """Random directions, at about the lengths that give the items their frequencies."""

@@ -44,6 +44,8 @@ class Budget(NamedTuple):
     enough: float = math.inf
     # but a search makes at least this many local fits, at any effort.
     least_fits: int = 1
+    # Given the best parameters, this many more in a row are worth making, whatever they cost.
+    least_patience: Callable[[FloatArray], int] = lambda best: 0
     # While this says that the best parameters cannot be the maximum, the search is far longer.
     is_astray: Callable[[FloatArray], bool] | None = None
     # With more unknowns than this, a climb would spend minutes on gains far below the noise. It may
@@ -82,12 +84,12 @@ def maximise(objective: Objective, problem: Problem, budget: Budget = DEFAULT_BU
             return sum(value >= best.value - SAME_MAXIMUM for value in values)
 
         def left() -> int:
+            wanted = 0 if n_best() >= budget.enough * max(effort, 1) else patience
             if is_astray:
                 each = step_seconds * steps / len(values) + 1e-9
-                longer = int(effort * min(PATIENCE_ASTRAY, SECONDS_ASTRAY / each))
-                return max(longer - idle, budget.least_fits - len(values))
-            is_settled = n_best() >= budget.enough * max(effort, 1)
-            return max(0 if is_settled else patience - idle, budget.least_fits - len(values))
+                wanted = int(effort * min(PATIENCE_ASTRAY, SECONDS_ASTRAY / each))
+            wanted = max(wanted, int(effort * budget.least_patience(base)))
+            return max(wanted - idle, budget.least_fits - len(values))
 
         # Restarts are given the last fit that gained much.
         base, base_value, is_astray = parameters, best.value, search.is_astray(parameters)
