@@ -117,7 +117,7 @@ class LowRank(LowRankObjective):
         self._is_marginal = self._has_walls and least < self._evidence < most
         is_true_rank = max(sizes.rank - 1, 4) <= rank <= sizes.highest_rank
         self._may_flip = self._has_walls and is_true_rank and len(self.odds) > FEW_ITEMS
-        self._last_sparse: tuple[FloatArray | None, SparseFeatures | None] = None, None
+        self._last_sparse: tuple[FloatArray | None, list[SparseFeatures]] = None, []
 
     def budget(self, patience: int | None) -> driver.Budget:
         n_items, has_moments = len(self.odds), self._moments is not None
@@ -151,7 +151,7 @@ class LowRank(LowRankObjective):
     def _least_patience(self, parameters: FloatArray) -> int:
         return PATIENCE_WHEN_SPARSE if self._sparse(parameters) else 0
 
-    def _sparse(self, best: FloatArray) -> SparseFeatures | None:
+    def _sparse(self, best: FloatArray) -> list[SparseFeatures]:
         if self._may_flip and self._last_sparse[0] is not best:
             self._last_sparse = best, sparse_features(self, self.rows(best))
         return self._last_sparse[1]
@@ -166,7 +166,7 @@ class LowRank(LowRankObjective):
         turn += len(self._starts) > 0 and self._moments is None
         cycle, move = divmod(turn, MOVES_IN_A_ROW + 1)
         if best is not None and move % 2 and (sparse := self._sparse(best)):
-            return self._flipped(best, sparse, rng)
+            return self._flipped(best, sparse[turn // 2 % len(sparse)], rng)
         if best is not None and move:
             return self._moved(best, rng, CUSHIONS_OF_MOVES[move - 1])
         rows = self._random_rows(rng)

@@ -16,8 +16,8 @@ from dppfit._likelihood.low_rank import FeatureSums
 from dppfit._runtime.threads import raise_if_abandoned
 from dppfit._typing import FloatArray, Positions
 
-# An item has a feature if that makes up this share of its length.
-LEAST_SHARE = 0.08
+# An item has a feature if that makes up some share of its length. Each of these is tried.
+LEAST_SHARES = 0.08, 0.2
 # Features are sparse if the items that have several have at most this many, on average.
 MOST_FEATURES = 4
 VARIMAX_STEPS = 60
@@ -40,16 +40,24 @@ class Flip(NamedTuple):
     feature: int
 
 
-class SparseFeatures:
+class SparseFeatures(NamedTuple):
     """B as nearly `loadings @ features`, with many loadings 0 and features at any angles."""
 
-    def __init__(self, B: FloatArray) -> None:
+    loadings: FloatArray
+    features: FloatArray
+
+    @classmethod
+    def of(cls, B: FloatArray) -> SparseFeatures:
+        """Exactly B, with the loadings that should be 0 only small."""
         Q, R = np.linalg.qr(B)
         lengths = np.linalg.norm(Q, axis=1) + 1e-300
         units, weights = Q / lengths[:, None], lengths / lengths.sum()
         W = _sparsest(units, weights, _varimax(units, weights))
-        F, self.features = Q @ W, np.linalg.solve(W, R)
-        self.loadings = F * (abs(F) > LEAST_SHARE * np.linalg.norm(F, axis=1, keepdims=True))
+        return cls(Q @ W, np.linalg.solve(W, R))
+
+    def above(self, share: float) -> SparseFeatures:
+        least = share * np.linalg.norm(self.loadings, axis=1, keepdims=True)
+        return self._replace(loadings=self.loadings * (abs(self.loadings) > least))
 
     def are_sparse(self) -> bool:
         counts = np.count_nonzero(self.loadings, axis=1)
@@ -70,16 +78,18 @@ class SparseFeatures:
         return groups, singles
 
 
-def sparse_features(objective: LowRankObjective, rows: FloatArray) -> SparseFeatures | None:
-    """None if they are not sparse, or have too many flips to try."""
-    found = SparseFeatures(rows[:, :-1])
-    if not found.are_sparse():
-        return None
-    problem, (groups, singles) = objective.problem, found.flips()
+def sparse_features(objective: LowRankObjective, rows: FloatArray) -> list[SparseFeatures]:
+    """The readings of these rows that are sparse, and have few enough flips to try."""
+    exact = SparseFeatures.of(rows[:, :-1])
+    readings = [exact.above(share) for share in LEAST_SHARES]
+    return [each for each in readings if each.are_sparse() and _is_affordable(objective, each)]
+
+
+def _is_affordable(objective: LowRankObjective, sparse: SparseFeatures) -> bool:
+    problem, (groups, singles) = objective.problem, sparse.flips()
     share = min(FEW_SETS / len(problem.seen_samples._distinct().weights), 1)
     seconds = share * objective.seconds * ((len(TEMPERATURES) + 2) * len(groups) + len(singles))
-    allowed = MOST_SECONDS + MOST_EVALUATIONS * objective.seconds
-    return found if seconds < problem.options.effort * allowed else None
+    return seconds < problem.options.effort * (MOST_SECONDS + MOST_EVALUATIONS * objective.seconds)
 
 
 def flipped(
@@ -110,7 +120,8 @@ class _Signs:
 
     @property
     def B(self) -> FloatArray:
-        return self._loadings @ self._features
+        B: FloatArray = self._loadings @ self._features
+        return B
 
     def judge_on(self, samples: Samples) -> None:
         self._sums = FeatureSums(samples, self._objective.rank, threads=1)
