@@ -34,9 +34,9 @@ def test_estimator(race, seed, name, n_items, n_sets):
     L, count, rng = estimator.model_.L, n_sets // 10, np.random.default_rng(seed)
     chances, vectors = np.linalg.eigh(estimator.model_.K)
 
-    def fit():
+    def fit(start=model.L):
         likelihood = baseline.Likelihood([items.tolist() for items in as_sets(X)], n_items)
-        return baseline.newton(likelihood, np.array(model.L))[1]
+        return baseline.newton(likelihood, np.array(start))[1]
 
     def sample():
         rows = np.zeros((count, n_items), np.int32)
@@ -58,8 +58,9 @@ def test_estimator(race, seed, name, n_items, n_sets):
     if name == "sample":
         assert ours.shape == theirs.shape
     else:
-        # Two local methods may pick different maxima.
-        assert_allclose(ours, theirs, atol=3 / n_sets if name == "fit" else 1e-9)
+        # Two local methods may pick different maxima, so NumPy checks ours by going on from it.
+        expected = fit(L) if name == "fit" else theirs
+        assert_allclose(ours, expected, atol=0.1 / n_sets if name == "fit" else 1e-9)
 
 
 def kernel_by_hand(ax, model, X):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.preprocessing import normalize
 
 import dppfit
 
@@ -44,4 +45,11 @@ def test_greedy_map_by_cosine(race, seed, n, d, k, has_quality):
         lambda: pyversity.dpp(X, scores, k, diversity=0.5 if has_quality else 1).indices,
         seconds=0.1,
     )
-    assert ours.tolist() == theirs.tolist()
+    if not has_quality and ours[1] != theirs[1]:
+        # In pyversity's single precision, all that are nearly orthogonal to the first pick tie.
+        units = normalize(X.astype(float))
+        squares = (units @ units[theirs[0]]) ** 2
+        assert ours[1] == squares.argmin()
+        assert squares[theirs[1]] < 2 * np.finfo(np.float32).eps
+    else:
+        assert ours.tolist() == theirs.tolist()
