@@ -154,6 +154,13 @@ def test_blocks_of_two_have_no_search_to_settle():
     assert "in 2 blocks" in summary and "not settled" not in summary
 
 
+@pytest.mark.parametrize("others", [0, 1])
+def test_one_item_that_varies_has_no_search_to_settle(others):
+    X = np.full((200, 20), others)
+    X[::2, 0] = 1 - others
+    assert "not settled" not in dppfit.fit(dppfit.Samples.from_indicator(X)).message
+
+
 def test_a_fit_that_diverged_says_so():
     result = dppfit.fit(DATA, "sgd", start=TRUTH.L, step_size=1e308)
     assert "diverged" in result.summary()

@@ -59,9 +59,9 @@ def describe(fitted: Fitted) -> str:
     if boundary:
         sentences.append(f"It lies on the boundary: K has {' and '.join(boundary)}.")
     if options.method == "mle" and outcome.n_fits:
-        # Two items, or a kernel of rank one, have no signs to search.
+        # There are no signs to search with two items, or where K or I − K has rank one.
         largest = max(map(len, fitted.groups or ()), default=n_items)
-        has_signs = largest > 2 and n_items - outcome.n_zeros > 1
+        has_signs = largest > 2 and n_items - max(outcome.n_zeros, outcome.n_ones) > 1
         sentences.append(_search(outcome, options.effort, has_signs))
     return " ".join(sentences)
 
