@@ -11,7 +11,7 @@ from dpp_ext.low_rank.misfit import Misfit, Moments
 from dppfit import DPP, Samples
 from dppfit._families import low_rank, low_rank_ladder, low_rank_sleep, moment_start
 from dppfit._families.low_rank_search import FEW_ITEMS, LowRank
-from dppfit._families.moment_start import Sizes
+from dppfit._families.sizes import read_sizes
 from dppfit._fitting import driver
 from dppfit._fitting.options import FitOptions
 from dppfit._fitting.problem import Problem
@@ -66,7 +66,7 @@ def test_a_planted_fit_beats_the_truth(case):
 @pytest.mark.parametrize("rank", [12, None])
 def test_a_higher_rank_and_a_full_kernel_beat_a_planted_truth_too(rank):
     truth, data = planted(40, 6, 30, 3000)
-    assert Sizes(Problem(data, FitOptions())).rank == 6
+    assert read_sizes(Problem(data, FitOptions())).rank == 6
     assert dppfit.fit(data, rank=rank, effort=0.3).log_likelihood > truth.log_prob(data).mean()
 
 

@@ -12,7 +12,7 @@ from dpp_ext.fitting.spectrum import canonical_signs
 from dppfit._data import Items, Samples, packed
 from dppfit._families import full_tables, low_rank_search
 from dppfit._families.full_solver import solve
-from dppfit._families.moment_start import Sizes
+from dppfit._families.sizes import read_sizes
 from dppfit._fitting.conditions import ANY_SET
 from dppfit._fitting.estimate import Estimate, Estimates, model_of
 from dppfit._fitting.options import MAXIMISERS, FitOptions, rows_in
@@ -86,7 +86,7 @@ def _low_rank_start(problem: Problem) -> FloatArray | None:
     """The K of a low-rank fit, where repulsion is so strong that walls would trap the search."""
     if len(problem.seen) <= MOST_ITEMS_WITHOUT_WALLS:
         return None
-    sizes = Sizes(problem)
+    sizes = read_sizes(problem)
     # A rank of one or two has no signs to get wrong.
     if not (sizes.show_strong_repulsion and 2 < sizes.rank < len(problem.seen)):
         return None

@@ -22,7 +22,7 @@ from dppfit._families.low_rank_search import (
     rows_of_marginal,
     search,
 )
-from dppfit._families.moment_start import Sizes
+from dppfit._families.sizes import read_sizes
 from dppfit._fitting.driver import LEAST_GAIN
 from dppfit._fitting.estimate import Estimate
 from dppfit._fitting.problem import Problem
@@ -56,7 +56,7 @@ class Ladder:
     """A rung does not depend on the rank asked for, so each fit contains those of lower ranks."""
 
     def __init__(self, problem: Problem) -> None:
-        self._problem, self._n_items, self._sizes = problem, len(problem.seen), Sizes(problem)
+        self._problem, self._n_items, self._sizes = problem, len(problem.seen), read_sizes(problem)
         self._effort = max(problem.options.effort, 1)
         self._shows_rank = self._sizes.show_strong_repulsion and self._n_items > FEW_ITEMS
         # Below the rank that strong repulsion shows, each column gains far more than luck can.

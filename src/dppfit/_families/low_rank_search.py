@@ -11,7 +11,8 @@ import numpy as np
 from dppfit._families.low_rank_objective import LowRankObjective
 from dppfit._families.low_rank_signs import SparseFeatures, flipped, sparse_features
 from dppfit._families.low_rank_sleep import WOKEN_SHARE, is_drowsy
-from dppfit._families.moment_start import Sizes, moment_start
+from dppfit._families.moment_start import moment_start
+from dppfit._families.sizes import read_sizes
 from dppfit._fitting import driver
 from dppfit._fitting.estimate import Estimate
 from dppfit._fitting.problem import Problem
@@ -103,12 +104,12 @@ class LowRank(LowRankObjective):
         uses_moments: bool = True,
     ) -> None:
         super().__init__(problem, rank)
-        sizes, self._starts = Sizes(problem), starts
+        sizes, self._starts = read_sizes(problem), starts
         self._moments = moment_start(problem, sizes, rank) if uses_moments else None
         self._is_projection = sizes.show_a_projection and rank >= sizes.rank
         # Walls need strong repulsion, and sets that the diagonal does little to explain.
         self._has_walls = self._is_projection or (
-            sizes.show_strong_repulsion and problem.sizes[rank + 2 :].sum() < 0.1
+            sizes.show_strong_repulsion and sizes.shares[rank + 2 :].sum() < 0.1
         )
         self._evidence = problem.samples.n_samples * sizes.signal / (len(self.odds) * rank)
         # Below the true rank the moments have many rival fits, of which none is right.

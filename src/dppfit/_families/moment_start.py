@@ -17,14 +17,11 @@ from dpp_ext.likelihood.observations import Prepared
 from dpp_ext.low_rank.misfit import Misfit, Moments
 from dppfit._diagnostics import on_rows
 from dppfit._diagnostics.counts import commonest, pair_counts
+from dppfit._families.sizes import Sizes
 from dppfit._fitting.problem import Problem
 from dppfit._runtime.threads import raise_if_abandoned
 from dppfit._typing import FloatArray
 
-# Repulsion is strong if the size has under this share of the variance for independent items.
-STRONG_SPREAD = 0.6
-# Under this share the kernel is nearly a projection, and the sizes tell its rank.
-PROJECTION_SPREAD = 0.2
 # Only the commonest items take part; their triples fill 23 MB.
 MOST_ITEMS = 320
 # The evidence is the triples' total of (signal / noise)², for each unknown. Fits begin to find the
@@ -53,37 +50,6 @@ TOLERANCE = 3e-5
 SAME_FIT = 1e-3
 # A start's K keeps this far inside its bounds, for the climb to move it freely.
 MARGIN = 0.1
-
-
-class Sizes:
-    """What the sizes of the sets tell of K. A size is a sum of one coin for each eigenvalue."""
-
-    def __init__(self, problem: Problem) -> None:
-        shares = problem.sizes.copy()
-        if problem.options.nonempty:
-            shares[0] = _unseen_empty_share(shares)
-        # Of the sets, with those that could not be seen, over the number seen.
-        self.total = float(shares.sum())
-        sizes, shares = np.arange(len(shares)), shares / self.total
-        mean, p = shares @ sizes, problem.frequencies / self.total
-        variance, skew = shares @ (sizes - mean) ** 2, shares @ (sizes - mean) ** 3
-        # The variance is that of independent items at most, and 0 for a projection.
-        self.show_repulsion = bool(variance < p @ (1 - p))
-        self.show_strong_repulsion = bool(variance < STRONG_SPREAD * p @ (1 - p))
-        self.show_a_projection = bool(variance < PROJECTION_SPREAD * p @ (1 - p))
-        # The sum of the squared third moments, if all pairs repel about alike.
-        self.signal = max(1 - float(variance / (p @ (1 - p) + 1e-300)), 0) ** 3 * 2 / 3
-        # From the sums of the eigenvalues' squares and cubes, in which small ones hardly count.
-        squares, cubes = mean - variance, (skew - 3 * variance) / 2 + mean
-        is_known = squares > 0 and cubes > 0 and not problem.condition.frees_scale
-        count = min(float(squares**3 / cubes**2), len(p)) if is_known else len(p)
-        self.rank = max(math.ceil(count - 0.25), 1)
-        # The weaker the repulsion, the further off that count may be.
-        doubt = self.rank * variance / (mean + 1e-300) + 1
-        self.highest_rank = self.rank + doubt
-        # An item that is nearly always there has an eigenvalue of its own, but needs no column.
-        least = (self.rank - doubt if is_known else mean) - np.count_nonzero(p > 0.8)
-        self.lowest_rank = max(round(float(least)), 1)
 
 
 def moment_start(problem: Problem, sizes: Sizes, rank: int) -> MomentStart | None:
@@ -260,11 +226,3 @@ def _main_axis(B: FloatArray, row: int) -> FloatArray:
         axis = (units @ axis) ** 3 @ units
         axis /= np.linalg.norm(axis) + 1e-300
     return axis
-
-
-def _unseen_empty_share(sizes: FloatArray) -> float:
-    """Over the sets that were seen. For binomial sizes, (k + 1) P(k + 1) / P(k) is linear in k."""
-    one, two, three = np.append(sizes, np.zeros(4))[1:4]
-    if not (one and two):
-        return 0
-    return float(one / max(4 * two / one - 3 * three / two, 2 * two / one))
