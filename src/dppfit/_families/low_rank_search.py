@@ -116,8 +116,7 @@ class LowRank(LowRankObjective):
         self._effort_for_moments = (1 if rank >= sizes.rank else 0.25) if self._has_walls else 0.1
         least, most = MARGINAL_EVIDENCE
         self._is_marginal = self._has_walls and least < self._evidence < most
-        is_true_rank = max(sizes.rank - 1, 4) <= rank <= sizes.highest_rank
-        self._may_flip = self._has_walls and is_true_rank and len(self.odds) > FEW_ITEMS
+        self._may_flip = sizes.suggest(rank) and rank >= 4 and len(self.odds) > FEW_ITEMS
         self._last_sparse: tuple[FloatArray | None, list[SparseFeatures]] = None, []
 
     def budget(self, patience: int | None) -> driver.Budget:

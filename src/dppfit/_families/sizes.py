@@ -67,6 +67,11 @@ class Sizes:
         # An item that is nearly always there has an eigenvalue of its own, but needs no column.
         least = (self.rank - doubt if is_known else mean) - np.count_nonzero(p > 0.8)
         self.lowest_rank = max(round(float(least)), 1)
+        self._likely = (self.rank - 1, self.highest_rank) if is_known else (mean - 1, 2 * mean)
+
+    def suggest(self, rank: int) -> bool:
+        """Whether repulsion is strong, and this may well be its rank."""
+        return bool(self.show_strong_repulsion and self._likely[0] <= rank <= self._likely[1])
 
 
 def _unseen_empty_share(sizes: FloatArray) -> float:
