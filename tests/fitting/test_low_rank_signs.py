@@ -69,3 +69,11 @@ def test_a_fit_finds_items_of_two_features_on_any_threads(seed):
     one, two = (dppfit.fit(samples, rank=8, threads=threads) for threads in (1, 2))
     assert one.log_likelihood > truth.log_prob(samples).mean()
     assert_array_equal(one.model.features, two.model.features)
+
+
+def test_signs_are_flipped_given_the_size():
+    rng = np.random.default_rng(2)
+    truth = projection(two_features_each(rng))
+    samples = truth.sample(8000, rng=rng)
+    result = dppfit.fit(samples, rank=8, given_size=True)
+    assert result.log_likelihood > truth.log_prob(samples).mean()

@@ -80,6 +80,10 @@ class Ladder:
                 found = self._rung(higher, best, gain)
                 gain = self._gain(found, best)
                 best, idle = found if gain >= 0 else best, 0 if gain > LEAST_GAIN else idle + 1
+        # A rung may have missed what the search of a higher rank found on the way.
+        for higher, found in sorted(self._fitted_alone.items()):
+            if higher <= rank and self._gain(found, best) > self._luck(higher):
+                best = found
         return best
 
     @lazy
@@ -91,9 +95,9 @@ class Ladder:
     def _rung(self, rank: int, lower: Estimate, last_gain: float) -> Estimate:
         # A column that fits only noise gains under a nat for each item.
         is_signal = last_gain > self._n_items
-        is_near_walls = self._shows_rank and is_signal and rank >= self._sizes.rank - 1
+        is_near_walls = self._sizes.suggest(rank) or (self._shows_rank and rank > self._sizes.rank)
         plan = FOR_SIGNAL if is_signal else FOR_NOISE
-        if self._n_items <= FEW_ITEMS or is_near_walls:
+        if self._n_items <= FEW_ITEMS or (is_signal and is_near_walls):
             plan = WHOLE_SEARCH
         return search(self._problem, rank, [*self._full_starts(rank), self._rows(lower)], plan)
 
@@ -124,16 +128,20 @@ class Ladder:
 
     def _is_clear(self, rank: int) -> bool:
         """Whether the least column of this rank's fit gains more than luck could."""
-        problem, found = self._problem, self._alone(rank)
-        total = (found.outcome.value - self._independent_value) * problem.samples.n_samples
-        # What is gained past a nat for each unknown is signal, which every search finds alike.
-        of_noise = float(np.clip(total, 1, self._n_items * rank))
-        bar = max(CLEAR_OF_LUCK * math.sqrt(of_noise), CLEAR_SHARE * total)
+        problem, found, bar = self._problem, self._alone(rank), self._luck(rank)
         brief = problem.briefly(STEPS_WITHOUT_A_COLUMN)
         if self._gain(found, search(brief, rank - 1, [self._rows(found)], ONE_CLIMB)) <= bar:
             return False
         # Given the size, the columns settle on a scale together, and so none can be spared quickly.
         return not problem.condition.frees_scale or self._gain(found, self._alone(rank - 1)) > bar
+
+    def _luck(self, rank: int) -> float:
+        """The nats by which two searches at this rank may well differ."""
+        n_samples = self._problem.samples.n_samples
+        total = (self._alone(rank).outcome.value - self._independent_value) * n_samples
+        # What is gained past a nat for each unknown is signal, which every search finds alike.
+        of_noise = float(np.clip(total, 1, self._n_items * rank))
+        return max(CLEAR_OF_LUCK * math.sqrt(of_noise), CLEAR_SHARE * total)
 
     @lazy
     def _independent_value(self) -> float:

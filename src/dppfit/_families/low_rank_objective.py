@@ -55,11 +55,15 @@ class LowRankObjective:
         self._turn_curvature = TURN_CURVATURE * float(np.clip(crowding, 1, 4))
         self._polar = self._make_polar()
 
-    def _make_polar(self) -> Polar:
+    def _make_polar(self, cushion: float = 0) -> Polar:
         polar, needs_floor = Polar(len(self.odds), self.rank), self._sums.whole.in_large_set
         # Given the size, L's eigenvalues may gain by spreading until rounding swamps the least.
         polar.floors[:] = FLOOR_OF_FEATURES * (needs_floor | self.problem.condition.frees_scale)
         polar.least[:] = FLOOR_OF_FREQUENCY * self.frequencies * needs_floor
+        if cushion and self.problem.condition.frees_scale:
+            polar.floors[:] = CUSHION_OF_FEATURES * cushion
+        elif cushion:
+            polar.least[:] = cushion * self.odds
         return polar
 
     def fork(self) -> Self:
@@ -103,8 +107,9 @@ class LowRankObjective:
         self._polar.unfold(parameters.reshape(-1))
         return np.column_stack([self._polar.B, self._polar.t])
 
-    def diagonal(self, B: FloatArray, t: FloatArray) -> FloatArray:
-        return np.asarray(t * t + self._polar.floors * np.vecdot(B, B) + self._polar.least)
+    def diagonal(self, B: FloatArray, t: FloatArray, cushion: float = 0) -> FloatArray:
+        polar = self._make_polar(cushion) if cushion else self._polar
+        return np.asarray(t * t + polar.floors * np.vecdot(B, B) + polar.least)
 
     def parameters(self, rows: FloatArray) -> FloatArray:
         return self._in_own_axes(rows)[0]
@@ -157,11 +162,7 @@ class LowRankObjective:
 
         if not share:
             return parameters
-        polar, self._polar = self._polar, self._make_polar()
-        if self.problem.condition.frees_scale:
-            self._polar.floors[:] = CUSHION_OF_FEATURES * share
-        else:
-            self._polar.least[:] = share * self.odds
+        polar, self._polar = self._polar, self._make_polar(share)
         precondition = self.precondition(parameters).apply
         ascent.climb(evaluate, precondition, parameters.reshape(-1), steps, 2e-4 / steps)
         rows = self.rows(parameters)

@@ -116,7 +116,7 @@ class _Signs:
     def __init__(self, objective: LowRankObjective, sparse: SparseFeatures, t: FloatArray) -> None:
         self._objective, self._features = objective, sparse.features
         self._loadings = sparse.loadings.copy()
-        self._d = objective.diagonal(self.B, t) + CUSHION * objective.odds
+        self._d = objective.diagonal(self.B, t, CUSHION)
 
     @property
     def B(self) -> FloatArray:

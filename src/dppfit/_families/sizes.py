@@ -34,7 +34,7 @@ def read_sizes(problem: Problem) -> Sizes:
     if is_linked.all() or variances @ is_linked <= LEAST_LINKED_SHARE * variances.sum():
         return whole
     counts = np.diff(np.append(0, is_linked[indices].cumsum())[indptr])
-    linked = Sizes(problem, np.bincount(counts, shares), p[is_linked])
+    linked = Sizes(problem, np.asarray(np.bincount(counts, shares), float), p[is_linked])
     return linked if linked.show_strong_repulsion else whole
 
 
