@@ -30,7 +30,8 @@ def read_sizes(problem: Problem) -> Sizes:
     # An item's covariance with the size is its variance, less the squares of its row of K.
     kept = np.bincount(indices, (shares * excess).repeat(lengths), len(p))
     errors = np.sqrt(variances * (shares @ excess**2) / problem.samples.n_samples)
-    is_linked = (kept - 2 * errors < (1 - LONE_SHARE) * variances) & (p < 1) | (p == 0)
+    may_repel = kept - 2 * errors < (1 - LONE_SHARE) * variances
+    is_linked = (may_repel & (p < 1)) | (p == 0)
     if is_linked.all() or variances @ is_linked <= LEAST_LINKED_SHARE * variances.sum():
         return whole
     counts = np.diff(np.append(0, is_linked[indices].cumsum())[indptr])
