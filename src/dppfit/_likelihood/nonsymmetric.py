@@ -25,6 +25,9 @@ from dppfit._typing import FloatArray, Positions
 
 Gradient: TypeAlias = tuple[FloatArray, ...]
 
+# Past this entry of L, rounding could cost a normaliser half its digits.
+LARGEST_UNPIVOTED = 1e4
+
 
 class MinorSums:
     """The mean of log det M_A over observed sets. `width` is that of M's factors, if it has any.
@@ -74,6 +77,20 @@ class MinorSums:
         return value if math.isfinite(value) else -math.inf, gradient
 
 
+def _normalisers(S: FloatArray, roots: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Those of `log_normalisers`. It exchanges no rows, so its error grows as the square of L."""
+    logs, slopes, marginals = log_normalisers(S, roots)
+    for c in np.flatnonzero(roots.max(axis=1) ** 2 * abs(S).max() > LARGEST_UNPIVOTED):
+        scales = np.outer(roots[c], roots[c])
+        sign, log_det = np.linalg.slogdet(shifted := np.eye(len(S)) + scales * S)
+        logs[c] = log_det if sign > 0 else math.nan
+        if sign > 0:
+            inverse = np.linalg.inv(shifted)
+            slopes[c], rest = inverse * scales, 1 - inverse.diagonal()
+            marginals[c] = np.where(rest < 1e-4, np.vecdot(slopes[c], S.T), rest)
+    return logs, slopes, marginals
+
+
 class SquareEnsembles:
     """det(I + zL), for L = diag(q) S diag(q) with each row q² of `odds`.
 
@@ -91,7 +108,7 @@ class SquareEnsembles:
 
     def log_dets(self, nodes: NDArray[Any]) -> NDArray[Any]:
         if nodes.size == 1 and nodes.item() == 1:
-            logs, self._slopes, self._marginals = log_normalisers(self._S, self._roots)
+            logs, self._slopes, self._marginals = _normalisers(self._S, self._roots)
             self._nodes = None
             return logs[:, None]
         self._nodes = nodes[:, :, None]
@@ -184,7 +201,7 @@ class NonsymmetricLikelihood:
     def evaluate(self, value: ArrayLike, with_gradient: bool) -> tuple[float, FloatArray]:
         """The array means nothing unless it was asked for, and the value is finite."""
         L = Square(valid_ensemble(*real_square(value, "L", self._samples.n_items)))
-        (log_normaliser,), (inverse,), _ = log_normalisers(L.entries, self._qualities)
+        (log_normaliser,), (inverse,), _ = _normalisers(L.entries, self._qualities)
         if not math.isfinite(log_normaliser):
             raise ValueError("L + I is singular to rounding: L has entries above 1e15")
         mean, gradient = -math.inf, inverse
