@@ -3,6 +3,7 @@
 import pickle
 
 import brute_force
+import mpmath
 import numpy as np
 import pytest
 from models.test_nonsymmetric import attracting, skew
@@ -42,6 +43,27 @@ def test_the_likelihood_agrees_with_numpy(n):
     likelihood = pickle.loads(pickle.dumps(Likelihood(Samples.from_sets(sets, n), symmetric=False)))
     assert_allclose([likelihood.value(L), likelihood.value_and_gradient(L)[0]], value)
     assert_allclose(likelihood.gradient(L), gradient, atol=1e-11)
+
+
+@pytest.mark.parametrize("scale", [1e2, 1e3, 1e4, 1e6, 1e9])
+def test_a_large_skew_part_keeps_the_normaliser_and_its_gradient(scale):
+    rng = np.random.default_rng(0)
+    half = rng.standard_normal((9, 2)) @ rng.standard_normal((2, 9))
+    L = scale * (half - half.T) + np.diag(rng.random(9))
+    likelihood = Likelihood(Samples.from_sets([[]], 9), symmetric=False)
+    value, gradient = likelihood.value_and_gradient(L)
+    with mpmath.workdps(50):
+        shifted = mpmath.matrix(L.tolist()) + mpmath.eye(9)
+        exact, inverse = -mpmath.log(mpmath.det(shifted)), (shifted**-1).tolist()
+    assert value == pytest.approx(float(exact), abs=1e-6)
+    assert_allclose(gradient, -np.array(inverse, float).T, atol=1e-6)
+
+
+def test_rounding_does_not_pass_for_a_gain_on_nearly_full_sets():
+    data = 1 - np.eye(17, dtype=int)
+    value = dppfit.fit(data, rank=1, symmetric=False).log_likelihood
+    # No law does better than the data's own frequencies.
+    assert dppfit.fit(data, rank=0).log_likelihood <= value <= -np.log(17)
 
 
 def test_the_likelihood_of_a_skew_kernel_and_its_refusals():

@@ -6,6 +6,8 @@ import math
 from concurrent.futures import Executor
 from typing import cast
 
+import numpy as np
+
 from dppfit._data import Samples
 from dppfit._families import blocks, classes, covariates, full, independent, low_rank, nonsymmetric
 from dppfit._families.classes import tuning
@@ -37,6 +39,7 @@ TUNERS = {"classes": tuning.tune, "shrinkage": cross_validation.tune}
 # Rival maxima of a penalised likelihood predict about equally well, so the search is shorter.
 EFFORT_WITH_SHRINKAGE = 0.2
 SIZE_TOLERANCE = 1e-9
+WIDEST_WEIGHTS = 1e15
 
 
 def family_of(options: FitOptions) -> Family:
@@ -53,6 +56,20 @@ def choosing_option(options: FitOptions) -> str:
     return option(name, False if getattr(options, name) is False else None)
 
 
+def _within_rounding(samples: Samples) -> Samples:
+    """A total weight past 1 / ε overflows, and a set with under ε of it may be ruled out."""
+    total = samples.n_samples
+    weights = samples._packed().weights if samples._table is None else None
+    least = total if weights is None else weights.min(where=weights > 0, initial=total)
+    if total <= WIDEST_WEIGHTS * min(least, 1):
+        return samples
+    weights = samples._counted().weights
+    shares = np.maximum(weights / total, (weights > 0) / WIDEST_WEIGHTS)
+    evened = samples._reweighted(shares * min(total, WIDEST_WEIGHTS))
+    evened._items = samples._items
+    return evened
+
+
 def estimate(
     samples: Samples,
     options: FitOptions,
@@ -64,6 +81,7 @@ def estimate(
     options.condition.check(samples)
     family = family_of(options)
     family.check_size(samples.n_items, options)
+    samples = _within_rounding(samples)
     if left := [name for name in TUNERS if isinstance(getattr(options, name), str)]:
         asked = option(left[0], getattr(options, left[0]))
         held_out = cross_validation.assign_folds(samples, options.seed, asked)
